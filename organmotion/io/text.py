@@ -5,6 +5,7 @@ from pathlib import Path
 from organmotion.core.errors import InputError
 
 MAX_TEXT_BYTES = 100_000_000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 
 
 def read_bytes(path: Path) -> bytes:
@@ -14,3 +15,14 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check its name and its permissions.") from error
+
+
+def read_text(path: Path) -> str:
+    """As editors and spreadsheets save text: UTF-8, UTF-16 or Windows-1252."""
+    from charset_normalizer import from_bytes  # slow to import
+
+    # A table has too few letters to judge an encoding by, so hardly any are sampled: the first that fits is taken.
+    text = from_bytes(read_bytes(path), steps=1, chunk_size=1, threshold=2, cp_isolation=_ENCODINGS).best()
+    if text is None or "\0" in str(text):
+        raise InputError(f"{path} is not plain text. Save it as text in UTF-8; from a spreadsheet, as CSV.")
+    return str(text)
