@@ -120,6 +120,7 @@ set(LIBRARY_SCRIPTS
   organmotion/io/dose.py
   organmotion/io/fields.py
   organmotion/io/images.py
+  organmotion/io/itk_paths.py
   organmotion/io/leftovers.py
   organmotion/io/markups.py
   organmotion/io/modes.py

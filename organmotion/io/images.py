@@ -20,6 +20,7 @@ from organmotion.core.errors import InputError, OutputError, naming
 from organmotion.core.grid import check_voxels
 from organmotion.core.image import Image
 from organmotion.io.dicom.signature import is_dicom
+from organmotion.io.itk_paths import for_reading, for_writing
 
 PathLike: TypeAlias = str | Path
 VOLUME_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
@@ -64,17 +65,18 @@ def read_volume(path: PathLike) -> sitk.Image:
     if not path.is_file():
         raise InputError(f"{path} is {'a folder' if path.is_dir() else 'missing'}. Give a NRRD, NIfTI or MHA file.")
     reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
     try:
         if path.suffix.lower() in (".mha", ".mhd"):
             _check_metaimage_axes(path)
-        reader.ReadImageInformation()
-        with naming(path):
-            check_voxels(*reader.GetSize(), math.ceil(reader.GetNumberOfComponents() / _VALUES_PER_VOXEL))
-        if is_nifti(path):
-            _check_nifti_is_whole(path, reader)
-            _check_nifti_is_upright(path, reader)
-        return reader.Execute()
+        with for_reading(path) as name:
+            reader.SetFileName(name)
+            reader.ReadImageInformation()
+            with naming(path):
+                check_voxels(*reader.GetSize(), math.ceil(reader.GetNumberOfComponents() / _VALUES_PER_VOXEL))
+            if is_nifti(path):
+                _check_nifti_is_whole(path, reader)
+                _check_nifti_is_upright(path, reader)
+            return reader.Execute()
     except (RuntimeError, OSError, EOFError, zlib.error) as error:
         if "Failed to allocate memory" in str(error):
             raise InputError(f"{path} does not fit in memory. Crop it, or close other programs.") from error
@@ -104,7 +106,8 @@ def write_volume(
     for key, value in (header or {}).items():
         volume.SetMetaData(key, value)
     try:
-        sitk.WriteImage(volume, str(path), useCompression=compress, compressionLevel=1)
+        with for_writing(path) as name:
+            sitk.WriteImage(volume, name, useCompression=compress, compressionLevel=1)
         with path.open("r+b") as file:
             # ITK's writers can stop at a full disk without a word. Then one more byte does not fit either.
             size = file.seek(0, 2)

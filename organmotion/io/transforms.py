@@ -12,6 +12,7 @@ from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid, check_voxels
+from organmotion.io.itk_paths import for_reading
 from organmotion.io.text import read_bytes
 
 TRANSFORM_SUFFIXES = (".txt", ".tfm", ".h5", ".hdf5", ".mat")
@@ -39,7 +40,8 @@ def read_transform(path: Path) -> tuple[sitk.Transform, Grid | None]:
                 return _read_elastix(path)
             for size in _ITK_GRID_SIZE.findall(read_bytes(path).decode("latin-1")):  # ITK would crash
                 check_voxels(*(int(float(count)) for count in size))
-        return sitk.ReadTransform(str(path)), None
+        with for_reading(path) as name:
+            return sitk.ReadTransform(name), None
     except (OSError, RuntimeError, ValueError, LookupError, TypeError, OverflowError) as error:
         raise InputError(
             "The transform is damaged, or of a kind that ITK does not know. Export it again, as a displacement field."

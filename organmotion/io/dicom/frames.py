@@ -15,6 +15,7 @@ from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid, check_voxels
 from organmotion.io.dicom.scan import path_of, read_dataset, reading
+from organmotion.io.itk_paths import for_reading
 
 _MAX_FRAMES = 100_000
 
@@ -102,7 +103,8 @@ def _rescaled(frames: list[Frame]) -> list[Array]:
     header = frames[0].dataset
     if header.file_meta.TransferSyntaxUID.is_compressed and int(header.get("NumberOfFrames") or 1) == 1:
         # pydicom needs further packages for the lossless JPEG of most archives. SimpleITK decodes it, and rescales.
-        return [sitk.GetArrayFromImage(sitk.ReadImage(str(frames[0].path), imageIO="GDCMImageIO"))[0]] * len(frames)
+        with for_reading(frames[0].path) as name:
+            return [sitk.GetArrayFromImage(sitk.ReadImage(name, imageIO="GDCMImageIO"))[0]] * len(frames)
     stored = pixel_array(read_dataset(frames[0].path, pixels=True)).reshape(-1, header.Rows, header.Columns)
     return [
         stored[frame.index] * np.float32(frame.get("RescaleSlope", 1)) + np.float32(frame.get("RescaleIntercept", 0))
