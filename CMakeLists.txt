@@ -66,6 +66,7 @@ set(LIBRARY_SCRIPTS
   organmotion/core/changes.py
   organmotion/core/checks.py
   organmotion/core/cine.py
+  organmotion/core/contour_planes.py
   organmotion/core/errors.py
   organmotion/core/field.py
   organmotion/core/field_formats.py

@@ -39,6 +39,8 @@ class Grid:
     origin_mm: tuple[float, ...]
     direction: tuple[float, ...]
     frame: str = field(compare=False, repr=False)
+    series = ""
+    """The UID of the DICOM series that was read on it. It is no field, so derived and stored grids do not have it."""
 
     def __init__(
         self,
@@ -47,8 +49,10 @@ class Grid:
         origin_mm: ArrayLike = (0, 0, 0),
         direction: ArrayLike = (1, 0, 0, 0, 1, 0, 0, 0, 1),
         frame: str = "",
+        series: str = "",
     ) -> None:
         object.__setattr__(self, "frame", frame)
+        object.__setattr__(self, "series", series)
         object.__setattr__(self, "size", tuple(int(count) for count in size))
         for name, values in (("spacing_mm", spacing_mm), ("origin_mm", origin_mm), ("direction", direction)):
             object.__setattr__(self, name, tuple(np.asarray(values, float).ravel().tolist()))

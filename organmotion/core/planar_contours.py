@@ -1,45 +1,44 @@
 """Masks from the closed planar contours of an RTSTRUCT, and such contours from masks."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from organmotion.core.arrays import Array, Mask, bounding_box
-from organmotion.core.errors import InputError
+from organmotion.core.contour_planes import Plane, even_odd, joined_gaps, normal_of, planes_of, slab_bounds_mm
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 
-_SAME_PLANE_MM = 0.05
-_PARALLEL = 0.9999
 
+def filled(contours_mm: Sequence[Array], grid: Grid, warn: Callable[[str], None] = lambda note: None) -> Mask:
+    """The voxels whose centres lie inside parallel closed contours. A contour inside another is a hole.
 
-def filled(contours_mm: Sequence[Array], grid: Grid, others_mm: Sequence[Array] = ()) -> Mask:
-    """The voxels inside parallel closed contours. A contour inside another is a hole.
-
-    `others_mm` are the contours of the whole structure set. They show how far apart the drawn slices are,
-    which a structure of a few separate pieces cannot.
+    Each plane stands for a slab that reaches halfway to the next, so the shape does not depend on the grid.
     """
     mask = np.zeros(grid.shape, bool)
     contours = [contour for contour in contours_mm if has_area(contour)]
     if not contours:
         return mask
-    stack = _stack_of_planes(contours, others_mm, grid)
-    inside = np.zeros(stack.shape, bool)
-    indices = sorted((stack.to_index(contour) for contour in contours), key=lambda points: points[:, 2].mean())
-    heights = np.array([points[:, 2].mean() for points in indices])
-    starts = np.flatnonzero(np.diff(heights) * stack.spacing_mm[2] > _SAME_PLANE_MM) + 1
-    for plane in np.split(np.arange(len(indices)), starts):
-        inside[round(heights[plane[0]])] |= _even_odd([indices[i] for i in plane], stack.shape[1:])
-    box = grid.box_around(stack.corners_mm, stack.spacing_mm[2])
-    mask[box] = Image(inside, stack).on(grid.crop(box), nearest=True).array
+    normal = normal_of(contours, grid)
+    planes = planes_of(contours, normal)
+    if repeated := len(contours) - sum(len(plane.rings_mm) for plane in planes):
+        warn(f"{repeated} of its {len(contours)} contours repeat another, and count once.")
+    slice_mm = float(np.abs(normal @ grid.affine[:3, :3]).max())
+    bounds_mm = slab_bounds_mm(planes, joined_gaps(planes, normal, warn), slice_mm)
+    points = np.concatenate(contours)
+    in_plane = points - np.outer(points @ normal, normal)
+    box = grid.box_around([in_plane + bound * normal for bound in bounds_mm[[0, -1]]])
+    mask[box] = _sampled(planes, bounds_mm, normal, grid.crop(box))
     return mask
 
 
 def has_area(contour_mm: Array) -> bool:
+    if len(contour_mm) < 3:
+        return False
     # By triangles, because the two halves of a figure of eight cancel.
-    return len(contour_mm) >= 3 and bool(np.abs(_triangle_normals(contour_mm)).max() > 1e-6)
+    return bool(np.abs(np.cross(contour_mm[1:-1] - contour_mm[0], contour_mm[2:] - contour_mm[0])).max() > 1e-6)
 
 
 def outlines(mask: Image) -> Iterator[tuple[int, Array]]:
@@ -64,68 +63,32 @@ def outlines(mask: Image) -> Iterator[tuple[int, Array]]:
             yield z, mask.grid.to_mm(np.column_stack([corners, np.full(len(corners), z)]))
 
 
-def _even_odd(rings: list[Array], shape: tuple[int, ...]) -> Mask:
-    crossings = np.zeros((shape[0], shape[1] + 1), np.uint8)
-    for ring in rings:
-        x, y, _ = np.round(ring, 6).T
-        next_x, next_y = np.roll(x, -1), np.roll(y, -1)
-        rows = np.arange(int(y.min()), int(y.max()) + 1)
-        row, edge = np.nonzero((y <= rows[:, None]) != (next_y <= rows[:, None]))
-        at = x[edge] + (rows[row] - y[edge]) * (next_x - x)[edge] / (next_y - y)[edge]
-        np.bitwise_xor.at(crossings, (rows[row], np.ceil(np.round(at, 6)).astype(int)), 1)
-    return np.bitwise_xor.accumulate(crossings, axis=1)[:, :-1] > 0
-
-
-def _triangle_normals(contour: Array) -> Array:
-    return np.cross(contour[1:-1] - contour[0], contour[2:] - contour[0])
-
-
-def _stack_of_planes(contours: list[Array], others: Sequence[Array], grid: Grid) -> Grid:
-    """A grid with a slice for each plane. Where the planes are slices of `grid`, it has the same pixels."""
-    normal = _normal(contours, grid)
-    if max(np.ptp(contour @ normal) for contour in contours) > max(grid.spacing_mm):
-        raise InputError("Its contours do not lie in parallel planes. Export it again as contours on the slices.")
+def _sampled(planes: list[Plane], bounds_mm: Array, normal: Array, grid: Grid) -> Mask:
+    """Each voxel takes the value of its slab's picture. That has the grid's pixels, or finer ones if it is oblique."""
+    steps = grid.affine[:3, :3].T
     across = int(np.abs(normal @ grid.axes).argmax())
-    across = next((axis for axis in range(3) if abs(normal @ _slice_normal(grid, axis)) > _PARALLEL), across)
-    in_plane = [axis for axis in range(3) if axis != across]
-    is_aligned = abs(normal @ _slice_normal(grid, across)) > _PARALLEL
-    heights = [contour @ normal for contour in (*contours, *others)]
-    planes = np.sort([height.mean() for i, height in enumerate(heights) if i < len(contours) or np.ptp(height) < 0.2])
-    slice_mm = float(abs(normal @ grid.affine[:3, across]))
-    axes = [axis - (axis @ normal) * normal for axis in grid.axes.T[in_plane]]
-    lowest = min(height.mean() for height in heights[: len(contours)])
-    lattice = Grid(
-        (1, 1, 1),
-        [*np.take(grid.spacing_mm, in_plane) / (1 if is_aligned else 3), _thickness_mm(planes, slice_mm)],
-        grid.origin_mm + (lowest - normal @ grid.origin_mm) * normal,
-        np.transpose([*(axis / np.linalg.norm(axis) for axis in axes), normal]),
-    )
-    indices = lattice.to_index(np.concatenate(contours))
-    first, last = np.floor(indices.min(axis=0)) - 1, np.ceil(indices.max(axis=0)) + 1
-    return Grid(last - first + 1, lattice.spacing_mm, lattice.to_mm(first), lattice.direction)
-
-
-def _normal(contours: list[Array], grid: Grid) -> Array:
-    """Across the planes. Rounded coordinates tilt it a little, so the normal of the grid's slices is preferred."""
-    for axis in (2, 1, 0):
-        if all(np.ptp(contour @ _slice_normal(grid, axis)) < 2 * _SAME_PLANE_MM for contour in contours):
-            return _slice_normal(grid, axis)
-    widest = max(contours, key=lambda contour: np.linalg.norm(_triangle_normals(contour).sum(axis=0)))
-    return np.linalg.svd(widest - widest.mean(axis=0), full_matrices=False)[2][2]
-
-
-def _slice_normal(grid: Grid, axis: int) -> Array:
-    return grid.inverse_affine[axis, :3] / np.linalg.norm(grid.inverse_affine[axis, :3])
-
-
-def _thickness_mm(heights_mm: Array, slice_mm: float) -> float:
-    gaps_mm = np.diff(heights_mm)[np.diff(heights_mm) > _SAME_PLANE_MM]
-    if not gaps_mm.size:
-        return slice_mm
-    slices = np.rint(gaps_mm / slice_mm).astype(int)
-    if slices.min() >= 1 and np.abs(gaps_mm - slices * slice_mm).max() < 2 * _SAME_PLANE_MM:
-        return slice_mm * (int(np.gcd.reduce(slices)) if gaps_mm.size > 1 else 1)
-    return float(np.median(gaps_mm))
+    is_aligned = np.linalg.norm(np.cross(steps[across], normal)) * grid.size[across] < 0.01
+    pixels = [(step - (step @ normal) * normal) / (1 if is_aligned else 3) for step in np.delete(steps, across, axis=0)]
+    to_pixel = np.linalg.inv(np.transpose([*pixels, normal]))[:2]
+    anchor_mm = grid.origin_mm if is_aligned else grid.centre_mm  # the same pixels, however the grid is stored
+    corners = np.rint((grid.corners_mm - anchor_mm) @ to_pixel.T)
+    first, shape = corners.min(axis=0), np.ptp(corners, axis=0).astype(int)[::-1] + 1
+    # From a voxel's index to its picture's column and row, and to its height.
+    at_origin = [*(to_pixel @ np.subtract(grid.origin_mm, anchor_mm) - first), normal @ grid.origin_mm]
+    rows = np.column_stack([np.vstack([to_pixel, normal]) @ steps.T, at_origin])
+    pictures = np.zeros((len(planes) + 1, *shape), bool)
+    for picture, plane in zip(pictures, planes, strict=False):
+        picture[:] = even_odd([(ring - anchor_mm) @ to_pixel.T - first for ring in plane.rings_mm], picture.shape)
+    mask, (y, x) = np.empty(grid.shape, bool), np.ogrid[: grid.size[1], : grid.size[0]]
+    for z in range(len(mask)):
+        # Without the terms that are zero, an aligned grid costs a row and a column.
+        column, row, height = (
+            d + c * z + sum(step * index for step, index in ((a, x), (b, y)) if abs(step) > 1e-7) for a, b, c, d in rows
+        )
+        passed = np.searchsorted(bounds_mm, height)
+        row, column = (np.rint(at).astype(int).clip(0, n - 1) for at, n in zip((row, column), shape, strict=True))
+        mask[z] = pictures[np.where(passed % 2, passed // 2, -1), row, column]
+    return mask
 
 
 def _with_keyholes(rings: list[Array]) -> list[Array]:

@@ -1,7 +1,7 @@
 """CT and MR series as volumes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +38,8 @@ class Series:
         return _arranged(self.frames)[1]
 
     def read(self) -> Image:
-        return read_stack(self.frames)
+        image = read_stack(self.frames)
+        return Image(image.array, Grid(**asdict(image.grid), series=str(self.frames[0].get("SeriesInstanceUID", ""))))
 
 
 def label_of(dataset: Dataset) -> str:

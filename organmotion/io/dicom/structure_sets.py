@@ -1,14 +1,17 @@
 """Reading an RTSTRUCT."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
 
 from organmotion.core.arrays import Array, Mask
-from organmotion.core.errors import InputError, naming
+from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.planar_contours import filled, has_area
 from organmotion.core.structures import Structures, check_segment_count
@@ -18,36 +21,58 @@ from organmotion.io.dicom.scan import (
     read_dataset,
     reading,
     scan_folder,
-    uids_in,
 )
 from organmotion.io.dicom.series import group_series
-from organmotion.io.dicom.signature import check_same_frame
+from organmotion.io.dicom.signature import check_same_frame, check_same_series
 from organmotion.io.notes import Warn
 
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
+_FARTHEST_MM = 1e5
 
 
 def read_structure_set(path: Path, grid: Grid | None, warn: Warn) -> Structures:
-    """The structures on `grid`, or on that of their series beside the file. A structure's label is its ROI number."""
-    path = path_of(only_object_in(path, "RTSTRUCT"))
-    dataset = read_dataset(path, pixels=True)
-    with reading(path):
-        grid = grid or _grid_beside(path, dataset)
-        rois = {int(roi.ROINumber): roi for roi in dataset.StructureSetROISequence}
-        check_segment_count(len(rois))
-        names = {number: str(roi.get("ROIName") or number) for number, roi in rois.items()}
-        items = {int(item.ReferencedROINumber): item for item in dataset.ROIContourSequence}
-        contours = {number: _closed_contours(items.get(number, Dataset()), names[number], warn) for number in rois}
-        if bare := [names[number] for number in rois if not contours[number]]:
-            warn(f"These structures enclose nothing and are left out: {', '.join(bare)}.")
-        if not (contours := {number: found for number, found in contours.items() if found}):
-            raise InputError("It has no closed contour. Export the structure set with its organs.")
-        for number in contours:
-            check_same_frame(str(rois[number].get("ReferencedFrameOfReferenceUID") or ""), grid.frame)
-        structures = Structures.from_masks(_masks(contours, names, grid), grid)
+    """The structures on `grid`, or on that of their series beside the file. A structure's label is its ROI number.
+
+    An ROI that cannot be read is left out with a note, unless no other is left.
+    """
+    dataset = read_dataset(path_of(only_object_in(path, "RTSTRUCT")), pixels=True)
+    with reading(path_of(dataset)):
+        grid = grid or _grid_beside(dataset)
+        rois, items = defaultdict[int, list[Dataset]](list), defaultdict[int, list[Dataset]](list)
+        for roi in dataset.StructureSetROISequence:
+            rois[int(roi.ROINumber)].append(roi)
+        for item in dataset.ROIContourSequence:
+            items[int(item.ReferencedROINumber)].append(item)
+        check_segment_count(len(numbers := list(rois | items)))
+        kept, bare, faults = list[int](), list[str](), dict[str, str]()
+
+        def masks() -> Iterator[tuple[str, Mask]]:
+            for number in numbers:
+                names = dict.fromkeys(str(roi.get("ROIName") or number) for roi in rois[number])
+                name = " / ".join(names) or str(number)
+                try:
+                    mask = _mask(rois[number], items[number], grid, partial(_about, name, warn))
+                except InputError as error:
+                    faults[name] = str(error)
+                    continue
+                if mask is None:
+                    bare.append(name)
+                else:
+                    kept.append(number)
+                    yield name, mask
+
+        structures = Structures.from_masks(masks(), grid)
+        if not kept:
+            reason = next((f"{name}: {fault}" for name, fault in faults.items()), None)
+            raise InputError(reason or "It has no closed contour. Export the structure set with its organs.")
+        check_same_series(_cited_series(dataset), grid.series)
         if not any(layer.any() for layer in structures.layers):
             raise InputError("None of its contours lies in the image. Give the image that it was drawn on.")
-        return _numbered(structures, {number: _colour(items[number]) for number in contours})
+        if bare:
+            warn(f"These structures enclose nothing and are left out: {', '.join(bare)}.")
+        for name, fault in faults.items():
+            warn(f"{name} is left out. {fault}")
+        return _numbered(structures, {number: _colour(items[number][0]) for number in kept})
 
 
 def frame_of_structure_set(dataset: Dataset) -> str:
@@ -55,29 +80,46 @@ def frame_of_structure_set(dataset: Dataset) -> str:
     return str(rois[0].get("ReferencedFrameOfReferenceUID") or "")
 
 
-def _closed_contours(item: Dataset, name: str, warn: Warn) -> list[Array]:
-    closed = [contour for contour in item.get("ContourSequence") or () if contour.ContourGeometricType in _CLOSED]
-    kept = [points for points in map(_points_mm, closed) if has_area(points)]
-    if 0 < len(kept) < len(closed):
-        warn(f"{name}: {len(closed) - len(kept)} of its {len(closed)} contours enclose nothing and are skipped.")
-    return kept
+def _mask(rois: list[Dataset], items: list[Dataset], grid: Grid, warn: Warn) -> Mask | None:
+    """Of the entries and the items of contours that share one ROI number. None if they enclose nothing."""
+    if len({str(roi.get("ROIName")) for roi in rois}) > 1:
+        raise InputError("These structures share one ROI number, so their contours are mixed. Export the set again.")
+    contours = [contour for item in items for contour in item.get("ContourSequence") or ()]
+    closed = [contour for contour in contours if contour.get("ContourGeometricType") in _CLOSED]
+    if not (kept := [points for points in map(_points_mm, closed) if has_area(points)]):
+        return None
+    for roi in rois:
+        check_same_frame(str(roi.get("ReferencedFrameOfReferenceUID") or ""), grid.frame)
+    if len(kept) < len(contours):
+        warn(f"{len(contours) - len(kept)} of its {len(contours)} contours enclose nothing and are skipped.")
+    mask = filled(kept, grid, warn)
+    if 1 not in grid.size and not mask.any():
+        warn("It holds no voxel of the image, since it lies outside or is too thin.")
+    return mask
+
+
+def _about(name: str, warn: Warn, note: str) -> None:
+    warn(f"{name}: {note}")
 
 
 def _points_mm(contour: Dataset) -> Array:
     # From the raw text: pydicom makes an object of each number, which takes seconds for a whole set.
     text = contour.get_item("ContourData").value if "ContourData" in contour else b""
-    points = np.array(text.rstrip(b" \0").split(b"\\") if text else (), float).reshape(-1, 3)
-    if not np.isfinite(points).all():
-        raise ValueError("a contour's point is not a number")
-    return points
+    with suppress(ValueError):
+        points = np.array(text.rstrip(b" \0").split(b"\\") if text else (), float).reshape(-1, 3)
+        if (np.abs(points) < _FARTHEST_MM).all():
+            return points
+    raise InputError("A contour holds something other than the positions of points. Export it again.")
 
 
-def _masks(contours: dict[int, list[Array]], names: dict[int, str], grid: Grid) -> Iterator[tuple[str, Mask]]:
-    others = [contour[:: max(len(contour) // 4, 1)] for found in contours.values() for contour in found]
-    for number, found in contours.items():
-        with naming(names[number]):
-            mask = filled(found, grid, others)
-        yield names[number], mask
+def _cited_series(dataset: Dataset) -> set[str]:
+    return {
+        str(series.SeriesInstanceUID)
+        for frame in dataset.get("ReferencedFrameOfReferenceSequence") or ()
+        for study in frame.get("RTReferencedStudySequence") or ()
+        for series in study.get("RTReferencedSeriesSequence") or ()
+        if series.get("SeriesInstanceUID")
+    }
 
 
 def _colour(item: Dataset) -> tuple[float, ...] | None:
@@ -97,9 +139,8 @@ def _numbered(structures: Structures, colours: dict[int, tuple[float, ...] | Non
     return Structures(layers, tuple(segments), structures.grid)
 
 
-def _grid_beside(path: Path, dataset: Dataset) -> Grid:
-    cited = uids_in(dataset.get("ReferencedFrameOfReferenceSequence") or ())
-    own = [found for found in scan_folder(path.parent, subfolders=False) if found.get("SeriesInstanceUID") in cited]
-    if len(series := group_series(own)) != 1:
+def _grid_beside(dataset: Dataset) -> Grid:
+    cited, beside = _cited_series(dataset), scan_folder(path_of(dataset).parent, subfolders=False)
+    if len(series := group_series([found for found in beside if found.get("SeriesInstanceUID") in cited])) != 1:
         raise InputError("An RTSTRUCT has no voxels of its own. Give its image too, or put it in its image's folder.")
     return series[0].grid
