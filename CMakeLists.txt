@@ -24,6 +24,10 @@ add_subdirectory(SurrogateModels)
 set(LIBRARY_SCRIPTS
   organmotion/__init__.py
   organmotion/__main__.py
+  organmotion/anatomy/__init__.py
+  organmotion/anatomy/body.py
+  organmotion/anatomy/field_of_view.py
+  organmotion/anatomy/masks.py
   organmotion/api/__init__.py
   organmotion/api/cines.py
   organmotion/api/demo.py

@@ -1,0 +1,53 @@
+"""The patient's outline, in a slice or a volume of any modality. This needs no numba, so Slicer's process may use it."""
+
+import numpy as np
+
+from organmotion.anatomy.masks import between, largest_pieces
+from organmotion.core.arrays import Array, Mask
+from organmotion.core.image import Image
+
+_VOXEL_MM = 3.0
+"""A volume's voxels are thinned out to about this size."""
+_CT_TISSUE = 0.5
+"""Half way from air to water."""
+_LEAST_TISSUE, _SHARE_OF_NEARBY = 0.06, 0.35
+"""MR is darker far from the coil. So tissue is a share of the brightest nearby, and above the noise of air."""
+
+
+def body_mask(image: Image) -> Mask:
+    """What is brighter than air and thicker than a couch, filled across the body to take in the lungs and gas."""
+    shape = image.grid.shape
+    steps = [1] * 3 if 1 in shape else [max(round(_VOXEL_MM / step_mm), 1) for step_mm in image.grid.spacing_mm[::-1]]
+    body = _outlined(
+        image.crop(
+            tuple(slice(min(step // 2, count - 1), count, step) for count, step in zip(shape, steps, strict=True))
+        )
+    )
+    for axis, (count, step) in enumerate(zip(shape, steps, strict=True)):
+        body = body.take(np.arange(count) // step, axis, mode="clip")
+    return body
+
+
+def _outlined(image: Image) -> Mask:
+    from scipy import ndimage  # slow to import
+
+    per_mm = (np.array(image.grid.shape) > 1) / np.array(image.grid.spacing_mm[::-1])
+
+    def window(width_mm: float) -> Array:
+        return (width_mm * per_mm).astype(int) | 1
+
+    values = ndimage.gaussian_filter(image.array, 1.5 * per_mm, output=np.float32, mode="nearest")
+    if image.is_ct:
+        tissue = values > 1000 * (_CT_TISSUE - 1)
+    else:
+        air, white = np.percentile(values, (5, 99))
+        values -= air
+        nearby = ndimage.maximum_filter(values, window(8))
+        tissue = values > np.maximum(_LEAST_TISSUE * (white - air), _SHARE_OF_NEARBY * nearby)
+    tissue = ndimage.grey_opening(tissue, window(6))
+    tissue = largest_pieces(ndimage.grey_closing(tissue, window(12)), 0.05)
+    # The lungs may be as dark as air, and open at the top of the scan.
+    axes = [axis for axis in range(3) if image.grid.shape[axis] > 1]
+    along_body = np.abs(image.grid.axes[2, ::-1])
+    across = [axis for axis in axes if axis != along_body.argmax()]
+    return tissue | np.logical_and.reduce([between(tissue, axis) for axis in across])

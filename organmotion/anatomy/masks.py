@@ -1,0 +1,46 @@
+"""Operations on masks that need neither numba nor scipy, which is slow to import."""
+
+import numpy as np
+import SimpleITK as sitk
+
+from organmotion.core.arrays import Array, Mask
+
+
+def between(mask: Mask, axis: int) -> Mask:
+    """All from the first to the last voxel of the mask, in each line along `axis`."""
+    lines = np.moveaxis(mask, axis, 0)
+    if axis % mask.ndim == mask.ndim - 1:
+        first, after = mask.argmax(axis=-1), mask.shape[-1] - mask[..., ::-1].argmax(axis=-1)
+        index = np.arange(mask.shape[-1], dtype=np.int32)
+        return (index >= first.astype(np.int32)[..., None]) & (
+            index < (after * mask.any(axis=-1)).astype(np.int32)[..., None]
+        )
+    up, down = lines.copy(), lines.copy()
+    for step in range(1, len(lines)):  # ten times faster than accumulate
+        up[step] |= up[step - 1]
+        down[-1 - step] |= down[-step]
+    return np.moveaxis(up & down, 0, axis)
+
+
+def dilated(mask: Mask, voxels: int | Array) -> Mask:
+    """Grown by a box of this half-width: one number, or one for each axis of the array."""
+    mask = mask.copy()
+    for axis, count in enumerate(np.broadcast_to(voxels, mask.ndim)):
+        lines = np.moveaxis(mask, axis, 0)
+        for _ in range(count):
+            lines[1:] |= lines[:-1]
+            lines[:-1] |= lines[1:]
+    return mask
+
+
+def eroded(mask: Mask, voxels: int | Array) -> Mask:
+    """The array's own faces do not erode it."""
+    return ~dilated(~mask, voxels)
+
+
+def largest_pieces(mask: Mask, least_share: float) -> Mask:
+    """The connected pieces that are at least this share of the largest."""
+    labels = sitk.GetArrayFromImage(sitk.ConnectedComponent(sitk.GetImageFromArray(mask.astype(np.uint8))))
+    sizes = np.bincount(labels.ravel())
+    sizes[0] = 0
+    return mask & (sizes >= least_share * sizes.max())[labels]
