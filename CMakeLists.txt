@@ -105,7 +105,6 @@ set(LIBRARY_SCRIPTS
   organmotion/io/cine.py
   organmotion/io/cine_dicom.py
   organmotion/io/cine_frames.py
-  organmotion/io/cine_nifti.py
   organmotion/io/cine_nrrd.py
   organmotion/io/dicom/__init__.py
   organmotion/io/dicom/contents.py
@@ -127,9 +126,11 @@ set(LIBRARY_SCRIPTS
   organmotion/io/images.py
   organmotion/io/itk_paths.py
   organmotion/io/leftovers.py
+  organmotion/io/lengths.py
   organmotion/io/markups.py
   organmotion/io/modes.py
   organmotion/io/motion_run.py
+  organmotion/io/nifti.py
   organmotion/io/notes.py
   organmotion/io/phases.py
   organmotion/io/raw.py
@@ -143,6 +144,7 @@ set(LIBRARY_SCRIPTS
   organmotion/io/tables.py
   organmotion/io/text.py
   organmotion/io/traces.py
+  organmotion/io/trackrad.py
   organmotion/io/transforms.py
   organmotion/io/vector_volumes.py
   organmotion/io/workspace.py

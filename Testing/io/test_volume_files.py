@@ -1,14 +1,18 @@
 import json
+import subprocess
+import sys
 
 import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from organmotion import Field, read_dose, read_field, read_phases, write_field
 from organmotion.core.errors import InputError, OutputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
+from organmotion.io.cine import read_series_file
 from organmotion.io.images import read_image, write_image
 from organmotion.io.markups import read_points, write_points
 from organmotion.io.segmentations import read_segmentation, write_segmentation
@@ -136,7 +140,7 @@ def test_text_in_a_table_is_no_formula_and_reads_back(tmp_path):
     assert [row["name"] for row in read_table(tmp_path / "t.csv")] == names
 
 
-def test_a_tilted_gantry_is_kept_by_nrrd_and_never_straightened_by_nifti(image, tmp_path):
+def test_a_tilted_gantry_is_kept_by_nrrd_and_never_straightened_by_nifti(image, tmp_path, caplog):
     tilted = Image(image.array, Grid(image.grid.size, direction=(1, 0, 0, 0, 0.96, 0, 0, 0.28, 1)))
     write_image(tilted, tmp_path / "scan.nrrd")
     assert read_image(tmp_path / "scan.nrrd").grid.matches(tilted.grid)
@@ -144,8 +148,58 @@ def test_a_tilted_gantry_is_kept_by_nrrd_and_never_straightened_by_nifti(image, 
         write_image(tilted, tmp_path / "scan.nii")
 
     converted = nibabel.Nifti1Image(image.array.T, None)
-    converted.set_sform(tilted.grid.affine, "scanner")
-    converted.set_qform(tilted.grid.affine, "scanner")
+    converted.set_sform(np.diag([-1, -1, 1, 1]) @ tilted.grid.affine, "scanner")
+    converted.set_qform(np.diag([-1, -1, 1, 1]) @ tilted.grid.affine, "scanner")
     converted.to_filename(tmp_path / "scan.nii")
-    with pytest.raises(InputError, match="tilted gantry"):
-        read_image(tmp_path / "scan.nii")
+    assert read_image(tmp_path / "scan.nii").grid.matches(tilted.grid)
+    assert "placed by its sform" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("unit", "side", "named"),
+    [("micron", 0.75, "micrometres"), ("meter", 0.75, " metres"), ("mm", 7e-4, "millimetres")],
+)
+@pytest.mark.parametrize(("read", "n_times"), [(read_image, 1), (read_segmentation, 1), (read_phases, 4)])
+def test_an_impossible_size_names_the_headers_unit(tmp_path, unit, side, named, read, n_times):
+    volume = nibabel.Nifti1Image(np.ones((6, 5, 4, n_times), np.int16), np.diag([side, side, 5 * side, 1]))
+    volume.header.set_xyzt_units(unit)
+    volume.to_filename(tmp_path / "a.nii.gz")
+    with pytest.raises(InputError, match=rf"a\.nii\.gz.*{named}, which no scan"):
+        read(tmp_path / "a.nii.gz")
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_nan_stays_nan_and_is_no_dose_field_or_label(grid, tmp_path, ending):
+    values, path = np.ones(grid.shape, np.float32), tmp_path / f"a{ending}"
+    values[3] = np.nan
+    write_image(Image(values, grid), path)
+    np.testing.assert_array_equal(read_image(path).array, values)
+    for read, given in ((read_dose, path), (read_segmentation, path), (read_segmentation, tmp_path)):
+        with pytest.raises(InputError, match=r"not numbers|whole numbers|not a mask"):
+            read(given)
+    write_field(Field(np.stack([values] * 3, axis=-1), grid), path)
+    with pytest.raises(InputError, match="not numbers"):
+        read_field(path)
+
+
+@pytest.mark.parametrize("ending", [".nii", ".nrrd"])
+def test_complex_mr_is_read_as_its_magnitude(grid, tmp_path, ending):
+    write_image(Image(np.full(grid.shape, 3 - 4j, np.complex64), grid), path := tmp_path / f"a{ending}")
+    volumes, own_grid, _ = read_series_file(path)
+    assert own_grid.matches(grid) and (volumes == 5).all() and (read_image(path).array == 5).all()
+
+
+def test_a_nrrd_field_in_ras_must_say_what_its_vectors_are(tmp_path):
+    header = "NRRD0004\ntype: float\ndimension: 4\nspace: right-anterior-superior\nsizes: 3 2 2 2\nencoding: ascii\n"
+    header += "kinds: vector domain domain domain\nspace directions: none (1,0,0) (0,1,0) (0,0,1)\n\n"
+    (tmp_path / "u.nrrd").write_text(header + "1 2 3 " * 8)
+    with pytest.raises(InputError, match=r"right-anterior-superior.*--field-format"):
+        read_field(tmp_path / "u.nrrd")
+    assert (read_field(tmp_path / "u.nrrd", format="ras").vectors_mm == (-1, -2, 3)).all()
+
+
+def test_an_ordinary_nifti_file_needs_no_slow_import(image, tmp_path):
+    write_image(image, tmp_path / "a.nii.gz")
+    script = "import sys, organmotion as om; om.read_image(sys.argv[1]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.nii.gz"], text=True).split()
+    assert not {"nibabel", "nrrd", "pydicom", "scipy", "charset_normalizer"} & set(loaded)

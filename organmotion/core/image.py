@@ -33,7 +33,7 @@ class Image:
             image = sitk.JoinSeries(image)
         elif image.GetDimension() == 4 and image.GetSize()[3] == 1:
             image = image[:, :, :, 0]
-        return cls(sitk.GetArrayFromImage(image), Grid.of(image))
+        return cls(real_valued(sitk.GetArrayFromImage(image)), Grid.of(image))
 
     def to_sitk(self) -> sitk.Image:
         return array_to_sitk(self.array, self.grid)
@@ -74,6 +74,11 @@ class Image:
             )
         )
         return Image(array.astype(self.array.dtype, copy=False) if nearest else array, grid)
+
+
+def real_valued(array: Array) -> Array:
+    """Of a complex-valued MR image, its magnitude."""
+    return np.abs(array) if array.dtype.kind == "c" else array
 
 
 def array_to_sitk(array: Array, grid: Grid) -> sitk.Image:

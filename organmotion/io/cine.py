@@ -16,20 +16,26 @@ from organmotion.core.arrays import Array
 from organmotion.core.cine import Cine, ImageSeries
 from organmotion.core.errors import InputError, SettingError, naming
 from organmotion.core.grid import Grid
-from organmotion.core.image import Image
+from organmotion.core.image import Image, real_valued
 from organmotion.io.cine_frames import Frame, split_by_plane, timed, timed_volumes
-from organmotion.io.images import PathLike, is_nifti, is_volume_file, read_volume
+from organmotion.io.images import PathLike, is_volume_file, read_volume, series_from_sitk
+from organmotion.io.nifti import is_nifti, read_nifti
+from organmotion.io.trackrad import as_frames, frame_times_s
 
 _HEADER = "the file's header"
 _FEWEST_VOLUME_FILES = 4
+_MOST_UNLIKENESS = 0.25  # a body's left is like its right, but far less so than two frames are
 
 
 def read_cines(path: PathLike, frame_interval_s: float | None = None, times_s: ArrayLike | None = None) -> list[Cine]:
     """A cine for each plane, on one clock. `frame_interval_s` (within a plane) or `times_s` overrule the files."""
     with naming(path := _existing(path)):
-        if path.is_file() and is_volume_file(path):
+        if path.is_file() and (is_volume_file(path) or is_nifti(path)):
             array, grid, recorded_s = read_series_file(path)
-            return [timed(*_over_time(array, grid), recorded_s, _HEADER, frame_interval_s, times_s)]
+            frames, grid = _over_time(array, grid)
+            if recorded_s is None and frame_interval_s is None and times_s is None:
+                return [timed(frames, grid, frame_times_s(path, len(frames)), "frame-rate.json", None, None)]
+            return [timed(frames, grid, recorded_s, _HEADER, frame_interval_s, times_s)]
         from organmotion.io.cine_dicom import list_images, read_frames  # pydicom is slow to import
 
         return split_by_plane(read_frames(list_images(path)) or _numbered_frames(path), frame_interval_s, times_s)
@@ -38,7 +44,7 @@ def read_cines(path: PathLike, frame_interval_s: float | None = None, times_s: A
 def read_volumes(path: PathLike, interval_s: float | None = None) -> ImageSeries | None:
     """The volumes over time in a 4D file, in DICOM or in a folder of numbered files. None if it holds no such thing."""
     with naming(path := _existing(path)):
-        if path.is_file() and is_volume_file(path):
+        if path.is_file() and (is_volume_file(path) or is_nifti(path)):
             array, grid, recorded_s = read_series_file(path)
             return timed_volumes(array, grid, recorded_s, _HEADER, interval_s) if are_volumes(array) else None
         from organmotion.io import cine_dicom
@@ -72,31 +78,20 @@ def choose_plane(cines: Sequence[Cine], plane: str | int | None) -> Cine:
 
 
 def cine_from_sitk(image: sitk.Image, frame_interval_s: float | None = None, times_s: ArrayLike | None = None) -> Cine:
-    """Time may be the vector component, the fourth axis or the third."""
+    """Time may be the vector component, the fourth axis, the third or the first."""
     return timed(*_over_time(*series_from_sitk(image)), None, "", frame_interval_s, times_s)
-
-
-def series_from_sitk(image: sitk.Image) -> tuple[Array, Grid]:
-    """Its components, or the items along its fourth axis, as [item, z, y, x]."""
-    array, n_axes = sitk.GetArrayViewFromImage(image), image.GetDimension()
-    n_spatial = min(n_axes, 3)
-    axes, spacing_mm, origin_mm = np.eye(3), np.ones(3), np.zeros(3)
-    axes[:n_spatial, :n_spatial] = np.reshape(image.GetDirection(), (n_axes, n_axes))[:n_spatial, :n_spatial]
-    spacing_mm[:n_spatial], origin_mm[:n_spatial] = image.GetSpacing()[:3], image.GetOrigin()[:3]
-    grid = Grid((*image.GetSize(), 1)[:3], spacing_mm, origin_mm, axes)
-    if image.GetNumberOfComponentsPerPixel() > 1:
-        array = np.moveaxis(array, -1, 0)
-    return np.array(array, order="C").reshape(-1, *grid.shape), grid
 
 
 def read_series_file(path: Path) -> tuple[Array, Grid, Array | None]:
     """The items of a NRRD, NIfTI or MHA file as [item, z, y, x], their grid, and their times if it records them."""
     if is_nifti(path):
-        from organmotion.io.cine_nifti import read_nifti_series  # nibabel is not bundled with Slicer
-
-        return read_nifti_series(path)
+        nifti = read_nifti(path)
+        if 1 not in nifti.array.shape[:2]:
+            raise InputError("It has several values in each pixel of each frame. Give the magnitude images.")
+        volumes = real_valued(nifti.array).reshape(-1, *nifti.grid.shape)
+        return volumes, nifti.grid, nifti.step_s * np.arange(len(volumes)) if nifti.step_s else None
     if path.suffix.lower() in (".nrrd", ".nhdr"):
-        from organmotion.io.cine_nrrd import read_nrrd_series  # nor is pynrrd
+        from organmotion.io.cine_nrrd import read_nrrd_series  # pynrrd is not bundled with Slicer
 
         return read_nrrd_series(path)
     return *series_from_sitk(read_volume(path)), None
@@ -112,21 +107,29 @@ def _over_time(volumes: Array, grid: Grid) -> tuple[Array, Grid]:
     """A single volume may be a stack of frames."""
     if len(volumes) > 1 or 1 in grid.size or volumes.dtype.kind not in "iuf":
         return volumes, grid
-    if _is_anatomy_in_depth(volumes[0]):
-        raise InputError("This is a 3D volume: its slices show different anatomy. Give one 2D slice over time.")
-    return volumes[0, :, None], replace(grid, size=(*grid.size[:2], 1))
+    along = [_unlikeness(np.moveaxis(volumes[0], axis, 0)) for axis in range(3)]
+    z, y, x = (np.median(unlikeness) for unlikeness in along)
+    if _comes_back(along[0]) and z <= max(_MOST_UNLIKENESS, min(y, x)):
+        return volumes[0, :, None], replace(grid, size=(*grid.size[:2], 1))
+    if _comes_back(along[2]) and x < min(z, y) / 2:
+        return as_frames(volumes[0], grid)
+    raise InputError("This is a 3D volume: its slices show different anatomy. Give one 2D slice over time.")
 
 
-def _is_anatomy_in_depth(slices: Array) -> bool:
-    """Breathing brings a picture back again. The slices of a volume only drift apart."""
+def _unlikeness(slices: Array) -> Array:
+    """One minus the correlation of each pair of the middle slices."""
     first, step = max(len(slices) // 2 - 150, 0), max(min(slices.shape[1:]) // 64, 1)
     flat = np.nan_to_num(slices[first : first + 300, ::step, ::step].astype(np.float32))
     flat = flat.reshape(len(flat), -1) - flat.mean(axis=(1, 2))[:, None]
     flat /= np.maximum(np.linalg.norm(flat, axis=1, keepdims=True), 1e-12)
-    unlikeness = 1 - flat @ flat.T
-    apart = abs(np.subtract.outer(*[np.arange(len(flat))] * 2))
-    nearest_far = np.median(np.where(apart >= max(len(flat) / 3, 1), unlikeness, 2).min(axis=1))
-    return bool(nearest_far > max(0.03, 2 * np.median(unlikeness[apart == 1])))
+    return 1 - flat @ flat.T
+
+
+def _comes_back(unlikeness: Array) -> bool:
+    """Breathing brings a picture back again. The slices of a volume only drift apart."""
+    apart = abs(np.subtract.outer(*[np.arange(len(unlikeness))] * 2))
+    nearest_far = np.median(np.where(apart >= max(len(unlikeness) / 3, 1), unlikeness, 2).min(axis=1))
+    return bool(nearest_far <= max(0.03, 2 * np.median(unlikeness[apart == 1])))
 
 
 def _families(folder: Path, n_axes: int) -> dict[str, list[Image]]:

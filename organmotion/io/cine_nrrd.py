@@ -14,6 +14,7 @@ from organmotion.core.cine import ImageSeries
 from organmotion.core.errors import InputError, OutputError
 from organmotion.core.grid import Grid, check_voxels
 from organmotion.io.images import PathLike
+from organmotion.io.lengths import millimetres_in
 
 _SECONDS_IN = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "msec": 1e-3}
 _TIMED = "index values are times"
@@ -32,13 +33,24 @@ def read_nrrd_series(path: Path) -> tuple[Array, Grid, Array | None]:
             header = nrrd.read_header(file)
             check_voxels(*header["sizes"])
             array = nrrd.read_data(header, file, str(path), index_order="C")
+        if header.get("kinds", [""])[0] == "complex":
+            array = np.hypot(array[..., 0], array[..., 1])
+            header = _without_first_axis(header)
         axis = _list_axis(header)
-        grid = _grid(header, [other for other in range(array.ndim) if other != axis])
+        grid = _grid(header, axis)
         volumes = array[None] if axis is None else np.moveaxis(array, -1 - axis, 0)
         volumes = np.ascontiguousarray(volumes, array.dtype.newbyteorder("=")).reshape(len(volumes), *grid.shape)
         return volumes, grid, None if axis is None else _times_s(header, axis)
     except (nrrd.NRRDError, OSError, ValueError, LookupError, StopIteration, zlib.error) as error:
         raise InputError(f"It is damaged, or is not a NRRD series ({error}). Copy or export it again.") from error
+
+
+def read_nrrd_grid(path: Path) -> Grid:
+    try:
+        header = nrrd.read_header(str(path))
+    except (nrrd.NRRDError, ValueError) as error:
+        raise InputError(f"Its header is damaged ({error}). Copy or export it again.") from error
+    return _grid(header, _list_axis(header))
 
 
 def write_cine(cine: ImageSeries, path: PathLike) -> None:
@@ -61,6 +73,12 @@ def write_cine(cine: ImageSeries, path: PathLike) -> None:
         raise OutputError(f"{path} cannot be written: {error.strerror}. Free some space, or choose another.") from error
 
 
+def _without_first_axis(header: Mapping[str, Any]) -> dict[str, Any]:
+    for_each_axis = ("sizes", "kinds", "space directions", "spacings", "units")
+    rest = {key: value[1:] if key in for_each_axis else value for key, value in header.items()}
+    return rest | {"dimension": header["dimension"] - 1}
+
+
 def _list_axis(header: Mapping[str, Any]) -> int | None:
     listed = [axis for axis, kind in enumerate(header.get("kinds", ())) if kind not in ("domain", "space", "???")]
     if "space directions" in header:
@@ -68,7 +86,8 @@ def _list_axis(header: Mapping[str, Any]) -> int | None:
     return listed[0] if listed else (3 if header["dimension"] == 4 else None)
 
 
-def _grid(header: Mapping[str, Any], axes: list[int]) -> Grid:
+def _grid(header: Mapping[str, Any], list_axis: int | None) -> Grid:
+    axes = [axis for axis in range(header["dimension"]) if axis != list_axis]
     if len(axes) not in (2, 3):
         raise InputError(f"It has {header['dimension']} axes. A cine is one 2D slice over time: give that.")
     steps_mm, origin_mm = np.zeros((3, 3)), np.zeros(3)
@@ -84,7 +103,9 @@ def _grid(header: Mapping[str, Any], axes: list[int]) -> Grid:
         normal = np.cross(*steps_mm[:2])
         steps_mm[2] = normal / max(float(np.linalg.norm(normal)), 1e-12)
     spacing_mm = np.linalg.norm(steps_mm, axis=1)
-    return Grid([*header["sizes"][axes], 1][:3], spacing_mm, origin_mm, steps_mm.T / np.maximum(spacing_mm, 1e-12))
+    scale = millimetres_in(header.get("space units", ["mm"])[0], spacing_mm[: len(axes)].tolist())
+    size = [*header["sizes"][axes], 1][:3]
+    return Grid(size, scale * spacing_mm, scale * origin_mm, steps_mm.T / np.maximum(spacing_mm, 1e-12))
 
 
 def _times_s(header: Mapping[str, Any], axis: int) -> Array | None:

@@ -1,12 +1,10 @@
 """Volumes in NRRD, NIfTI and MetaImage files, and DICOM series."""
 
-import gzip
 import locale
 import math
 import re
 import shutil
 import sys
-import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -17,15 +15,18 @@ import SimpleITK as sitk
 
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError, OutputError, naming
-from organmotion.core.grid import check_voxels
-from organmotion.core.image import Image
+from organmotion.core.grid import Grid, check_voxels
+from organmotion.core.image import Image, array_to_sitk, real_valued
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.itk_paths import for_reading, for_writing
+from organmotion.io.lengths import millimetres_in
+from organmotion.io.nifti import DISPLACEMENTS, VECTORS, Nifti, is_nifti, read_nifti
 
 PathLike: TypeAlias = str | Path
 VOLUME_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
+CONVERTED_FROM = "OrganMotion_converted_from"
+"""A header field of `read_volume`: the space or unit that the file stated, if that was not LPS in millimetres."""
 _MOST_SHEAR = 1e-3  # the cosine between two axes: 0.5 mm across a whole scan
-_SCANNER_SPACE = "1"
 _FULL_BYTES = 1_000_000
 _HEADER_BYTES = 65_536
 _VALUES_PER_VOXEL = 4  # more layers or frames than this count toward the limit on voxels
@@ -44,7 +45,15 @@ def read_image(path: PathLike) -> Image:
 
         return read_series(path)
     with naming(path):
+        if is_nifti(path) and path.is_file():
+            return image_of_nifti(read_nifti(path))
         return Image.from_sitk(read_volume(path))
+
+
+def image_of_nifti(nifti: Nifti) -> Image:
+    if (count := math.prod(nifti.array.shape[:2])) > 1:
+        raise InputError(f"The image has {count} values in each voxel. Give a scalar volume.")
+    return Image(real_valued(nifti.array[0, 0]), nifti.grid)
 
 
 def write_image(image: Image, path: PathLike, *, compress: bool = False) -> None:
@@ -55,10 +64,6 @@ def is_volume_file(path: Path) -> bool:
     return path.name.lower().endswith(VOLUME_SUFFIXES)
 
 
-def is_nifti(path: Path) -> bool:
-    return path.name.lower().endswith((".nii", ".nii.gz"))
-
-
 def read_volume(path: PathLike) -> sitk.Image:
     """Whatever the file holds, with its header fields. Its size is checked before any voxel is read."""
     path = Path(path)
@@ -66,24 +71,38 @@ def read_volume(path: PathLike) -> sitk.Image:
         raise InputError(f"{path} is {'a folder' if path.is_dir() else 'missing'}. Give a NRRD, NIfTI or MHA file.")
     reader = sitk.ImageFileReader()
     try:
-        if path.suffix.lower() in (".mha", ".mhd"):
-            _check_metaimage_axes(path)
-        with for_reading(path) as name:
-            reader.SetFileName(name)
-            reader.ReadImageInformation()
-            with naming(path):
-                check_voxels(*reader.GetSize(), math.ceil(reader.GetNumberOfComponents() / _VALUES_PER_VOXEL))
+        with naming(path):
             if is_nifti(path):
-                _check_nifti_is_whole(path, reader)
-                _check_nifti_is_upright(path, reader)
-            return reader.Execute()
-    except (RuntimeError, OSError, EOFError, zlib.error) as error:
+                return _as_itk_holds_it(read_nifti(path))
+            with path.open("rb") as file:
+                start = file.read(_HEADER_BYTES)
+            if path.suffix.lower() in (".mha", ".mhd"):
+                _check_metaimage_axes(start)
+            with for_reading(path) as name:
+                reader.SetFileName(name)
+                reader.ReadImageInformation()
+                check_voxels(*reader.GetSize(), math.ceil(reader.GetNumberOfComponents() / _VALUES_PER_VOXEL))
+                return _in_lps_millimetres(reader.Execute(), path, start)
+    except (RuntimeError, OSError) as error:
         if "Failed to allocate memory" in str(error):
             raise InputError(f"{path} does not fit in memory. Crop it, or close other programs.") from error
         raise InputError(
             f"{path} cannot be read: it is damaged, or is not a NRRD, NIfTI or MHA volume ({_reason(error)}). "
             "Copy or export it again."
         ) from error
+
+
+def series_from_sitk(image: sitk.Image) -> tuple[Array, Grid]:
+    """Its components, or the items along its fourth axis, as [item, z, y, x]."""
+    array, n_axes = sitk.GetArrayViewFromImage(image), image.GetDimension()
+    n_spatial = min(n_axes, 3)
+    axes, spacing_mm, origin_mm = np.eye(3), np.ones(3), np.zeros(3)
+    axes[:n_spatial, :n_spatial] = np.reshape(image.GetDirection(), (n_axes, n_axes))[:n_spatial, :n_spatial]
+    spacing_mm[:n_spatial], origin_mm[:n_spatial] = image.GetSpacing()[:3], image.GetOrigin()[:3]
+    grid = Grid((*image.GetSize(), 1)[:3], spacing_mm, origin_mm, axes)
+    if image.GetNumberOfComponentsPerPixel() > 1:
+        array = np.moveaxis(array, -1, 0)
+    return real_valued(np.array(array, order="C")).reshape(-1, *grid.shape), grid
 
 
 def header_of(volume: sitk.Image) -> dict[str, str]:
@@ -117,32 +136,47 @@ def write_volume(
         raise OutputError(f"{path.name} cannot be written. {_why_unwritten(path)}") from error
 
 
-def _check_metaimage_axes(path: Path) -> None:
+def _check_metaimage_axes(header: bytes) -> None:
     """ITK hangs or crashes on an absurd count."""
-    with path.open("rb") as file:
-        counts = re.findall(rb"(?m)^[ \t]*NDims\s*[=:]\s*(\S+)", file.read(_HEADER_BYTES))
-    if not all(re.fullmatch(rb"[1-9]", count) for count in counts):
+    if not all(re.fullmatch(rb"[1-9]", count) for count in re.findall(rb"(?m)^[ \t]*NDims\s*[=:]\s*(\S+)", header)):
         raise RuntimeError("its NDims is not a number of axes")
 
 
-def _check_nifti_is_whole(path: Path, header: sitk.ImageFileReader) -> None:
-    """ITK reads a NIfTI file that was cut short without complaint."""
-    values = math.prod(int(header.GetMetaData(f"dim[{i + 1}]")) for i in range(int(header.GetMetaData("dim[0]"))))
-    needed = int(float(header.GetMetaData("vox_offset"))) + values * int(header.GetMetaData("bitpix")) // 8
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        if file.seek(0, 2) < needed:
-            raise EOFError("it ends before its last voxel")
+def _in_lps_millimetres(volume: sitk.Image, path: Path, header: bytes) -> sitk.Image:
+    """ITK passes over the unit of length in NRRD and MetaImage."""
+    stated = re.search(rb'(?m)^(?:space ?units: *"|DistanceUnits *= *)([^"\s]*)', header)
+    unit = stated[1].decode(errors="replace") if stated else "mm"
+    scales = [millimetres_in(unit, volume.GetSpacing()[:3])] * 3 + [1] * 2
+    if scales[0] != 1:
+        volume.SetSpacing([scale * side for scale, side in zip(scales, volume.GetSpacing(), strict=False)])
+        volume.SetOrigin([scale * place for scale, place in zip(scales, volume.GetOrigin(), strict=False)])
+        volume.SetMetaData(CONVERTED_FROM, unit)
+    if space := re.search(rb"(?im)^space: *([RL]AS|(right|left)-anterior-superior)", header):
+        volume.SetMetaData(CONVERTED_FROM, space[1].decode())
+        if space[1].lower().startswith(b"l"):  # ITK turns the wrong axis of this rare space
+            from organmotion.io.cine_nrrd import read_nrrd_grid
+
+            grid = read_nrrd_grid(path)
+            volume.SetOrigin(grid.origin_mm)
+            volume.SetDirection(grid.direction)
+    return volume
 
 
-def _check_nifti_is_upright(path: Path, header: sitk.ImageFileReader) -> None:
-    """ITK passes over a sheared matrix without a word, and takes the header's other one, which cannot hold shear."""
-    if header.GetMetaData("sform_code") == _SCANNER_SPACE:
-        rows = np.array([header.GetMetaData(f"srow_{axis}").split() for axis in "xyz"], float)
-        if _is_sheared(rows[:, :3]):
-            raise InputError(
-                f"{path} is sheared, as from a tilted gantry, and programs disagree on where such a NIfTI lies. "
-                "Give the DICOM series, or a copy that was resampled without the tilt."
-            )
+def _as_itk_holds_it(nifti: Nifti) -> sitk.Image:
+    """So that a file and the image that SimpleITK makes of it are interpreted by the same code."""
+    volumes = nifti.array.reshape(-1, *nifti.grid.shape)
+    if len(nifti.array) > 1 and nifti.intent_code in (DISPLACEMENTS, VECTORS):
+        if nifti.intent_code == DISPLACEMENTS:
+            volumes = volumes.astype(np.float32, copy=False)
+            volumes[:2] *= -1
+        volume = array_to_sitk(np.moveaxis(volumes, 0, -1), nifti.grid)
+    elif len(volumes) > 1:
+        volume = sitk.JoinSeries([array_to_sitk(one, nifti.grid) for one in volumes])
+    else:
+        volume = array_to_sitk(volumes[0], nifti.grid)
+    for key in ("intent_code", "intent_name", "intent_p1"):
+        volume.SetMetaData(key, str(getattr(nifti, key)))
+    return volume
 
 
 def _is_sheared(axes: Array) -> bool:

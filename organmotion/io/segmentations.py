@@ -13,10 +13,22 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image, array_to_sitk
 from organmotion.core.structures import Segment, Structures, check_segment_count
 from organmotion.io.dicom.signature import is_dicom
-from organmotion.io.images import PathLike, header_of, is_nifti, is_volume_file, read_image, read_volume, write_volume
+from organmotion.io.images import (
+    PathLike,
+    header_of,
+    image_of_nifti,
+    is_volume_file,
+    read_image,
+    read_volume,
+    series_from_sitk,
+    write_volume,
+)
+from organmotion.io.nifti import Nifti, is_nifti, read_nifti
 from organmotion.io.notes import Warn, log_note
+from organmotion.io.trackrad import labels_on
 
 _SLICER_NAME_KEY = re.compile(r"Segment(0|[1-9][0-9]*)_Name")
+_RAS_TO_LPS = np.diag([-1, -1, 1])
 
 
 def read_segmentation(path: PathLike, grid: Grid | None = None, *, warn: Warn = log_note) -> Structures:
@@ -28,16 +40,18 @@ def read_segmentation(path: PathLike, grid: Grid | None = None, *, warn: Warn = 
         return read_structure_set(path, grid, warn)
     if path.is_dir():
         return _read_masks(path, grid)
-    volume = read_volume(path)
     with naming(path):
         try:
-            if volume.HasMetaDataKey("Segment0_Name"):
+            if is_nifti(path) and path.is_file():
+                nifti = read_nifti(path)
+                structures = Structures.from_label_map(image_of_nifti(nifti), _label_names(nifti))
+            elif (volume := read_volume(path)).HasMetaDataKey("Segment0_Name"):
                 structures = _from_slicer(volume)
             else:
-                structures = Structures.from_label_map(Image.from_sitk(volume), _label_names(path))
+                structures = Structures.from_label_map(Image.from_sitk(volume))
         except ValueError as error:
             raise InputError(f"Its header is damaged ({error}). Save it again.") from error
-    return structures.on(grid or structures.grid)
+        return labels_on(structures, grid).on(grid) if grid else structures
 
 
 def write_segmentation(structures: Structures, path: PathLike) -> None:
@@ -58,40 +72,36 @@ def write_segmentation(structures: Structures, path: PathLike) -> None:
 
 
 def _from_slicer(volume: sitk.Image) -> Structures:
-    grid = Grid.of(volume)
-    array = sitk.GetArrayFromImage(volume).reshape(*grid.shape, -1)
-    header = header_of(volume)
+    (layers, grid), header = series_from_sitk(volume), header_of(volume)
+    if "Segmentation_Extent" in header:  # the earliest layout is in RAS, and its first voxel starts that extent
+        origin_mm = grid.to_mm(np.array(header["Segmentation_Extent"].split(), int)[::2])
+        grid = Grid(grid.size, grid.spacing_mm, _RAS_TO_LPS @ origin_mm, _RAS_TO_LPS @ grid.axes)
     numbers = sorted(int(match[1]) for key in header if (match := _SLICER_NAME_KEY.fullmatch(key)))
     check_segment_count(len(numbers))
     segments = []
     for i in numbers:
-        colour = tuple(map(float, header.get(f"Segment{i}_Color", "").split()))
+        colour = tuple(map(float, header.get(f"Segment{i}_Color", header.get(f"Segment{i}_DefaultColor", "")).split()))
         is_colour = len(colour) == 3 and all(0 <= part <= 1 for part in colour)
         # Before Slicer 4.11 each segment had a layer to itself, and no label.
         label, layer = int(header.get(f"Segment{i}_LabelValue", 1)), int(header.get(f"Segment{i}_Layer", i))
-        if not 0 <= layer < array.shape[-1]:
+        if not 0 <= layer < len(layers):
             raise InputError(f"Segment {i} lies in layer {layer}, which the file lacks. Save it again from Slicer.")
         if label < 1:
             raise InputError(f"Segment {i} has the label {label}, and labels start at 1. Save it again from Slicer.")
         name = header[f"Segment{i}_Name"] or str(label)
         segments.append(Segment(name, label, layer, colour if is_colour else None))
-    layers = (np.ascontiguousarray(layer) for layer in np.moveaxis(array, -1, 0))
     return Structures(tuple(layers), tuple(segments), grid)
 
 
-def _label_names(path: Path) -> dict[int, str]:
+def _label_names(nifti: Nifti) -> dict[int, str]:
     """TotalSegmentator keeps its names in a Caret label table, in an extension of the NIfTI header."""
-    if not is_nifti(path):
-        return {}
-    import nibabel  # not bundled with Slicer
-
     try:
-        for extension in nibabel.Nifti1Image.from_filename(path).header.extensions:
-            if b"<CaretExtension>" in extension.content:
-                table = ElementTree.fromstring(extension.content.rstrip(b"\0"))
+        for extension in nifti.extensions:
+            if b"<CaretExtension>" in extension:
+                table = ElementTree.fromstring(extension)
                 return {int(label.get("Key", 0)): label.text for label in table.iter("Label") if label.text}
-    except (nibabel.spatialimages.HeaderDataError, ElementTree.ParseError) as error:
-        raise InputError(f"Its header or its table of label names is damaged ({error}). Export it again.") from error
+    except (ElementTree.ParseError, LookupError) as error:
+        raise InputError(f"Its table of label names is damaged ({error}). Export it again.") from error
     return {}
 
 

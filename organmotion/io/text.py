@@ -1,5 +1,6 @@
 """Opening the small files that are read whole: tables, points, transforms and records."""
 
+import math
 from pathlib import Path
 
 from organmotion.core.errors import InputError
@@ -22,7 +23,7 @@ def read_text(path: Path) -> str:
     from charset_normalizer import from_bytes  # slow to import
 
     # A table has too few letters to judge an encoding by, so hardly any are sampled: the first that fits is taken.
-    text = from_bytes(read_bytes(path), steps=1, chunk_size=1, threshold=2, cp_isolation=_ENCODINGS).best()
+    text = from_bytes(read_bytes(path), steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS).best()
     if text is None or "\0" in str(text):
         raise InputError(f"{path} is not plain text. Save it as text in UTF-8; from a spreadsheet, as CSV.")
     return str(text)

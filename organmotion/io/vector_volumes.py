@@ -10,17 +10,15 @@ from organmotion.core.errors import InputError
 from organmotion.core.field import Field
 from organmotion.core.field_formats import FIELD_FORMATS
 from organmotion.core.grid import Grid
-from organmotion.io.images import header_of
+from organmotion.io.images import CONVERTED_FROM, header_of
+from organmotion.io.nifti import DISPLACEMENTS
 from organmotion.io.transforms import cubic_spline, sample_transform
 
 ARRAY_SUFFIXES = (".npy", ".npz")
 _RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
-_NIFTI_DISPLACEMENTS = "1006"
 _POSITIONS, _DISPLACEMENTS, _SPLINE = 0, 1, 2  # NiftyReg's intent_p1
-_UNDECLARED = (
-    "It does not say in which units and along which axes its numbers are meant. "
-    f"Declare its format with --field-format: {', '.join(name for name in FIELD_FORMATS if name != 'auto')}."
-)
+_DECLARE = f"Declare its format with --field-format: {', '.join(name for name in FIELD_FORMATS if name != 'auto')}."
+_UNDECLARED = f"It does not say in which units and along which axes its numbers are meant. {_DECLARE}"
 
 
 def field_of_volume(volume: sitk.Image, file_format: str, grid: Grid | None) -> Field:
@@ -31,8 +29,10 @@ def field_of_volume(volume: sitk.Image, file_format: str, grid: Grid | None) -> 
         return _declared(_from_four_axes(volume), file_format)
     field = Field.from_sitk(volume)
     if file_format == "auto":
+        if CONVERTED_FROM in header:
+            raise InputError(f"Its positions are in {header[CONVERTED_FROM]}, which its vectors may be too. {_DECLARE}")
         return field
-    if header.get("intent_code") == _NIFTI_DISPLACEMENTS:  # ITK has taken these for RAS, and turned them
+    if header.get("intent_code") == str(DISPLACEMENTS):  # ITK has taken these for RAS, and turned them
         field = Field(field.vectors_mm * _RAS_TO_LPS, field.grid)
     return _declared(field, file_format)
 
