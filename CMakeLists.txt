@@ -124,6 +124,7 @@ set(LIBRARY_SCRIPTS
   organmotion/io/dose.py
   organmotion/io/fields.py
   organmotion/io/images.py
+  organmotion/io/inventory.py
   organmotion/io/itk_paths.py
   organmotion/io/leftovers.py
   organmotion/io/lengths.py
@@ -331,6 +332,9 @@ set(LIBRARY_SCRIPTS
   organmotion/signals/timing.py
   organmotion/study/__init__.py
   organmotion/study/cohort.py
+  organmotion/study/failures.py
+  organmotion/study/inputs.py
+  organmotion/study/ledger.py
   organmotion/study/plan.py
   organmotion/study/workers.py
   organmotion/surrogate/__init__.py

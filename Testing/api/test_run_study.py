@@ -1,13 +1,16 @@
 import os
+import shutil
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
 import organmotion
 from organmotion.cli.main import main
-from organmotion.core.errors import InputError, OutputError
+from organmotion.core.errors import CancelledError, InputError, OutputError
 from organmotion.io.runs import RunRecord, write_record
+from organmotion.io.staging import new_result_folder
 from organmotion.io.tables import read_table, write_table
 from organmotion.study.cohort import write_cohort
 from organmotion.study.plan import read_study
@@ -105,16 +108,106 @@ def test_cases_share_the_steps_that_do_not_tell_them_apart_and_a_value_stays_one
     assert score.needs == (build.folder,)
 
 
-def test_a_changed_input_is_not_taken_for_finished_nor_are_the_steps_after_it(tmp_path):
+DICOM = "x" * 128 + "DICM"
+
+
+@pytest.mark.parametrize(
+    ("argument", "files"),
+    [
+        ("--field=n=u.nrrd", {"u.nrrd": ""}),
+        ("--signal=belt=a=b [1].csv#z", {"a=b [1].csv": ""}),
+        ("120 = scans/u.nrrd", {"scans/u.nrrd": ""}),
+        ("scans", {"scans/series/2/image": ""}),
+        ("p{phase}/u_{phase}.nrrd", {"p000/u_000.nrrd": "", "p001/u_001.nrrd": ""}),
+        ("scans/1.dcm", {"scans/1.dcm": DICOM, "scans/2": DICOM}),
+        ("scans/DICOMDIR", {"scans/DICOMDIR": DICOM, "scans/a/b/2": DICOM}),
+        ("k.hdr", {"k.hdr": "", "k.cfl": ""}),
+        ("cine.nii.gz", {"cine.nii.gz": "", "cine.json": ""}),
+        ("a/ct.nhdr", {"a/ct.nhdr": "NRRD0004\ndata file: ../b/my voxels.raw\nsizes: 1\n", "b/my voxels.raw": ""}),
+        ("a", {"a/ct.mhd": "ElementDataFile = LIST\r\n1.raw\r\n../2.raw\r\n", "a/1.raw": "", "2.raw": ""}),
+        ("ct.mhd", {"ct.mhd": "ElementDataFile = z%02d.raw 1 2 1\n", "z01.raw": "", "z02.raw": ""}),
+        ("b/T.txt", {"b/T.txt": '(InitialTransformParameterFileName "C:\\a\\T.txt")', "a/T.txt": ""}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_changed_input_is_not_taken_for_finished_nor_are_the_steps_after_it(tmp_path, argument, files):
     def folders():
-        study = planned(tmp_path, 'patients.a.u = "u.nrrd"\nsteps = { one = "x --field n={u}", two = "y {one}" }')
+        study = planned(tmp_path, f"patients.a.u = '{argument}'\nsteps = {{ one = 'x {{u}}', two = 'y {{one}}' }}")
         return {job.folder for jobs in study.jobs.values() for job in jobs.values()}
 
-    (tmp_path / "u.nrrd").write_text("first")
+    for name, text in files.items():
+        (last := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        last.write_text(f"{text}1" if text in ("", DICOM) else text)
     before = folders()
+    os.utime(last, (1e9, 1e9))
+    (tmp_path / "notes.txt").touch()
     assert folders() == before
-    os.utime(tmp_path / "u.nrrd", (1e9, 1e9))
+    last.write_text(last.read_text()[:-1] + "2")
+    os.utime(last, (1e9, 1e9))
     assert not folders() & before
+
+
+@pytest.fixture
+def chain(tmp_path, monkeypatch):
+    """Runs two steps for each of two patients, and returns the counts. The second step copies the first one's file."""
+
+    def run_job(job, home):
+        try:
+            with new_result_folder(job.folder, "step", overwrite=True) as folder:
+                (folder / "contours").write_text(Path(job.arguments[1]).read_text() if job.needs else "proposed")
+        except OutputError as error:
+            return str(error)
+        return ""
+
+    def run(**options):
+        result = organmotion.run_study(tmp_path / "study.toml", tmp_path / "out", **options)
+        return result.ran, result.kept, result.failed
+
+    monkeypatch.setattr("organmotion.study.workers.run_job", run_job)
+    planned(tmp_path, "patients = { a.n = 1, b.n = 2 }\nsteps = { one = 'x {n}', two = 'y {one}/contours' }")
+    assert run() == (4, 0, 0)
+    return run
+
+
+def test_a_step_runs_again_when_the_result_that_it_was_made_from_is_corrected(chain, tmp_path):
+    (first,), (second,) = (tmp_path.glob(f"out/runs/{step}-a-*/contours") for step in ("one", "two"))
+    first.write_text("corrected")
+    assert chain() == (1, 3, 0) and second.read_text() == "corrected"
+    assert chain() == (0, 4, 0)
+    assert chain(overwrite=True) == (3, 1, 0) and first.read_text() == "corrected"
+
+
+def test_a_step_whose_input_changed_and_which_cannot_run_again_has_failed(chain, tmp_path):
+    (first,), (second,) = (tmp_path.glob(f"out/runs/{step}-a-*/contours") for step in ("one", "two"))
+    first.write_text("corrected")
+    second.with_name("signed.pdf").touch()
+    assert chain() == (0, 3, 1)
+
+
+def test_a_stopped_overwrite_leaves_every_result(chain, tmp_path):
+    def stop(stage, done):
+        if done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(CancelledError):
+        chain(overwrite=True, progress=organmotion.Progress(stop))
+    assert len(list(tmp_path.glob("out/runs/*/contours"))) == 4
+
+
+def test_overwriting_spares_the_users_files_and_the_cohort_ignores_edited_tables(local, tmp_path):
+    out = shutil.copytree(local.folder, tmp_path / "copy")
+    signed, other = sorted((out / "runs").iterdir())
+    for path in (mine := [signed / "signed.pdf", out / "notes.txt", out / "runs" / "notes.txt"]):
+        path.write_text("mine")
+    (signed / "metrics.csv").write_text("method,value\nnone,99\n")
+    (other / "report.html").unlink()
+    result = organmotion.run_study(
+        local.folder.parent / "study.toml", out, overwrite=True, progress=(said := organmotion.Progress())
+    )
+    assert (result.ran, result.kept, result.failed) == (1, 1, 1) and (other / "report.html").exists()
+    assert "keeps its earlier result" in said.warnings[0] and "signed.pdf" in said.warnings[0]
+    assert [path.read_text() for path in mine] == ["mine"] * 3
+    assert result.table.read_bytes() == local.table.read_bytes()
 
 
 def test_the_report_names_a_network_that_was_trained_on_any_patient_that_it_is_scored_on(tmp_path):
@@ -177,3 +270,27 @@ def test_a_failure_names_the_placeholder_and_never_the_patients_file(tmp_path, v
     (job,) = study.jobs["twin"].values()
     write_cohort(study, tmp_path, {job: f"{printed.format(above=study.home.parent)} is missing."})
     assert [row["problem"] for row in read_table(tmp_path / "failures.csv")] == ["{scan} is missing."]
+
+
+@pytest.mark.parametrize(
+    ("command", "printed", "stored"),
+    [
+        (
+            "x '{scan}'",
+            "scans: there are two doses: Doe Jane 1.dcm; Doe Jane 2.dcm.",
+            "{scan}: there are two doses: …; ….",
+        ),
+        ("x {scan}", "scans/Doe Jane/Doe Jane 2.dcm is cut short.", "… is cut short."),
+        ("x {scan}", "Its folder Doe Jane is empty.", "Its folder … is empty."),
+        ("x --dose=Doe_Jane/dose.nrrd", "Doe_Jane/dose.nrrd is missing.", "… is missing."),
+        ("x Doe_{phase}.nrrd", "Doe_000.nrrd is missing.", "… is missing."),
+    ],
+)
+def test_nor_does_it_name_the_files_in_a_folder_or_in_the_step_itself(tmp_path, command, printed, stored):
+    (tmp_path / "scans/Doe Jane").mkdir(parents=True)
+    for name in ("Doe Jane 1.dcm", "Doe Jane/Doe Jane 2.dcm"):
+        (tmp_path / "scans" / name).touch()
+    study = planned(tmp_path, f'patients.p1.scan = "scans"\nsteps.twin = "{command}"')
+    (job,) = study.jobs["twin"].values()
+    write_cohort(study, tmp_path, {job: printed})
+    assert [row["problem"] for row in read_table(tmp_path / "failures.csv")] == [stored]

@@ -49,3 +49,13 @@ def test_a_mistake_is_explained_and_changes_no_file(options, message, tmp_path, 
     assert main([*REGISTER, *options]) == 2
     assert message in capsys.readouterr().err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("ending", [".nrrd", ".nii", ".nii.gz", ".mha"])
+def test_only_a_field_of_this_command_is_replaced(ending, tmp_path, capsys):
+    command = [*REGISTER, "--method", "demons", "--out", f"field{ending}"]
+    assert [main(command), main(command), main([*command, "--overwrite"])] == [0, 2, 0]
+    sitk.WriteImage(sitk.Image((3, 3, 3), sitk.sitkVectorFloat32), theirs := tmp_path / f"field{ending}")
+    before = theirs.read_bytes()
+    assert main([*command, "--overwrite"]) == 2
+    assert "not an earlier result" in capsys.readouterr().err and theirs.read_bytes() == before

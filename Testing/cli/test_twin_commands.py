@@ -84,7 +84,7 @@ def test_a_moved_run_exports_images_and_contours_that_move_together(earlier, tmp
     names = [
         f"{name}_00{i}{end}" for name, end in (("image", ".nrrd"), ("segmentation", ".seg.nrrd")) for i in range(4)
     ]
-    assert sorted(path.name for path in out.iterdir()) == sorted([*names, "reference.nrrd", "states.csv"])
+    assert sorted(path.name for path in out.glob("[!.]*")) == sorted([*names, "reference.nrrd", "states.csv"])
     image, rest = twin_checks.read(out / "image_001.nrrd"), organmotion.load_run(earlier).structures.mask(1).array
     moved = organmotion.read_segmentation(out / "segmentation_001.seg.nrrd").mask("Stomach").array
     assert image[moved & ~rest].mean() > image[rest & ~moved].mean() + 100

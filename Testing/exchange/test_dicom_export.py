@@ -208,12 +208,14 @@ def test_options_that_contradict_each_other_are_refused(tmp_path, options, messa
     assert not list(tmp_path.iterdir())
 
 
-def test_an_export_is_replaced_unless_a_result_was_saved_into_it(exported, tmp_path):
+@pytest.mark.parametrize("name", ["state_000/from_the_clinic.dcm", "forward_001.dcm", "state_000/RTSTRUCT.dcm"])
+def test_an_export_is_replaced_unless_a_result_was_saved_into_it(exported, tmp_path, name):
     out = shutil.copytree(exported / "one", tmp_path / "out")
     export(swirl(tmp_path), out, states=[0], format="dicom", overwrite=True)
-    (out / "state_000/from_the_clinic.dcm").touch()
-    with pytest.raises(OutputError, match="holds other things"):
+    (out / name).write_bytes(b"theirs")
+    with pytest.raises(OutputError, match=f"holds other things .*{name}"):
         export(swirl(tmp_path), out, states=[0], format="dicom", overwrite=True)
+    assert (out / name).read_bytes() == b"theirs"
 
 
 @pytest.mark.parametrize("frames", ["one", "several"])

@@ -1,15 +1,18 @@
 """A damaged run folder is named as such, whatever kind of run it held."""
 
 import json
+import os
 import re
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from organmotion.api.runs import load_run
+from organmotion.api.runs import as_run, load_run
 from organmotion.cli.main import main
-from organmotion.core.errors import InputError
-from organmotion.io.runs import RunRecord, holds_only_a_run, new_run_folder, write_record
+from organmotion.core.errors import InputError, OutputError
+from organmotion.io.runs import Run, RunRecord, holds_only_a_run, new_run_folder, read_record, write_record
 from organmotion.io.tables import write_table
 
 
@@ -59,17 +62,57 @@ def test_a_file_that_is_cut_short_or_missing_is_named(folder):
         load_run(folder)
 
 
-def test_a_table_that_a_spreadsheet_saved_again_costs_only_that_table(folder):
-    (folder / "report.html").unlink()
-    (folder / "motion.csv").write_text("phase;mean_mm\n0;1,5\n1;2,5\n", encoding="utf-8-sig", newline="\r\n")
+def flip_last_byte(path):
+    """Its size and its date stay."""
+    before, content = path.stat(), path.read_bytes()
+    path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize("name", ["surfaces/stomach_shells.npy", "tables.zip"])
+def test_one_changed_bit_is_noticed_even_in_a_run_that_is_open(folder, name):
     run = load_run(folder)
-    assert run.worst_phase == 1
-    with pytest.raises(InputError, match=r"motion\.csv is damaged, or was changed"):
-        _ = run.statistics
+    flip_last_byte(folder / name)
+    for given in (folder, run):
+        with pytest.raises(InputError, match=f"{Path(name).name} is damaged"):
+            as_run(given, Run, "a run")
 
 
-def test_a_users_file_at_any_depth_keeps_the_run_from_being_replaced(folder):
+def test_opening_a_run_again_reads_only_the_files_that_were_touched(folder, monkeypatch):
+    monkeypatch.setattr("organmotion.io.inventory._COARSEST_CLOCK_NS", -(10**9))
+    load_run(folder)
+    opened, really_open = [], Path.open
+    monkeypatch.setattr(
+        Path, "open", lambda path, *how, **named: opened.append(path.name) or really_open(path, *how, **named)
+    )
+    os.utime(folder / "tables.zip", (1e9, 1e9))
+    load_run(folder)
+    assert set(opened) == {"run.json", "tables.zip"}
+
+
+@pytest.mark.parametrize("saved", ["phase;mean_mm\n1;2,5\n0;1,5\n", "phase,mean_mm\n0,9.5\n1,2.5\n", None])
+def test_what_becomes_of_a_table_or_the_report_changes_no_result(folder, saved):
+    (folder / "report.html").unlink()
+    (folder / "motion.csv").unlink()
+    if saved:
+        (folder / "motion.csv").write_text(saved, encoding="utf-8", newline="\r\n")
+    assert load_run(folder).statistics == [{"phase": "0", "mean_mm": "1.5"}, {"phase": "1", "mean_mm": "2.5"}]
+    assert holds_only_a_run(folder)
+
+
+def test_a_record_that_is_sound_but_lacks_a_setting_gets_one_line(folder, capsys):
+    assert main(["export", str(folder), "--out", str(folder.with_name("states"))]) == 2
+    assert "lacks 'organs'" in capsys.readouterr().err
+    write_record(folder, replace(read_record(folder), kind="prediction-model", settings={"training": {}}))
+    assert main(["predict", "run", str(folder), "scan.h5", "--out", str(folder.with_name("forecasts"))]) == 2
+    assert "is damaged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["surfaces/mine.stl", "mine.csv", "surfaces/stomach_shells.npy"])
+def test_a_file_that_the_user_added_or_edited_keeps_the_run_from_being_replaced(folder, name):
     (folder / "surfaces/Thumbs.db").touch()
     assert holds_only_a_run(folder)
-    (folder / "surfaces/mine.stl").touch()
-    assert not holds_only_a_run(folder)
+    (folder / name).write_bytes(mine := b"m" * (folder / "surfaces/stomach_shells.npy").stat().st_size)
+    with pytest.raises(OutputError, match=name), new_run_folder(folder, overwrite=True):
+        pass
+    assert (folder / name).read_bytes() == mine

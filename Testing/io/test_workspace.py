@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from organmotion.core.errors import OutputError
-from organmotion.io.staging import staged_file, staged_folder
+from organmotion.io.staging import new_result_folder, staged_file
 from organmotion.io.workspace import workspace
 
 # It replaces a result, and stops for good before its nth change to a folder.
@@ -46,8 +46,9 @@ def out(tmp_path):
 
 
 def texts(folder):
-    """All that is written in or below it."""
-    return {path.relative_to(folder).as_posix(): path.read_text() for path in folder.rglob("*") if path.is_file()}
+    """All that is written in or below it, but for a result's list of its files."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".organmotion-files")
+    return {path.relative_to(folder).as_posix(): path.read_text() for path in files}
 
 
 def whole(out, text):
@@ -119,7 +120,8 @@ def test_another_computers_folder_is_left_alone(tmp_path):
 
 def test_of_two_jobs_with_one_output_the_first_to_finish_keeps_it(tmp_path):
     def stage(name):
-        return staged_file(tmp_path / name) if "." in name else staged_folder(tmp_path / name, is_ours=Path.exists)
+        path = tmp_path / name
+        return staged_file(path, is_ours=Path.exists) if "." in name else new_result_folder(path, "test")
 
     for name, inside in (("run", "record"), ("field.nrrd", "")):
         with pytest.raises(OutputError, match="--overwrite"), stage(name) as slow:
@@ -137,7 +139,7 @@ def test_a_result_that_arrives_after_the_last_check_is_not_replaced(tmp_path, mo
         (tmp_path / "run" / "record").write_text("fast")
         return rename(source, target)
 
-    with pytest.raises(OutputError), staged_folder(tmp_path / "run", is_ours=Path.exists) as slow:
+    with pytest.raises(OutputError), new_result_folder(tmp_path / "run", "test") as slow:
         (slow / "record").write_text("slow")
         monkeypatch.setattr(Path, "rename", overtaken)
     assert texts(tmp_path) == {"run/record": "fast"}

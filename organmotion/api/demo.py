@@ -11,8 +11,7 @@ from organmotion.api.surrogate import fit_surrogate_model
 from organmotion.api.twin import build_twin
 from organmotion.core.progress import Progress
 from organmotion.io.images import PathLike
-from organmotion.io.runs import holds_only_a_run
-from organmotion.io.staging import staged_folder
+from organmotion.io.staging import new_result_folder
 from organmotion.phantom.cine import make_cine
 from organmotion.phantom.radial_patient import GUT
 from organmotion.phantom.torso import make_torso
@@ -64,13 +63,7 @@ _DEMOS: dict[str, Callable[[Path, Progress], Card]] = {"twin": _twin, "surrogate
 
 def run_demos(names: Sequence[str], out: PathLike, overwrite: bool, progress: Progress) -> Path:
     """Returns the page that links their reports."""
-    with staged_folder(out, overwrite=overwrite, is_ours=_is_demo) as folder:
+    with new_result_folder(out, "demo", overwrite=overwrite) as folder:
         cards = [_DEMOS[name](folder, progress.part(until=done / len(names))) for done, name in enumerate(names, 1)]
         write_demo_page(folder / "report.html", cards)
     return Path(out).resolve() / "report.html"
-
-
-def _is_demo(folder: Path) -> bool:
-    return (folder / "report.html").is_file() and all(
-        path.name == "report.html" or holds_only_a_run(path) for path in folder.iterdir()
-    )

@@ -44,6 +44,12 @@ def as_run(run: PathLike | Run, wanted: type[R], description: str) -> R:
     loaded = run if isinstance(run, Run) else load_run(run)
     if not isinstance(loaded, wanted):
         raise InputError(f"{loaded.folder} holds a {loaded.record.kind} run. Give {description}.")
+    if loaded is run:  # its files are read on demand, and may have changed since it was opened
+        check_whole(loaded.folder, loaded.record)
+    try:
+        getattr(loaded, "settings", None)
+    except (LookupError, TypeError) as error:
+        raise InputError(f"The run.json of {loaded.folder} is damaged ({error}). Run the job again.") from error
     return loaded
 
 

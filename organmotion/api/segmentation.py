@@ -1,14 +1,13 @@
 """Segmenting a scan automatically."""
 
 from contextlib import nullcontext
-from pathlib import Path
 
 from organmotion.api.inputs import ImageLike, as_image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike
 from organmotion.io.segmentations import write_segmentation
-from organmotion.io.staging import staged_folder
+from organmotion.io.staging import new_result_folder
 from organmotion.twin.total_segmentator import FILE_NAME, segment
 
 
@@ -26,12 +25,8 @@ def segment_organs(
     `modality` is "ct" or "mr", by default as the voxels suggest. `resolution` is "fine" (1.5 mm) or "fast" (3 mm), by
     default fine only with a GPU. The result is also saved as totalsegmentator.seg.nrrd in any new folder `out`.
     """
-    with staged_folder(out, overwrite=overwrite, is_ours=_holds_only_the_result) if out else nullcontext() as folder:
+    with new_result_folder(out, "segmentation", overwrite=overwrite) if out else nullcontext() as folder:
         structures = segment(as_image(image), progress or Progress(), modality, resolution)
         if folder:
             write_segmentation(structures, folder / FILE_NAME)
     return structures
-
-
-def _holds_only_the_result(folder: Path) -> bool:
-    return [path.name for path in folder.iterdir()] == [FILE_NAME]

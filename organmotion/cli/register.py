@@ -1,6 +1,8 @@
 """`organmotion register`: one pair of images in, one displacement field out."""
 
 import argparse
+import gzip
+import zlib
 from dataclasses import fields
 from pathlib import Path
 
@@ -13,6 +15,8 @@ from organmotion.registration.bspline.settings import METRICS, PREALIGNMENTS, BS
 
 # A detached header would also replace the .raw file of its name, which may be an input's.
 _ENDINGS = (".nrrd", ".nii", ".nii.gz", ".mha")
+_NOTE = "Written by organmotion register"
+_HEADER_BYTES = 4096
 
 
 def add_commands(commands: Commands) -> None:
@@ -74,7 +78,7 @@ def _run(arguments: argparse.Namespace, progress: Progress) -> str:
         raise OutputError(f"--out {out} must end in one of: {', '.join(_ENDINGS)}.")
     if any(path and path.resolve() == out.resolve() for path in inputs):
         raise OutputError(f"--out {out} is one of the inputs. Choose another name.")
-    with staged_file(out, overwrite=arguments.overwrite) as staged:
+    with staged_file(out, overwrite=arguments.overwrite, is_ours=_has_the_note) as staged:
         field = register(
             fixed,
             moving,
@@ -86,5 +90,13 @@ def _run(arguments: argparse.Namespace, progress: Progress) -> str:
             progress=progress,
         )
         with progress.stage("Writing", until=1):
-            write_field(field, staged)
+            write_field(field, staged, note=_NOTE)
     return f"Wrote {out}. The largest displacement is {field.magnitude().array.max():.1f} mm."
+
+
+def _has_the_note(path: Path) -> bool:
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            return _NOTE.encode() in file.read(_HEADER_BYTES)
+    except (OSError, EOFError, zlib.error):
+        return False

@@ -7,7 +7,6 @@ from organmotion.cli.options import Commands, add_command, add_group, assignment
 from organmotion.core.progress import Progress
 
 _SAMPLE_FILES = ("cine.seq.nrrd", "segmentation.seg.nrrd", "sliding_region.nrrd")
-_MARK = "organmotion_phantom"
 
 
 def add_commands(commands: Commands) -> None:
@@ -111,22 +110,15 @@ def _apply(arguments: argparse.Namespace, progress: Progress) -> str:
 
 def _sample(arguments: argparse.Namespace, progress: Progress) -> str:
     from organmotion.io.cine_nrrd import write_cine
-    from organmotion.io.images import write_volume
+    from organmotion.io.images import write_image
     from organmotion.io.segmentations import write_segmentation
-    from organmotion.io.staging import staged_folder
+    from organmotion.io.staging import new_result_folder
     from organmotion.phantom.cine import make_cine
 
-    with staged_folder(arguments.out, overwrite=arguments.overwrite, is_ours=_holds_a_sample) as folder:
+    with new_result_folder(arguments.out, "cine sample", overwrite=arguments.overwrite) as folder:
         with progress.stage("Making the cine", until=0.95):
             sample = make_cine(arguments.plane, arguments.frames, seed=arguments.seed)
         write_cine(sample.cine, folder / _SAMPLE_FILES[0])
         write_segmentation(sample.structures, folder / _SAMPLE_FILES[1])
-        write_volume(sample.sliding_region.to_sitk(), folder / _SAMPLE_FILES[2], header={_MARK: "1"})
+        write_image(sample.sliding_region, folder / _SAMPLE_FILES[2])
     return f"Wrote {', '.join(_SAMPLE_FILES)} to {arguments.out}. The masks are drawn on frame 0."
-
-
-def _holds_a_sample(folder: Path) -> bool:
-    from organmotion.io.images import read_volume
-
-    is_alike = {path.name for path in folder.iterdir()} == set(_SAMPLE_FILES)
-    return is_alike and read_volume(folder / _SAMPLE_FILES[2]).HasMetaDataKey(_MARK)

@@ -1,6 +1,5 @@
 """Any Motion's states as files, on the reference's whole grid."""
 
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,16 +15,12 @@ from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.fields.warp import warp_structures
 from organmotion.io.images import PathLike
-from organmotion.io.staging import check_free_space, contents_of, staged_folder
+from organmotion.io.staging import check_free_space, new_result_folder
 from organmotion.io.tables import write_table
 
 CONTENTS = ("image", "segmentation", "forward", "backward", "dose")
 MOST_STATES_UNASKED = 250
 Write: TypeAlias = Callable[[], object]
-_OUR_FILE = re.compile(
-    rf"(states|labels)\.csv|(reference|dose|reference_segmentation|({'|'.join(CONTENTS)})_\d+)(_layer\d+)?"
-    r"\.(nrrd|seg\.nrrd|nii|nii\.gz|dcm)|(reference|state_\d+)/((CT|MR)_\d+|RTSTRUCT|RTPLAN|RTDOSE)\.dcm"
-)
 
 
 @dataclass(frozen=True)
@@ -67,7 +62,7 @@ def export_states(
     for state in states:
         check_count("A state", state, 0, len(motion) - 1)
 
-    with staged_folder(out, overwrite=overwrite, is_ours=_is_export) as folder, progress.stage("Exporting", until=1):
+    with new_result_folder(out, "export", overwrite=overwrite) as folder, progress.stage("Exporting", until=1):
         check_free_space(folder, _bytes_needed(motion, len(states), selection))
         write_table(folder / "states.csv", ("state", "time_s"), ((int(i), motion.times_s[i]) for i in states))
         # One state is written while the next is computed, and no more wait in memory.
@@ -108,7 +103,3 @@ def _bytes_needed(motion: Motion, n_states: int, selection: Selection) -> int:
     dose = 4 * selection.dose.grid.n_voxels if selection.dose else 0
     sizes = {"image": image, "segmentation": labels, "forward": field, "backward": field, "dose": dose}
     return image + labels + dose + n_states * sum(sizes[content] for content in set(selection.what))
-
-
-def _is_export(folder: Path) -> bool:
-    return (folder / "states.csv").exists() and all(map(_OUR_FILE.fullmatch, contents_of(folder)))

@@ -49,8 +49,9 @@ def read_field(path: PathLike, *, format: str = "auto", grid: Grid | None = None
     return field
 
 
-def write_field(field: Field, path: PathLike, *, compress: bool = False) -> None:
-    write_volume(field.to_sitk(), path, compress=compress)
+def write_field(field: Field, path: PathLike, *, compress: bool = False, note: str = "") -> None:
+    """A short `note` goes in the file's header."""
+    write_volume(field.to_sitk(), path, compress=compress, header={"ITK_FileNotes": note} if note else None)
 
 
 def write_preview_field(field: Field, path: PathLike) -> None:

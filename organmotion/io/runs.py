@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -15,14 +16,17 @@ from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.io.images import PathLike
-from organmotion.io.staging import contents_of, staged_folder
+from organmotion.io.inventory import Inventory, is_for_people
+from organmotion.io.staging import staged_folder
 from organmotion.io.text import read_bytes
 from organmotion.version import VERSION
 
 FORMAT_VERSION = 1
 _FORMAT = "organmotion-run"
 _RECORD = "run.json"
-_REMEDY = "Restore it, or run the job again."
+TABLES = "tables.zip"
+"""The run's own copy of its CSV tables. Those beside it are for people."""
+REMEDY = "Restore it, or delete it and run the job again."
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,13 @@ class RunRecord:
     created: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     product_version: str = VERSION
     files: dict[str, int] = field(default_factory=dict)
-    """What the job wrote, with sizes in bytes: all that replacing it may delete, and what shows damage."""
+    """What the job wrote, with sizes in bytes: all that replacing it may delete."""
+    hashes: dict[str, str] = field(default_factory=dict)
+    """Of those files. Version 0.1.0 wrote none."""
+
+    @property
+    def inventory(self) -> Inventory:
+        return Inventory(self.files, self.hashes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,35 +73,39 @@ class Run:
 @contextmanager
 def new_run_folder(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
     """Yield an empty folder, in which the block must write the record."""
-    with staged_folder(path, overwrite=overwrite, is_ours=holds_only_a_run) as folder:
+    with staged_folder(path, overwrite=overwrite, others_in=_others_in) as folder:
         yield folder
-        files = {name: (folder / name).stat().st_size for name in contents_of(folder) if name != _RECORD}
-        write_record(folder, replace(read_record(folder), files=files))
+        if tables := sorted(folder.glob("*.csv")):
+            with zipfile.ZipFile(folder / TABLES, "w") as archive:
+                for table in tables:  # undated, so that the same job gives the same bytes
+                    archive.writestr(zipfile.ZipInfo(table.name), table.read_bytes(), zipfile.ZIP_DEFLATED, 1)
+        written = Inventory.of(folder, without=_RECORD)
+        write_record(folder, replace(read_record(folder), files=dict(written.sizes), hashes=dict(written.hashes)))
 
 
 def holds_only_a_run(folder: Path) -> bool:
-    """A signed report, an export or another run may have been put in it since."""
-    return is_run_folder(folder) and set(contents_of(folder)) <= {*read_record(folder).files, _RECORD}
+    """A signed report, corrected contours or another run may have been put in it since."""
+    return _others_in(folder) == []
+
+
+def _others_in(folder: Path) -> list[str] | None:
+    if not is_run_folder(folder):
+        return None
+    return [name for name in read_record(folder).inventory.others_in(folder) if name != _RECORD]
 
 
 def check_whole(folder: Path, record: RunRecord) -> None:
-    """People save reports and tables again, so those do not keep a run from opening."""
-    for name, size in record.files.items():
-        if not name.endswith((".html", ".csv")):
-            _check_size(folder / name, size)
+    """Every file that results depend on must be as the job left it."""
+    for name in record.files:
+        if not is_for_people(name):
+            check_unchanged(folder, record, name)
 
 
-def check_unchanged(path: Path) -> None:
-    """A file that lies in a run folder must be as the job left it."""
-    if is_run_folder(path.parent) and (size := read_record(path.parent).files.get(path.name)) is not None:
-        _check_size(path, size)
-
-
-def _check_size(path: Path, size: int) -> None:
-    if not path.is_file():
-        raise InputError(f"{path} is missing from its run. {_REMEDY}")
-    if path.stat().st_size != size:
-        raise InputError(f"{path} is damaged, or was changed after the job wrote it. {_REMEDY}")
+def check_unchanged(folder: Path, record: RunRecord, name: str) -> None:
+    if not (folder / name).is_file():
+        raise InputError(f"{folder / name} is missing from its run. Restore it, or run the job again.")
+    if not record.inventory.is_unchanged(folder, name):
+        raise InputError(f"{folder / name} is damaged, or was changed after the job wrote it. {REMEDY}")
 
 
 def is_run_folder(folder: Path) -> bool:
@@ -114,7 +128,7 @@ def read_record(folder: Path) -> RunRecord:
     if not path.is_file():
         raise InputError(f"{folder} is not a run folder: it has no {_RECORD}. Give the folder that --out named.")
     try:
-        content = json.loads(read_bytes(path))
+        content = dict(json.loads(read_bytes(path), object_hook=_Entries))
         if content["format"] != _FORMAT:
             raise ValueError("another program wrote it")
         if content["format_version"] > FORMAT_VERSION:
@@ -122,9 +136,17 @@ def read_record(folder: Path) -> RunRecord:
         # The stored fields were made with the recorded settings, so no edit of those can be right.
         if content.pop("checksum") != _checksum(content):
             raise ValueError("it was changed after the job wrote it")
+        content.setdefault("hashes", {})
         return RunRecord(**{each.name: content[each.name] for each in fields(RunRecord)})
     except (ValueError, LookupError, TypeError, RecursionError) as error:
-        raise InputError(f"{path} is damaged ({error}). {_REMEDY}") from error
+        raise InputError(f"{path} is damaged ({error}). Restore it, or run the job again.") from error
+
+
+class _Entries(dict[str, Any]):
+    """A part of run.json, such as the settings."""
+
+    def __missing__(self, name: str) -> Any:
+        raise InputError(f"The {_RECORD} of a run is damaged: it lacks {name!r}. Run the job again.")
 
 
 def _checksum(content: Mapping[str, Any]) -> str:

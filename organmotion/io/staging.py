@@ -1,26 +1,35 @@
 """Results that appear whole or not at all."""
 
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 
 from organmotion.core.errors import OutputError
 from organmotion.io.images import PathLike
+from organmotion.io.inventory import Inventory
 from organmotion.io.workspace import replace_folder, workspace
 
-_LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db", "desktop.ini"}
+_LIST = ".organmotion-files"
+_MOST_NAMED = 3
 
 
 @contextmanager
-def staged_file(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
-    """Yield a path to write. What was written there, and beside it, moves into place when the block succeeds."""
+def staged_file(path: PathLike, *, overwrite: bool = False, is_ours: Callable[[Path], bool]) -> Iterator[Path]:
+    """Yield a path to write. What was written there, and beside it, moves into place when the block succeeds.
+
+    With `overwrite` it takes the place of a file that `is_ours` recognises, and of nothing else.
+    """
     path = Path(path).resolve()
 
     def check_place() -> None:
-        if path.is_dir() or (path.exists() and not overwrite):
-            raise OutputError(f"{path} exists. Choose another name, or replace a file with --overwrite.")
+        if path.is_dir() or (path.exists() and not is_ours(path)):
+            raise OutputError(f"{path} exists, and is not an earlier result of this command. Choose another name.")
+        if path.exists() and not overwrite:
+            raise OutputError(f"{path} exists. Choose another name, or replace it with --overwrite.")
 
     with writing(path), workspace(path.parent) as folder:
         check_place()
@@ -31,10 +40,29 @@ def staged_file(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
 
 
 @contextmanager
-def staged_folder(path: PathLike, *, overwrite: bool = False, is_ours: Callable[[Path], bool]) -> Iterator[Path]:
+def new_result_folder(path: PathLike, kind: str, *, overwrite: bool = False) -> Iterator[Path]:
+    """A staged folder for a result that is not a run. A hidden list in it tells our files from the user's."""
+
+    def others_in(folder: Path) -> list[str] | None:
+        try:
+            inventory = Inventory(**json.loads((folder / _LIST).read_bytes())[kind])
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
+        return [name for name in inventory.others_in(folder) if name != _LIST]
+
+    with staged_folder(path, overwrite=overwrite, others_in=others_in) as folder:
+        yield folder
+        (folder / _LIST).write_text(json.dumps({kind: asdict(Inventory.of(folder))}), encoding="utf-8")
+
+
+@contextmanager
+def staged_folder(
+    path: PathLike, *, overwrite: bool = False, others_in: Callable[[Path], list[str] | None]
+) -> Iterator[Path]:
     """Yield an empty folder, which becomes `path` when the block succeeds.
 
-    With `overwrite` it takes the place of a folder that `is_ours` recognises, and of nothing else.
+    With `overwrite` it takes the place of an earlier result, unless `others_in` lists files there that the user added
+    or edited. `others_in` gives None for a folder that holds no such result.
     """
     path = Path(path).resolve()
     if Path.cwd().resolve().is_relative_to(path):  # the result takes the folder's place, which would strand the shell
@@ -43,8 +71,14 @@ def staged_folder(path: PathLike, *, overwrite: bool = False, is_ours: Callable[
     def holds_a_result_to_replace() -> bool:
         if not path.exists() or (path.is_dir() and not any(path.iterdir())):
             return False
-        if not path.is_dir() or not is_ours(path):
+        if not path.is_dir() or (others := others_in(path)) is None:
             raise OutputError(f"{path} exists and holds other things than such a result. Choose a new folder.")
+        if others:
+            more = f" and {len(others) - _MOST_NAMED} more" * (len(others) > _MOST_NAMED)
+            raise OutputError(
+                f"{path} holds other things than its job wrote: {', '.join(others[:_MOST_NAMED])}{more}. Move or "
+                "delete what was added or edited, or choose a new folder."
+            )
         if not overwrite:
             raise OutputError(f"{path} holds an earlier result. Choose a new folder, or replace it with --overwrite.")
         return True
@@ -58,12 +92,6 @@ def staged_folder(path: PathLike, *, overwrite: bool = False, is_ours: Callable[
             with suppress(FileNotFoundError):
                 path.rmdir()
             new.rename(path)
-
-
-def contents_of(folder: Path) -> list[str]:
-    """The files at any depth, but for those that merely looking at a folder leaves in it."""
-    files = (path for path in folder.rglob("*") if path.name not in _LEFT_BY_FILE_MANAGERS and not path.is_dir())
-    return sorted(path.relative_to(folder).as_posix() for path in files)
 
 
 def check_free_space(folder: Path, needed_bytes: int) -> None:

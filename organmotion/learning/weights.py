@@ -51,11 +51,7 @@ class Weights(Run):
     @property
     def losses(self) -> list[tuple[int, str, float]]:
         """(step, term, its mean since the last row)."""
-        path = self.folder / LOSSES
-        try:
-            return [(int(row["step"]), row["loss"], float(row["value"])) for row in read_table(path)]
-        except (OSError, LookupError, ValueError) as error:
-            raise InputError(f"{path} is missing or damaged. Restore it.") from error
+        return [(int(row["step"]), row["loss"], float(row["value"])) for row in read_table(self.folder / LOSSES)]
 
     @property
     def summary(self) -> str:

@@ -1,9 +1,7 @@
 """A study's results as tables, and as a report with plots."""
 
-import os
-import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -11,9 +9,10 @@ import numpy as np
 
 from organmotion.evaluation.measures import TITLES
 from organmotion.io.runs import is_run_folder, read_record
-from organmotion.io.tables import read_table, write_table
+from organmotion.io.tables import has_table, read_table, write_table
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, new_figure, picture, report_style
 from organmotion.report.page import Block, Links, Picture, Section, Table, write_page
+from organmotion.study.failures import without_paths
 from organmotion.study.plan import Job, Study
 from organmotion.study.workers import is_done
 
@@ -24,7 +23,7 @@ Key: TypeAlias = tuple[tuple[str, str], ...]
 
 
 def write_cohort(study: Study, folder: Path, problems: Mapping[Job, str]) -> None:
-    rows = _gathered(study)
+    rows = _gathered(study, problems)
     columns = list(dict.fromkeys(["patient", "settings", "step", *(name for key in rows for name, _ in key)]))
     # Wall-clock times go apart, so that the cohort's table is the same wherever it is computed.
     timed = {key: value for key, value in rows.items() if dict(key).get("metric", "").endswith(("time_s", "time_ms"))}
@@ -40,7 +39,7 @@ def write_cohort(study: Study, folder: Path, problems: Mapping[Job, str]) -> Non
     write_table(folder / "summary.csv", (*columns[1:], "patients", "mean", "sd", "min", "max"), summary)
 
     failures = [
-        (*case, step, _without_paths(problems[job], study))
+        (*case, step, without_paths(problems[job], job, study))
         for step, jobs in study.jobs.items()
         for case, job in jobs.items()
         if job in problems
@@ -49,12 +48,12 @@ def write_cohort(study: Study, folder: Path, problems: Mapping[Job, str]) -> Non
     _write_report(study, folder / "report.html", over_patients, failures)
 
 
-def _gathered(study: Study) -> dict[Key, float]:
+def _gathered(study: Study, failed: Container[Job]) -> dict[Key, float]:
     """Every step's metrics.csv. A baseline that the runs of several methods repeat is kept once."""
     rows = {}
     for step, jobs in study.jobs.items():
         for case, job in jobs.items():
-            table = read_table(path) if (path := job.folder / "metrics.csv").is_file() else []
+            table = read_table(path) if job not in failed and has_table(path := job.folder / "metrics.csv") else []
             varies = case.method and any(other is not job for each, other in jobs.items() if each[:2] == case[:2])
             names_itself = any(row.get("method") == case.method for row in table)
             for row in table:
@@ -72,15 +71,6 @@ def _cells(key: Key, columns: list[str]) -> list[str]:
 def _statistics(values: list[float]) -> tuple[int, float, float, float, float]:
     sd = float(np.std(values, ddof=1)) if len(values) > 1 else np.nan
     return len(values), float(np.mean(values)), sd, min(values), max(values)
-
-
-def _without_paths(problem: str, study: Study) -> str:
-    for text in sorted(study.private, key=len, reverse=True):
-        for spelling in (os.path.realpath(study.home / text), str(study.home / text), text, str(Path(text))):
-            # The command prints single spaces, and the files within a folder may name the patient too.
-            pattern = rf"(?<![\w{{]){re.escape(' '.join(spelling.split()))}(?!\w)([/\\]\S*\w)?"
-            problem = re.sub(pattern, study.private[text].replace("\\", "/"), problem)
-    return problem.replace(str(study.home), "…")
 
 
 @report_style()

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 from organmotion.core.checks import check_choice
 from organmotion.core.errors import InputError, OrganMotionError
-from organmotion.io.text import read_bytes
+from organmotion.io.text import read_text
+from organmotion.study.inputs import PHASE, hash_of, paths_in
 
 MOST_CASES = 10_000
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
-_KEPT = "phase"  # the commands' own placeholder
 Values: TypeAlias = Mapping[str, Any]
 
 
@@ -52,12 +52,12 @@ class Study:
 
 def read_study(path: Path, runs: Path) -> Study:
     """The study, with its run folders under `runs`."""
-    content = read_bytes(path)
+    content = read_text(path)
     try:
-        return _study(tomllib.loads(content.decode("utf-8-sig")), path.resolve().parent, runs.resolve())
+        return _study(tomllib.loads(content), path.resolve().parent, runs.resolve())
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f"{path} cannot be understood: {error}. Save it as UTF-8 TOML, with Windows paths in 'single quotes'."
+            f"{path} cannot be understood: {error}. Write it as TOML, with Windows paths in 'single quotes'."
         ) from error
     except OrganMotionError as error:
         raise InputError(f"{path}: {error}") from None
@@ -78,7 +78,7 @@ def _study(content: dict[str, Any], home: Path, runs: Path) -> Study:
     shared: dict[tuple[str, ...], Job] = {}
     for case in itertools.starmap(Case, itertools.product(patients, settings, methods)):
         sources = [patients[case.patient], settings[case.settings], {"method": case.method} if case.method else {}]
-        names = [*steps, _KEPT, *(name for source in sources for name in source)]
+        names = [*steps, PHASE, *(name for source in sources for name in source)]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise InputError(f"{{{twice}}} has two meanings for the patient {case.patient!r}. Rename one.")
         values, earlier = {name: value for source in sources for name, value in source.items()}, dict[str, Path]()
@@ -95,14 +95,18 @@ def _study(content: dict[str, Any], home: Path, runs: Path) -> Study:
 
 
 def _private(patients: Mapping[str, Values]) -> dict[str, str]:
-    """Any text may be a folder's name. A file may also stand within it, as in `stomach=FILE` or `FILE#column`."""
+    """Any text may be a folder's name."""
     found: dict[str, str] = {}
     for values in patients.values():
         for name, value in values.items():
             for text in (text for text in _listed(value) if isinstance(text, str) and text):
-                files = (part for part in re.split("[=#]", text) if re.search(r"[/\\]|\.[A-Za-z]", part))
-                found |= dict.fromkeys((text, *files), f"{{{name}}}")
+                found |= dict.fromkeys((text, *files_within(text)), f"{{{name}}}")
     return found
+
+
+def files_within(text: str) -> list[str]:
+    """The parts that look like a path, as in `stomach=FILE` or `FILE#column`."""
+    return [part.strip() for part in re.split("[=#]", text) if re.search(r"[/\\]|\.[A-Za-z]", part)]
 
 
 def _tables(content: Values, key: str) -> dict[str, Values]:
@@ -138,7 +142,7 @@ def _words(step: str, command: Any) -> list[str]:
 
 def _filled(word: str, values: Values, step: str, case: Case) -> list[str]:
     """A list gives one argument for each of its items."""
-    names = [name for name in dict.fromkeys(_PLACEHOLDER.findall(word)) if name != _KEPT]
+    names = [name for name in dict.fromkeys(_PLACEHOLDER.findall(word)) if name != PHASE]
     for name in names:
         if name not in values or any(isinstance(item, dict | list) for item in _listed(values[name])):
             known = ", ".join(values)
@@ -159,20 +163,6 @@ def _substituted(word: str, chosen: Mapping[str, str]) -> str:
 
 def _signature(step: str, arguments: Sequence[str], home: Path, runs: Path) -> str:
     """It changes with the command and with the files that it names, so that no stale run is taken for finished."""
-    stamps = []
-    for argument in arguments:
-        for text in dict.fromkeys((argument, argument.partition("=")[2], argument.rpartition("=")[2])):
-            stamps += _stamps(home / text, runs) if text and str(runs) not in text else []
+    paths = (path for argument in arguments[1:] if str(runs) not in argument for path in paths_in(argument, home))
     portable = [argument.replace(str(runs), "") for argument in arguments]
-    return hashlib.sha256(json.dumps([step, portable, stamps]).encode()).hexdigest()[:10]
-
-
-def _stamps(path: Path, runs: Path) -> list[tuple[int, int]]:
-    try:
-        if f"{{{_KEPT}}}" in path.name:
-            files = list(path.parent.glob(path.name.replace(f"{{{_KEPT}}}", "*")))
-        else:
-            files = [file for file in path.rglob("*") if runs.parent not in file.parents] if path.is_dir() else [path]
-        return [(file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(files) if file.is_file()]
-    except (OSError, ValueError):  # most arguments are not paths
-        return []
+    return hashlib.sha256(json.dumps([step, portable, hash_of(paths, runs.parent)]).encode()).hexdigest()[:10]

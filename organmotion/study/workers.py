@@ -12,7 +12,7 @@ from organmotion.core.errors import InputError, MissingPackageError
 from organmotion.study.plan import Job
 
 Runner: TypeAlias = Callable[[Sequence[Job]], Iterator[tuple[Job, str]]]
-"""Yields each job as it ends, with why it failed, or "" if it did not."""
+"""Yields each job as it ends, with why it failed, or "" if it did not. A finished job is run again."""
 _CONNECT_S = 15
 
 
@@ -22,9 +22,7 @@ def is_done(job: Job) -> bool:
 
 
 def run_job(job: Job, home: Path) -> str:
-    if is_done(job):  # a worker was lost after its job had finished
-        return ""
-    output = ["--out", str(job.folder), "--progress", "none"]
+    output = ["--out", str(job.folder), "--overwrite", "--progress", "none"]
     command = [sys.executable, "-P", "-m", "organmotion", *job.arguments, *output]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "PYTHONIOENCODING": "utf-8"}
     try:
@@ -39,7 +37,7 @@ def run_job(job: Job, home: Path) -> str:
         )
     except (OSError, ValueError) as error:
         return f"The command could not start: {error}"
-    if is_done(job):
+    if ended.returncode == 0 and is_done(job):
         return ""
     last_line = ended.stderr.strip().rpartition("\n")[2].removeprefix("organmotion: error: ")
     return last_line or f"The command ended with status {ended.returncode} and no run."

@@ -16,7 +16,7 @@ from organmotion.core.errors import InputError
 from organmotion.core.image import Image
 from organmotion.io.images import read_image
 from organmotion.io.motion_run import MotionRun
-from organmotion.io.tables import read_table, write_table
+from organmotion.io.tables import has_table, read_table, write_table
 from organmotion.surrogate.models import NO_MODEL, title_of
 from organmotion.surrogate.motion import SplineMotion, is_3d
 from organmotion.surrogate.settings import SurrogateSettings
@@ -87,12 +87,12 @@ class ModelRun(MotionRun):
     def cine_signals(self) -> tuple[Array, dict[str, Array]]:
         """The times of the surrogate cine's own frames, and the signals in them."""
         path = self.folder / CINE_SIGNALS
-        return _read_columns(path) if path.exists() else (self.times_s, self.signals)
+        return _read_columns(path) if has_table(path) else (self.times_s, self.signals)
 
     @cached_property
     def frames(self) -> list[dict[str, str]]:
         """For each state: its number, time, set, and what was amiss with it."""
-        return _read_rows(self.folder / "frames.csv")
+        return read_table(self.folder / "frames.csv")
 
     def motion_of(self, model: str | None = None) -> SplineMotion:
         """As any model of the ranking estimates it."""
@@ -128,7 +128,7 @@ class TrackingRun(ModelRun):
 
     @cached_property
     def centroids(self) -> list[dict[str, str]]:
-        return _read_rows(self.folder / "centroids.csv")
+        return read_table(self.folder / "centroids.csv")
 
 
 class SurrogateRun(ModelRun):
@@ -161,7 +161,7 @@ class SurrogateRun(ModelRun):
     @cached_property
     def ranking(self) -> list[Score]:
         """Best first, and no model last."""
-        rows = _read_rows(self.folder / "ranking.csv")
+        rows = read_table(self.folder / "ranking.csv")
         return [Score(row["model"], *(_number(row[name]) for name in Score._fields[1:])) for row in rows]
 
     @cached_property
@@ -169,7 +169,7 @@ class SurrogateRun(ModelRun):
         """Empty for volumes."""
         return [
             SweepRow(row["model"], int(row["training_frames"]), *(_number(row[name]) for name in SweepRow._fields[2:]))
-            for row in _read_rows(self.folder / "training_sizes.csv")
+            for row in read_table(self.folder / "training_sizes.csv")
         ]
 
     @cached_property
@@ -235,16 +235,9 @@ def write_columns(path: Path, frames: Sequence[int] | Array, times_s: Array, col
 
 def _read_columns(path: Path) -> tuple[Array, dict[str, Array]]:
     """The times, and the columns after them."""
-    rows = _read_rows(path)
+    rows = read_table(path)
     columns = {name: np.array([_number(row[name]) for row in rows]) for name in list(rows[0])[1:]}
     return columns.pop("time_s"), columns
-
-
-def _read_rows(path: Path) -> list[dict[str, str]]:
-    try:
-        return read_table(path)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read ({error}). Restore it, or run the job again.") from error
 
 
 def _number(cell: str) -> float:

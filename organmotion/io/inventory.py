@@ -1,0 +1,71 @@
+"""Which files a job wrote, and whether they are still as it left them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+_LEFT_BY_FILE_MANAGERS = (".DS_Store", "Thumbs.db", "desktop.ini", "._")
+_BLOCK_BYTES = 2**20
+_COARSEST_CLOCK_NS = 2 * 10**9  # of a file system: FAT's
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """Sizes in bytes and hashes, by each file's path within its folder. Runs of version 0.1.0 have no hashes."""
+
+    sizes: Mapping[str, int]
+    hashes: Mapping[str, str]
+
+    @classmethod
+    def of(cls, folder: Path, without: str = "") -> Inventory:
+        paths = {name: folder / name for name in contents_of(folder) if name != without}
+        sizes = {name: path.stat().st_size for name, path in paths.items()}
+        return cls(sizes, {name: file_hash(path) for name, path in paths.items()})
+
+    def is_unchanged(self, folder: Path, name: str) -> bool:
+        path = folder / name
+        is_as_long = path.is_file() and path.stat().st_size == self.sizes[name]
+        return is_as_long and (name not in self.hashes or file_hash(path) == self.hashes[name])
+
+    def others_in(self, folder: Path) -> list[str]:
+        """The files that someone has added or edited since."""
+        return [
+            name
+            for name in contents_of(folder)
+            if name not in self.sizes or not (is_for_people(name) or self.is_unchanged(folder, name))
+        ]
+
+
+def is_for_people(name: str) -> bool:
+    """Tables and reports only show a result, and spreadsheets and browsers save them again."""
+    return name.endswith((".csv", ".html"))
+
+
+def contents_of(folder: Path) -> list[str]:
+    """The files and links at any depth, but for those that merely looking at a folder leaves in it."""
+    paths = (path for path in folder.rglob("*") if not path.name.startswith(_LEFT_BY_FILE_MANAGERS))
+    return sorted(path.relative_to(folder).as_posix() for path in paths if path.is_symlink() or not path.is_dir())
+
+
+def file_hash(path: Path) -> str:
+    """XXH3 of 128 bits. A process reads a file again only if the system says that it has been touched."""
+    status = path.stat()
+    # A file that has just been written can change again within one tick of the clock.
+    is_settled = time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _COARSEST_CLOCK_NS
+    version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return (_hash if is_settled else _hash.__wrapped__)(path.absolute(), version)
+
+
+@lru_cache(2**16)
+def _hash(path: Path, _version: tuple[int, ...]) -> str:
+    import xxhash  # not bundled with Slicer
+
+    digest = xxhash.xxh3_128()
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(_BLOCK_BYTES):
+            digest.update(block)
+    return digest.hexdigest()

@@ -1,0 +1,38 @@
+"""Which results of earlier steps each finished step was made from.
+
+A run folder's name stands for its command and for the study's own inputs. But an earlier step may since have been run
+again, or its contours corrected, under the same name.
+"""
+
+from pathlib import Path
+
+from organmotion.core.errors import OutputError
+from organmotion.io.staging import writing
+from organmotion.study.inputs import hash_of, paths_in
+from organmotion.study.plan import Job
+from organmotion.study.workers import is_done
+
+
+class Ledger:
+    """A hidden file, which also marks the folder as a study's. It gains a line for each step that finishes."""
+
+    def __init__(self, folder: Path, home: Path) -> None:
+        self._path, self._home = folder / ".organmotion-study", home
+        if folder.exists() and not self._path.exists() and (folder.is_file() or any(folder.iterdir())):
+            raise OutputError(f"{folder} exists and holds other things than a study. Choose a new folder.")
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            self._path.touch()
+        self._lines = {line.partition(" ")[0]: line for line in self._path.read_text(encoding="latin-1").splitlines()}
+
+    def is_current(self, job: Job) -> bool:
+        return is_done(job) and (not job.needs or self._lines.get(job.folder.name) == self._line(job))
+
+    def note(self, job: Job) -> None:
+        self._lines[job.folder.name] = line = self._line(job)
+        with writing(self._path), self._path.open("a", encoding="latin-1") as file:
+            print(line, file=file)
+
+    def _line(self, job: Job) -> str:
+        earlier = (argument for argument in job.arguments if any(str(need) in argument for need in job.needs))
+        return f"{job.folder.name} {hash_of(path for argument in earlier for path in paths_in(argument, self._home))}"
