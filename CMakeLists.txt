@@ -102,6 +102,7 @@ set(LIBRARY_SCRIPTS
   organmotion/fields/smooth.py
   organmotion/fields/warp.py
   organmotion/io/__init__.py
+  organmotion/io/anatomical_words.py
   organmotion/io/cine.py
   organmotion/io/cine_dicom.py
   organmotion/io/cine_frames.py
@@ -129,6 +130,7 @@ set(LIBRARY_SCRIPTS
   organmotion/io/leftovers.py
   organmotion/io/lengths.py
   organmotion/io/markups.py
+  organmotion/io/mask_names.py
   organmotion/io/modes.py
   organmotion/io/motion_run.py
   organmotion/io/nifti.py

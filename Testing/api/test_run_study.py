@@ -122,6 +122,7 @@ DICOM = "x" * 128 + "DICM"
         ("scans/1.dcm", {"scans/1.dcm": DICOM, "scans/2": DICOM}),
         ("scans/DICOMDIR", {"scans/DICOMDIR": DICOM, "scans/a/b/2": DICOM}),
         ("k.hdr", {"k.hdr": "", "k.cfl": ""}),
+        ("p/images/frames.mha", {"p/images/frames.mha": "", "p/frame-rate.json": ""}),
         ("cine.nii.gz", {"cine.nii.gz": "", "cine.json": ""}),
         ("a/ct.nhdr", {"a/ct.nhdr": "NRRD0004\ndata file: ../b/my voxels.raw\nsizes: 1\n", "b/my voxels.raw": ""}),
         ("a", {"a/ct.mhd": "ElementDataFile = LIST\r\n1.raw\r\n../2.raw\r\n", "a/1.raw": "", "2.raw": ""}),

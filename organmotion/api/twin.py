@@ -84,7 +84,11 @@ def build_twin(
             is_automatic = isinstance(segmentation, str) and segmentation == "auto"
             structures = None if is_automatic else as_structures(segmentation, scan.grid, warn=progress.warn)
         structures = structures or _segmented(scan, progress)
-        chosen = chosen if organs else settings_for(_named_organs(structures))
+        chosen = settings_for(
+            {kind: structures.storable(name) for kind, name in (organs or _named_organs(structures)).items()},
+            still=tuple(map(structures.storable, chosen.still)),
+            bag=None if bag is None else structures.storable(bag),
+        )
         record = build_into(folder, scan, structures, chosen, source, progress)
         record.inputs.update(hashes | _source_hash(source))
         record.results["frame_hash"] = frame_hash(scan.grid)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -26,6 +26,8 @@ class Segment:
     label: int
     layer: int = 0
     colour: tuple[float, ...] | None = None
+    file_stem: str = field(default="", repr=False, compare=False)
+    """Of the mask that it was read from. It finds the segment too, and is never stored: it may name the patient."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +83,7 @@ class Structures:
         for found in (
             [segment for segment in self if segment.name == text],
             [segment for segment in self if _plain(segment.name) == _plain(text)],
+            [segment for segment in self if segment.file_stem and same_organ(segment.file_stem, text)],
             [segment for segment in self if same_organ(segment.name, text)],
             [segment for segment in self if str(segment.label) == text],
         ):
@@ -90,6 +93,13 @@ class Structures:
                 names = ", ".join(repr(segment.name) for segment in found)
                 raise InputError(f"{text!r} could be any of the segments {names}. Give one a name of its own.")
         raise InputError(f"There is no segment {text!r}. The segments are: {', '.join(self.names) or 'none'}.")
+
+    def storable(self, wanted: str | int) -> str:
+        """`wanted`, unless it is the name of a mask's file: then the segment's."""
+        is_a_file = any(
+            each.file_stem not in ("", each.name) and same_organ(each.file_stem, str(wanted)) for each in self
+        )
+        return self.find(wanted).name if is_a_file else str(wanted)
 
     def mask(self, segment: Segment | str | int) -> Image:
         if not isinstance(segment, Segment):

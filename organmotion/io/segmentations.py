@@ -1,6 +1,7 @@
 """Segmentations: a label map, Slicer's .seg.nrrd, a folder with a mask for each structure, or an RTSTRUCT."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -23,6 +24,7 @@ from organmotion.io.images import (
     series_from_sitk,
     write_volume,
 )
+from organmotion.io.mask_names import mask_names, stem_of
 from organmotion.io.nifti import Nifti, is_nifti, read_nifti
 from organmotion.io.notes import Warn, log_note
 from organmotion.io.trackrad import labels_on
@@ -39,7 +41,7 @@ def read_segmentation(path: PathLike, grid: Grid | None = None, *, warn: Warn = 
 
         return read_structure_set(path, grid, warn)
     if path.is_dir():
-        return _read_masks(path, grid)
+        return _read_masks(path, grid, warn)
     with naming(path):
         try:
             if is_nifti(path) and path.is_file():
@@ -109,15 +111,17 @@ def _mask_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if is_volume_file(path) and not path.name.startswith("."))
 
 
-def _read_masks(folder: Path, grid: Grid | None) -> Structures:
+def _read_masks(folder: Path, grid: Grid | None, warn: Warn) -> Structures:
     files = _mask_files(folder)
     if not files:
         raise InputError(f"{folder} holds no NRRD, NIfTI or MHA file. Give a folder with a mask for each structure.")
     with naming(folder):
         check_segment_count(len(files))
     grid = grid or read_image(files[0]).grid
-    masks = ((Path(file.name.removesuffix(".gz")).stem.removesuffix(".seg"), _read_mask(file, grid)) for file in files)
-    return Structures.from_masks(masks, grid)
+    masks = ((name, _read_mask(file, grid)) for name, file in zip(mask_names(files, warn), files, strict=True))
+    structures = Structures.from_masks(masks, grid)
+    segments = (replace(segment, file_stem=stem_of(file)) for segment, file in zip(structures, files, strict=True))
+    return replace(structures, segments=tuple(segments))
 
 
 def _read_mask(path: Path, grid: Grid) -> Mask:

@@ -30,9 +30,14 @@ def labels_on(structures: Structures, grid: Grid) -> Structures:
     return Structures(tuple(frames[0] for frames, _ in turned), structures.segments, grid)
 
 
+def frame_rate_file(cine: Path) -> Path | None:
+    """The frame-rate.json beside the folder `images`, if there is one."""
+    folder = cine.resolve().parent
+    return path if folder.name == "images" and (path := folder.with_name("frame-rate.json")).is_file() else None
+
+
 def frame_times_s(cine: Path, n_frames: int) -> Array | None:
-    """By the frame-rate.json beside the folder `images`, if there is one."""
-    if cine.resolve().parent.name != "images" or not (path := cine.resolve().parents[1] / "frame-rate.json").is_file():
+    if (path := frame_rate_file(cine)) is None:
         return None
     try:
         return 1 / json.loads(read_text(path)) * np.arange(n_frames)

@@ -13,6 +13,7 @@ from organmotion.core.errors import InputError
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.inventory import contents_of, file_hash, is_for_people
 from organmotion.io.runs import is_run_folder, read_record
+from organmotion.io.trackrad import frame_rate_file
 
 PHASE = "phase"
 """The commands' own placeholder."""
@@ -71,6 +72,7 @@ def _with_its_kin(file: Path) -> Iterator[Path]:
             yield from filter(is_dicom, sorted(file.parent.iterdir()))
         endings = (".hdr", ".cfl", ".img", ".json")
         yield from filter(Path.is_file, (file.with_name(stem + ending) for ending in endings))
+        yield from filter(None, [frame_rate_file(file)])
 
 
 def _named_in(header: Path) -> list[Path]:
