@@ -26,7 +26,7 @@ _PUBLIC = {
     "core.errors": ("OrganMotionError",),
     "core.field": ("Field",),
     "core.grid": ("Grid",),
-    "core.image": ("Image",),
+    "core.image": ("Dose", "Image"),
     "core.motion": ("Motion",),
     "core.progress": ("Progress",),
     "core.structures": ("Structures",),

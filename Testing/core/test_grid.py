@@ -36,10 +36,10 @@ def test_an_impossible_grid_is_refused(arguments):
         Grid(*arguments)
 
 
-def test_a_field_is_linear_between_voxels_and_zero_beyond(grid):
+def test_a_field_is_linear_between_voxels_and_unknown_beyond(grid):
     field = Field(0.1 * grid.points_mm(), grid)
     inside_mm, outside_mm = grid.to_mm([(3.3, 7.7, 1.2), (-0.6, 5, 5)])
-    np.testing.assert_allclose(field.at([inside_mm, outside_mm]), [0.1 * inside_mm, (0, 0, 0)], atol=1e-5)
+    np.testing.assert_allclose(field.at([inside_mm, outside_mm]), [0.1 * inside_mm, [np.nan] * 3], atol=1e-5)
 
 
 def test_modes_add_up_in_their_boxes_also_when_thinned(grid):

@@ -118,7 +118,7 @@ def test_composing_agrees_with_scipy_within_the_second_fields_grid_and_beyond(gr
     first, then = (Field(3 * rng.normal(size=(*each.shape, 3)), each) for each in (grid, other))
     landed_mm = grid.points_mm() + first.vectors_mm
     assert 0.2 < other.contains(landed_mm).mean() < 0.8
-    np.testing.assert_allclose(compose(first, then).vectors_mm, first.vectors_mm + then.at(landed_mm), atol=1e-4)
+    np.testing.assert_allclose(compose(first, then).vectors_mm, first.vectors_mm + then.at(landed_mm, 0), atol=1e-4)
 
 
 def test_smoothing_agrees_with_scipy(grid):

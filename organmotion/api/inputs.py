@@ -56,7 +56,7 @@ def as_dose(dose: ImageLike, grid: Grid | None = None, *, warn: Warn = log_note)
     """The dose in Gy, on its own grid. `grid` is that of the scan which it must belong to."""
     if isinstance(dose, str | Path):
         return read_dose(dose, grid, warn=warn)
-    return checked_dose(as_image(dose), grid, warn)
+    return checked_dose(as_image(dose), grid)
 
 
 def planned_dose(run: MotionRun, dose: ImageLike | None, warn: Warn) -> Image | None:

@@ -8,7 +8,7 @@ from typing import Any
 from organmotion.api.inputs import as_dose, as_field, as_image, as_structures
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.field import Field
-from organmotion.core.image import Image
+from organmotion.core.image import Dose, Image
 from organmotion.core.progress import Progress
 from organmotion.evaluation.readings import opposite
 from organmotion.exchange.origin import Origin, origin_of
@@ -114,7 +114,8 @@ class Submissions:
             self.hashes[key] = content_hash(contours.grid, *contours.layers)
             masks = returned.organ_contours(name, contours, on_phase, self.twin, self.progress)
             return {"contours": masks, "contours_on_phase": on_phase}
-        warped = as_image(given) if role == IMAGE else as_dose(given, self.twin.reference.grid, warn=warn)
+        is_ready = role == IMAGE or isinstance(given, Dose)  # which `warp_image` may have left unknown in places
+        warped = as_image(given) if is_ready else as_dose(given, self.twin.reference.grid, warn=warn)
         self.hashes[key] = content_hash(warped.grid, warped.array)
         if role == IMAGE:
             return {"image": returned.image_on_reference(name, warped, on_phase, truth)}

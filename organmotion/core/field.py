@@ -8,7 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
-from organmotion.core.arrays import Array, Box
+from organmotion.core.arrays import Array, Box, Mask
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image, array_to_sitk
@@ -18,11 +18,13 @@ from organmotion.core.image import Image, array_to_sitk
 class Field:
     """Maps x to x + u(x). `vectors_mm` is u as float32 [z, y, x, 3], with LPS components whatever the grid's axes.
 
-    As in ITK, u is linear between voxels, holds its value to the edge of the outer voxels, and is zero beyond.
+    As in ITK, u is linear between voxels, and holds its value to the edge of the outer voxels. Beyond, it is unknown.
     """
 
     vectors_mm: Array
     grid: Grid
+    is_zero_outside: bool = False
+    """Whether the grid holds all that moves, as that of a twin's gut does."""
 
     def __post_init__(self) -> None:
         if self.vectors_mm.shape != (*self.grid.shape, 3):
@@ -48,7 +50,17 @@ class Field:
     def magnitude(self) -> Image:
         return Image(np.sqrt(np.einsum("...i,...i", self.vectors_mm, self.vectors_mm)), self.grid)
 
-    def at(self, points_mm: ArrayLike) -> Array:
-        """The displacement at positions given along the last axis."""
-        parts = [Image(self.vectors_mm[..., part], self.grid).at(points_mm) for part in range(3)]
+    def at(self, points_mm: ArrayLike, outside: float = np.nan) -> Array:
+        """The displacement at positions given along the last axis. It is `outside` where it is unknown."""
+        outside = 0 if self.is_zero_outside else outside
+        parts = [Image(self.vectors_mm[..., part], self.grid).at(points_mm, outside) for part in range(3)]
         return np.stack(parts, axis=-1)
+
+    def held_at(self, points_mm: ArrayLike) -> Array:
+        """As `at`, but the field repeats its edge: an organ that the scan cuts goes on moving."""
+        return self.at(self.grid.to_mm(self.grid.to_index(points_mm).clip(0, np.array(self.grid.size) - 1)))
+
+    def known_on(self, grid: Grid) -> Mask:
+        """The voxels of `grid` whose displacement is known."""
+        known = Image(np.ones(self.grid.shape, bool), self.grid)
+        return known.on(grid, nearest=True, outside=float(self.is_zero_outside)).array

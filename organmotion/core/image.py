@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar, Self
 
 import numpy as np
 import SimpleITK as sitk
@@ -20,6 +21,8 @@ class Image:
 
     array: Array
     grid: Grid
+    beyond: ClassVar[float] = 0
+    """What `at` and `on` give outside the grid, unless they are told."""
 
     def __post_init__(self) -> None:
         if self.array.shape != self.grid.shape:
@@ -43,19 +46,20 @@ class Image:
         """Whether the values look like Hounsfield units: only there is air so far below zero."""
         return bool(np.percentile(self.array[::2, ::4, ::4], 1) < -800)
 
-    def crop(self, box: Box) -> Image:
-        return Image(self.array[box], self.grid.crop(box))
+    def crop(self, box: Box) -> Self:
+        return type(self)(self.array[box], self.grid.crop(box))
 
-    def at(self, points_mm: ArrayLike, outside: float = 0) -> Array:
+    def at(self, points_mm: ArrayLike, outside: float | None = None) -> Array:
         """Linearly interpolated values at positions given along the last axis."""
         from scipy import ndimage  # slow to import, and most commands never come here
 
+        outside = self.beyond if outside is None else outside
         indices = self.grid.to_index(np.reshape(points_mm, (-1, 3)))
         values = ndimage.map_coordinates(self.array, indices.T[::-1], np.float32, order=1, mode="nearest")
         values[((indices < -0.5) | (indices > np.array(self.grid.size) - 0.5)).any(axis=1)] = outside
         return values.reshape(np.shape(points_mm)[:-1])
 
-    def on(self, grid: Grid, *, nearest: bool = False, outside: float = 0) -> Image:
+    def on(self, grid: Grid, *, nearest: bool = False, outside: float | None = None) -> Image:
         """This image resampled on `grid`: linearly as float32, or by the nearest voxel in its own type."""
         if grid.matches(self.grid):
             return Image(self.array if nearest else self.array.astype(np.float32, copy=False), grid)
@@ -69,11 +73,17 @@ class Image:
                 grid.origin_mm,
                 grid.spacing_mm,
                 grid.direction,
-                outside,
+                self.beyond if outside is None else outside,
                 source.GetPixelID() if nearest else sitk.sitkFloat32,
             )
         )
         return Image(array.astype(self.array.dtype, copy=False) if nearest else array, grid)
+
+
+class Dose(Image):
+    """An image that is known to be in Gy. Outside its grid the dose is unknown, which is not 0 Gy."""
+
+    beyond = np.nan
 
 
 def real_valued(array: Array) -> Array:

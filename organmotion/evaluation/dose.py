@@ -5,21 +5,16 @@ import numpy as np
 from organmotion.core.arrays import Array
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
-from organmotion.core.image import Image
+from organmotion.core.image import Dose, Image
 from organmotion.fields.warp import warp_image
 
 _HOT_VOLUME_MM3 = 500.0
 _DVH_STEPS = 200
 
 
-def mapped_dose(dose: Image, forward: Field) -> Image:
-    """What the tissue of each voxel of the field receives once displaced: dose(x + forward(x))."""
-    grid = dose.grid
-    padded = Grid(np.add(grid.size, 2), grid.spacing_mm, grid.to_mm((-1, -1, -1)), grid.direction)
-    known = warp_image(Image(np.pad(np.ones(grid.shape, np.float32), 1), padded), forward).array >= 0.5
-    mapped = warp_image(Image(dose.array.astype(np.float32, copy=False), grid), forward)
-    mapped.array[~known] = np.nan
-    return mapped
+def mapped_dose(dose: Image, forward: Field, grid: Grid | None = None) -> Image:
+    """What the tissue of each voxel of `grid`, or the field, receives once displaced: dose(x + forward(x))."""
+    return warp_image(Dose(dose.array.astype(np.float32, copy=False), dose.grid), forward, grid)
 
 
 def whole_cycle_weights(times_s: Array, cycle_s: float) -> Array:

@@ -38,6 +38,8 @@ class BinnedRmse:
         self._edges, self._squares, self._counts = edges, np.zeros(len(edges) - 1), np.zeros(len(edges) - 1, int)
 
     def add(self, keys: Array, errors_mm: Array) -> None:
+        known = np.isfinite(errors_mm)
+        keys, errors_mm = keys[known], errors_mm[known]
         self._squares += np.histogram(keys, self._edges, weights=np.square(errors_mm, dtype=float))[0]
         self._counts += np.histogram(keys, self._edges)[0]
 

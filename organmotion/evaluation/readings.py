@@ -47,7 +47,7 @@ def better_readings(
     true_mm = truth.vectors_mm.reshape(-1, 3)[chosen]
     given, *others = _readings(field, direction, points_mm, true_mm)
     for phase, other in other_phases:
-        where_mm, wanted_mm = _posed(direction, points_mm, other.at(points_mm))
+        where_mm, wanted_mm = _posed(direction, points_mm, other.at(points_mm, outside=0))
         others.append(Reading(f"as a field of phase {phase}", _correlation(field.at(where_mm), wanted_mm), _RARE))
     better = [other for other in others if other.correlation >= other.needs and _beats(other, given)]
     best = max(better, key=lambda reading: reading.correlation, default=given)
@@ -117,6 +117,7 @@ def _joined(*parts: str) -> str:
 
 
 def _correlation(first: Array, second: Array) -> float:
-    first, second = (vectors - vectors.mean(axis=0, dtype=float) for vectors in (first, second))
+    """Where the first is unknown it counts as still, so that no reading gains by leaving the field's grid."""
+    first, second = (vectors - vectors.mean(axis=0, dtype=float) for vectors in (np.nan_to_num(first), second))
     sizes = [float(np.sqrt(np.vdot(vectors, vectors) / len(vectors))) for vectors in (first, second)]
     return float(np.vdot(first, second)) / len(first) / (sizes[0] * sizes[1]) if min(sizes) > 1e-4 else 0.0

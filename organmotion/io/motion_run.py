@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from organmotion.core.arrays import Array
-from organmotion.core.image import Image
+from organmotion.core.image import Dose, Image
 from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
 from organmotion.io.images import read_image, write_image
@@ -33,7 +33,8 @@ class MotionRun(Run, ABC):
     @cached_property
     def dose(self) -> Image | None:
         """The planned dose in Gy, on its own grid, if the run was given one."""
-        return read_image(self.folder / _DOSE) if (self.folder / _DOSE).exists() else None
+        stored = read_image(self.folder / _DOSE) if (self.folder / _DOSE).exists() else None
+        return stored and Dose(stored.array, stored.grid)
 
     @property
     def times_s(self) -> Array:

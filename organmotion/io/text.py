@@ -27,3 +27,11 @@ def read_text(path: Path) -> str:
     if text is None or "\0" in str(text):
         raise InputError(f"{path} is not plain text. Save it as text in UTF-8; from a spreadsheet, as CSV.")
     return str(text)
+
+
+def split_choice(path: str | Path) -> tuple[Path, str | None]:
+    """A file, and what follows a # after its name: a trace's column, or a dose's unit."""
+    if "#" in Path(path).name and not Path(path).exists():
+        file, _, choice = str(path).rpartition("#")
+        return Path(file), choice
+    return Path(path), None

@@ -48,7 +48,7 @@ def make_clinic_scans() -> ClinicScans:
 
     def pictures(image: Image, view: Grid, weights: Array, noise: float) -> Array:
         points_mm = view.points_mm()
-        modes_mm = np.array([mode.vectors_mm if view is grid else mode.at(points_mm) for mode in modes])
+        modes_mm = np.array([mode.vectors_mm if view is grid else mode.held_at(points_mm) for mode in modes])
         sources_mm = (points_mm + np.tensordot(each, modes_mm, 1) for each in weights)
         clean = [image.at(each.clip(grid.origin_mm, grid.to_mm(np.subtract(grid.size, 1)))) for each in sources_mm]
         return np.rint(clean + noise * rng.standard_normal((len(clean), *view.shape), np.float32)).astype(np.int16)

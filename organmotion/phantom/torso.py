@@ -7,7 +7,7 @@ import numpy as np
 from organmotion.core.checks import check_range
 from organmotion.core.errors import SettingError
 from organmotion.core.grid import Grid
-from organmotion.core.image import Image
+from organmotion.core.image import Dose, Image
 from organmotion.core.structures import Segment, Structures
 from organmotion.phantom import trunk
 from organmotion.phantom.abdomen import paint_abdomen
@@ -66,7 +66,7 @@ def make_torso(grid: Grid | float | None = None, *, noise: bool = True) -> Torso
         ct=Image(np.rint(ct.clip(min=-1024)).astype(np.int16), grid),
         mr=Image(np.rint(mr.clip(min=0)).astype(np.int16), grid),
         structures=Structures((canvas.labels,), segments, grid),
-        dose=Image(dose_gy(canvas.at, to_skin), grid),
+        dose=Dose(dose_gy(canvas.at, to_skin), grid),
         body=Image(to_skin < 0, grid),
         cavity=Image(to_cavity < 0, grid),
     )

@@ -43,7 +43,7 @@ class BreathingModel:
 
     def at(self, points_mm: Array) -> Array:
         """[mode, point, 3]."""
-        return np.stack([held_at(Field(vectors, self.grid), points_mm) for vectors in self.vectors_mm])
+        return np.stack([Field(vectors, self.grid).held_at(points_mm) for vectors in self.vectors_mm])
 
     def as_modes(self, weights: Array) -> Modes:
         return Modes(self.grid, (tuple(slice(0, count) for count in self.grid.shape),), (self.vectors_mm,), weights)
@@ -51,11 +51,6 @@ class BreathingModel:
 
 def with_lag(times_s: Array, depths_mm: Array) -> Array:
     return np.column_stack([depths_mm, np.interp(times_s - LAG_S, times_s, depths_mm) - depths_mm])
-
-
-def held_at(field: Field, points_mm: Array) -> Array:
-    """As `Field.at`, but the field repeats its edge: an organ that the slab cuts goes on moving."""
-    return field.at(field.grid.to_mm(field.grid.to_index(points_mm).clip(0, np.array(field.grid.size) - 1)))
 
 
 def coarse_box(grid: Grid) -> Box:
@@ -81,7 +76,7 @@ def fit_hysteresis_model(fields: Sequence[Field], weights: Array, times_s: Array
     fitted[2] = ndimage.gaussian_filter(fitted[2], sigmas, axes=(0, 1, 2))
     to_exhale, *modes = (Field(vectors, fields[0].grid) for vectors in fitted[:3])
     starts_mm = to_exhale.grid.points_mm() - to_exhale.vectors_mm
-    return BreathingModel(to_exhale.grid, np.stack([held_at(mode, starts_mm) for mode in modes]), hysteresis=True)
+    return BreathingModel(to_exhale.grid, np.stack([mode.held_at(starts_mm) for mode in modes]), hysteresis=True)
 
 
 def fit_principal_model(fields: Sequence[Field], region: Mask) -> tuple[BreathingModel, Array]:

@@ -51,7 +51,9 @@ def write_dvhs(
 def _places_mm(model: MotionModel, measured: Parts, states: Array) -> Iterator[Array]:
     points_mm = model.markers.points_mm
     modes_mm = model.breathing.at(points_mm)
-    drifts_mm = np.array([measured.drift_field(n).at(points_mm) for n in range(measured.drift_weights.shape[1])])
+    drifts_mm = np.array(
+        [measured.drift_field(n).at(points_mm, outside=0) for n in range(measured.drift_weights.shape[1])]
+    )
     for state in states:
         drift_mm = np.tensordot(measured.drift_weights[state], drifts_mm, 1)
         yield points_mm + drift_mm + np.tensordot(measured.breathing.weights[state], modes_mm, 1)

@@ -101,7 +101,7 @@ def model_errors_mm(structures: Structures, fields: list[Field], regressors: Arr
     Their scatter gives the fit's standard error, and a registration's bias is added.
     """
     markers = Markers.of(structures)
-    moved_mm = np.array([markers.means(field.at(markers.points_mm)).ravel() for field in fields])
+    moved_mm = np.array([markers.means(field.held_at(markers.points_mm)).ravel() for field in fields])
     design = np.column_stack([np.ones(len(fields)), regressors])
     solution, _, rank, _ = np.linalg.lstsq(design, moved_mm)
     squares = np.square(moved_mm - design @ solution).reshape(len(fields), -1, 3).sum(axis=2).mean(axis=0)

@@ -16,7 +16,7 @@ from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
 from organmotion.io.fields import read_field, read_preview_field, write_field, write_preview_field
 from organmotion.io.modes import read_modes, write_modes
-from organmotion.prediction.breathing import held_at, regress_fields
+from organmotion.prediction.breathing import regress_fields
 from organmotion.prediction.drift import WINDOW, DriftState, weighted_sum
 
 _INVERTED_STATES = 12
@@ -27,9 +27,15 @@ def drift_then_breathing(drift: Field | None, breathing: Field) -> Field:
     if drift is None:
         return breathing
     vectors_mm = breathing.vectors_mm.copy()
-    later_mm = held_at(breathing, drift.grid.points_mm() + drift.vectors_mm)
+    later_mm = breathing.held_at(drift.grid.points_mm() + drift.vectors_mm)
     vectors_mm[breathing.grid.box_of(drift.grid) or ()] = drift.vectors_mm + later_mm
     return Field(vectors_mm, breathing.grid)
+
+
+def to_last_voxels(coarse: Field) -> Field:
+    """One more layer along each axis, since the last voxels of the scan lie beyond those that a coarse field keeps."""
+    padded = np.pad(coarse.vectors_mm, ((0, 1), (0, 1), (0, 1), (0, 0)), "edge")
+    return Field(padded, replace(coarse.grid, size=padded.shape[2::-1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +69,7 @@ class CombinedMotion(Motion):
         from organmotion.fields.resample import resample_field
 
         coarse = drift_then_breathing(self.parts.drift(state), self.parts.breathing.field(state))
-        padded = np.pad(coarse.vectors_mm, ((0, 1), (0, 1), (0, 1), (0, 0)), "edge")  # to reach the last fine voxels
-        return resample_field(Field(padded, replace(coarse.grid, size=padded.shape[2::-1])), self.reference.grid)
+        return resample_field(to_last_voxels(coarse), self.reference.grid)
 
     def backward(self, state: int) -> Field:
         from organmotion.fields.invert import invert

@@ -12,7 +12,7 @@ from organmotion.prediction.drift import DriftLine
 from organmotion.prediction.flags import Watch
 from organmotion.prediction.gating import POINT_STEP, STALE_IN_INTERVALS, Gate
 from organmotion.prediction.model import MotionModel
-from organmotion.prediction.motion import drift_then_breathing
+from organmotion.prediction.motion import drift_then_breathing, to_last_voxels
 from organmotion.prediction.paper import PatternForecaster
 from organmotion.prediction.settings import ForecastSettings
 from organmotion.signals.forecast import Forecaster
@@ -71,7 +71,9 @@ class Posture:
     @classmethod
     def of(cls, model: MotionModel, line: DriftLine) -> "Posture":
         points_mm = model.markers.points_mm
-        drift_mm = np.array([state.field.at(points_mm) for state in line.states]).reshape(-1, *points_mm.shape)
+        drift_mm = np.array([state.field.at(points_mm, outside=0) for state in line.states]).reshape(
+            -1, *points_mm.shape
+        )
         return cls(line, model.breathing.at(points_mm + drift_mm[-1:].sum(axis=0)), drift_mm)
 
 
@@ -153,9 +155,8 @@ class Predictor:
 
     def forward(self, forecast: Forecast) -> Field:
         """The field from the reference to the newest forecast, which moves points and contours."""
-        return drift_then_breathing(
-            self._posture.line.field(forecast.time_s), self.model.breathing.field(forecast.weights)
-        )
+        drift = self._posture.line.field(forecast.time_s)
+        return to_last_voxels(drift_then_breathing(drift, self.model.breathing.field(forecast.weights)))
 
     def _adopt(self, posture: Posture) -> None:
         self._posture, markers = posture, self.model.markers

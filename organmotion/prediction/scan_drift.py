@@ -66,7 +66,7 @@ class MeasuredDrift:
     def moves_mm(self, model: MotionModel) -> Array:
         """Of the model's markers, as [state, marker, 3]."""
         points_mm = model.markers.points_mm
-        return np.reshape([state.field.at(points_mm) for state in self.states], (-1, *points_mm.shape))
+        return np.reshape([state.field.at(points_mm, outside=0) for state in self.states], (-1, *points_mm.shape))
 
     def results(self, model: MotionModel) -> dict[str, Any]:
         """For a run's record: each centroid's drift in each scan, and as the scans before it forecast that."""

@@ -11,7 +11,6 @@ from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.evaluation.errors import RmseMap
 from organmotion.evaluation.surfaces import Surface, distances_mm, surface_of
-from organmotion.prediction.breathing import held_at
 from organmotion.prediction.gating import POINT_STEP, Gate
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.motion import Parts
@@ -52,7 +51,9 @@ def follow(model: MotionModel, parts: Parts, gate: Gate | None) -> Tracks:
     used_by_state = [tuple(np.flatnonzero(row).tolist()) for row in parts.drift_weights]
     at_markers: dict[int, Array] = {}
     for used in dict.fromkeys(used_by_state):
-        at_markers = {n: at_markers[n] if n in at_markers else parts.drift_field(n).at(markers.points_mm) for n in used}
+        at_markers = {
+            n: at_markers[n] if n in at_markers else parts.drift_field(n).at(markers.points_mm, outside=0) for n in used
+        }
         drifts_mm = np.array(list(at_markers.values())).reshape(-1, *markers.points_mm.shape)
         modes_mm = breathing.at(markers.points_mm + drifts_mm[-1:].sum(axis=0))
         states = np.flatnonzero([each == used for each in used_by_state])
@@ -141,15 +142,15 @@ class _Contour:
 
     def _share_within(self, first: Field | None, second: Field | None) -> float:
         """Of the structure as `first` moves it, within the structure as `second` does."""
-        there_mm = origins_mm = self._inside_mm + (held_at(first, self._inside_mm) if first else 0)
+        there_mm = origins_mm = self._inside_mm + (first.held_at(self._inside_mm) if first else 0)
         for _ in range(5 if second else 0):
-            origins_mm = there_mm - held_at(second, origins_mm)  # type: ignore[arg-type]
+            origins_mm = there_mm - second.held_at(origins_mm)  # type: ignore[union-attr]
         return max(float(np.mean(self._fullness.at(origins_mm) >= 0.5)), 1e-9)
 
 
 def _moved(surface: Surface, field: Field | None) -> Surface:
     """The discs keep their normals and areas: these fields turn them by a few degrees at most."""
-    return replace(surface, points_mm=surface.points_mm + held_at(field, surface.points_mm)) if field else surface
+    return replace(surface, points_mm=surface.points_mm + field.held_at(surface.points_mm)) if field else surface
 
 
 def _thinned(surface: Surface) -> Surface:

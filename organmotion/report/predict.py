@@ -164,7 +164,7 @@ def check_picture(run: ContouredRun, point_mm: Array, moving: str) -> Picture:
         return Image(np.interp(image.array, slices.grey_window(image), (0, 1)).astype(np.float32), image.grid)
 
     reference, jacobian = stretched(run.reference), jacobian_determinant(run.check.field)
-    warped = warp_image(stretched(run.check.moving), run.check.field, reference.grid)
+    warped = warp_image(stretched(run.check.moving), run.check.field, reference.grid, outside=0)
     masks = [run.structures.mask(segment) for segment in run.structures.segments[:_MOST_TRACES]]
     figure, panels, bar = slices.slice_figure(2, 3)
     for (upper, lower), (name, plane) in zip(panels.T, _planes(reference.grid, point_mm).items(), strict=True):

@@ -104,7 +104,7 @@ def warped(reference: Image, backward: Field, grid: Grid | None = None) -> Image
     grid = grid or backward.grid
     points_mm = grid.points_mm()
     is_seen = reference.grid.contains(points_mm)
-    points_mm += backward.vectors_mm if grid is backward.grid else backward.at(points_mm)
+    points_mm += backward.vectors_mm if grid is backward.grid else backward.held_at(points_mm)
     indices = reference.grid.to_index(points_mm).clip(0, np.subtract(reference.grid.size, 1))
     return Image(np.where(is_seen, reference.at(reference.grid.to_mm(indices)), reference.array.min()), grid)
 

@@ -69,4 +69,4 @@ def carry_contours(
             f"These contours moved over {_FARTHEST_LIKELY_MM} mm from the planning scan: {', '.join(far)}. "
             "Check them on the reference frame."
         )
-    return Carried(carried, cut.on(grid), warp_image(cut, to_cut, grid), shifts_mm)
+    return Carried(carried, cut.on(grid), warp_image(cut, to_cut, grid, outside=0), shifts_mm)

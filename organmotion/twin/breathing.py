@@ -135,7 +135,7 @@ def _borrowed(source: Motion, times_s: Array, grid: Grid, scan: Grid, progress: 
 
 def _sampled(field: Field, grid: Grid) -> Array:
     indices = field.grid.to_index(grid.points_mm())
-    return field.at(field.grid.to_mm(indices * (np.array(field.grid.size) > 1)))
+    return field.at(field.grid.to_mm(indices * (np.array(field.grid.size) > 1)), outside=0)
 
 
 def _folds(modes: Modes) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from organmotion.core.arrays import Mask
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
@@ -118,9 +119,9 @@ class _Scoresheet:
         image, dose = estimate.image, estimate.dose
         if estimate.forward:
             forward = resample_field(estimate.forward, self._reference.grid)
-            self._add_field(name, forward, estimate, truth, scores)
+            self._add_field(name, forward, estimate.forward.known_on(forward.grid), estimate, truth, scores)
             image = image or warp_image(truth.image, forward)
-            dose = dose or (mapped_dose(self._dose.dose, forward) if self._dose else None)
+            dose = dose or (mapped_dose(self._dose.dose, estimate.forward, forward.grid) if self._dose else None)
         for kind, contour in estimate.contours.items():
             backward = truth.backward if estimate.contours_on_phase else None
             scores[kind] |= self.organs[kind].given_contour_scores(contour, backward)
@@ -138,9 +139,10 @@ class _Scoresheet:
             self._scores[name, structure].append(score)
 
     def _add_field(
-        self, name: str, forward: Field, estimate: Estimate, truth: Truth, scores: dict[str, Scores]
+        self, name: str, forward: Field, known: Mask, estimate: Estimate, truth: Truth, scores: dict[str, Scores]
     ) -> None:
         error, jacobian = field_error(forward, truth.forward, forward.grid), jacobian_determinant(forward)
+        error.array[~known & self._moving] = np.nan
         self._show("jacobian", name, truth, jacobian)
         self._maps[name].add(error)
         sizes_mm = np.linalg.norm(truth.forward.vectors_mm[self._moving], axis=1)
@@ -149,12 +151,16 @@ class _Scoresheet:
             dosed = self._regions[ALL_ORGANS] & np.isfinite(self._dose.planned.array)
             bins = self._by_dose.setdefault(name, BinnedRmse(self._dose.bin_edges_gy()))
             bins.add(self._dose.planned.array[dosed], error.array[dosed])
-        for structure, where in self._regions.items():
+        for structure, region in self._regions.items():
+            if not (where := region & known).any():
+                continue
             scores[structure] |= scoring.voxel_scores(error, jacobian, where)
             if estimate.backward:
                 scores[structure] |= scoring.consistency_scores(forward, estimate.backward, where)
         for kind, organ in self.organs.items():
-            scores[kind] |= organ.point_scores(forward, truth.forward) | organ.contour_scores(forward, truth.backward)
+            scores[kind] |= organ.point_scores(estimate.forward or forward, truth.forward) | organ.contour_scores(
+                forward, truth.backward
+            )
 
     def _show(self, content: str, name: str, truth: Truth, image: Image) -> None:
         if truth.phase == self._shown:
@@ -195,7 +201,7 @@ class _Scoresheet:
         folder, scale_mm = self._folder, 0.0
         for name, rmse in self._maps.items():
             write_image(result := rmse.result(), map_path(folder, "rmse", self._methods.index(name)))
-            scale_mm = max(scale_mm, float(np.percentile(result.array[self._regions[ALL_ORGANS]], 99)))
+            scale_mm = max(scale_mm, float(np.nanpercentile(result.array[self._regions[ALL_ORGANS]], 99)))
         write_table(folder / "metrics.csv", _COLUMNS, ((*key, *item) for key in pooled for item in pooled[key].items()))
         by_phase = (
             (phase, *key, *item)

@@ -84,7 +84,7 @@ class Probes:
 
     def of_fields(self, fields: Iterable[Field]) -> Array:
         """[field, point, 3]."""
-        return np.array([field.at(self.points_mm) for field in fields])
+        return np.array([field.held_at(self.points_mm) for field in fields])
 
     def of_modes(self, modes: Modes) -> Array:
         """[mode, point, 3]."""

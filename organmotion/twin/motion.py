@@ -1,6 +1,6 @@
 """The twin's exact fields, on the scan's own voxels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from organmotion.core.arrays import Array
 from organmotion.core.field import Field
@@ -10,7 +10,7 @@ from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
 from organmotion.fields.invert import invert
 from organmotion.fields.resample import resample_field
-from organmotion.fields.warp import warp_image
+from organmotion.fields.warp import warp_with_edge
 from organmotion.twin.noise import with_noise
 
 
@@ -38,7 +38,8 @@ class TwinMotion(Motion):
         """`backward`, given the inverse of the state's modes."""
         scan = self.reference.grid
         if self.breathing is None:
-            return resample_field(gut_backward, scan.crop(scan.box_around(gut_backward.grid.corners_mm)))
+            gut = resample_field(gut_backward, scan.crop(scan.box_around(gut_backward.grid.corners_mm)))
+            return replace(gut, is_zero_outside=True)
         return followed_by(resample_field(self.breathing.field(state), scan), gut_backward)
 
     def forward(self, state: int) -> Field:
@@ -51,5 +52,5 @@ def followed_by(first: Field, then: Field) -> Field:
     box, total = first.grid.box_around(then.grid.corners_mm, reach_mm), first.vectors_mm.copy()
     near = first.crop(box)
     for part in range(3):
-        total[box][..., part] += warp_image(Image(then.vectors_mm[..., part], then.grid), near).array
+        total[box][..., part] += warp_with_edge(Image(then.vectors_mm[..., part], then.grid), near).array
     return Field(total, first.grid)

@@ -20,12 +20,15 @@ _CLEARLY_LESS = 0.75
 
 
 def check_coverage(name: str, field: Field, twin: TwinRun, progress: Progress) -> None:
-    for kind in twin.organ_segments:
-        points_mm = twin.shell_points_mm(kind)
-        if (covered := field.grid.contains(points_mm[twin.reference.grid.contains(points_mm)]).mean()) == 0:
+    """Outside its grid a field is unknown. An organ is scored whole or not at all."""
+    known = field.known_on(twin.reference.grid)
+    for kind, segment in twin.organ_segments.items():
+        if (covered := known[twin.structures.mask(segment).array].mean()) == 0:
             raise InputError(f"The field {name!r} lies nowhere near the {kind}. Was it made from this twin's images?")
         if covered < 0.99:
-            progress.warn(f"The field {name!r} covers {covered:.0%} of the {kind}. It counts as zero in the rest.")
+            raise InputError(f"The field {name!r} covers only {covered:.0%} of the {kind}. Export it on a larger grid.")
+    if not known[twin.peak.on(twin.reference.grid).array > 0].all():
+        progress.warn(f"The field {name!r} ends near the organs. Its errors are measured only where it has values.")
 
 
 def check_reading(name: str, field: Field, direction: str, twin: TwinRun, truth: Truth, try_phases: bool) -> None:

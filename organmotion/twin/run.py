@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -102,10 +102,11 @@ class _Preview(Motion):
     def forward(self, state: int) -> Field:
         if self.modes is None:
             return read_preview_field(preview_path(self.folder, range(len(self))[state], "forward"))
-        return self.modes.field(state)
+        return replace(self.modes.field(state), is_zero_outside=True)
 
     def backward(self, state: int) -> Field:
-        return read_preview_field(preview_path(self.folder, range(len(self))[state]))
+        field = read_preview_field(preview_path(self.folder, range(len(self))[state]))
+        return replace(field, is_zero_outside=self.modes is not None)
 
 
 def preview_path(folder: Path, phase: int, direction: str = "backward") -> Path:

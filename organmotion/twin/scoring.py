@@ -86,7 +86,7 @@ class ScoredOrgan:
     def point_scores(self, estimate: Field, forward: Field) -> Scores:
         """Target registration error on the wall and the shells, as in the paper."""
         errors_mm = np.linalg.norm(estimate.at(self.shells_mm) - forward.at(self.shells_mm), axis=-1)
-        in_scan = self.mask.grid.contains(self.shells_mm)
+        in_scan = self.mask.grid.contains(self.shells_mm) & np.isfinite(errors_mm)
         return {
             "tre_mean_mm": float(errors_mm[in_scan].mean()),
             "tre_sd_mm": float(errors_mm[in_scan].std()),
@@ -132,6 +132,8 @@ def consistency_scores(forward: Field, backward: Field, where: Mask) -> Scores:
     """How far from its start a voxel ends, after going there and back."""
     there_mm = forward.vectors_mm[where]
     misses_mm = np.linalg.norm(there_mm + backward.at(forward.grid.points_mm(where) + there_mm), axis=1)
+    if not (misses_mm := misses_mm[np.isfinite(misses_mm)]).size:  # the way back is unknown outside its grid
+        return {}
     return {"inverse_consistency_mm": float(misses_mm.mean()), "inverse_consistency_max_mm": float(misses_mm.max())}
 
 

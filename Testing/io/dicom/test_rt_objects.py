@@ -160,11 +160,7 @@ def test_a_dose_that_cannot_be_trusted_is_refused(tmp_path, grid, stored, change
         read_dose(save_dose(tmp_path / "plan.dcm", stored, grid, **change), replace(grid, frame=FRAME))
 
 
-def test_a_dose_volume_is_checked_for_being_a_scan_or_in_centigray(tmp_path, grid, stored):
-    notes = []
-    write_image(Image(stored / 10, grid), tmp_path / "cgy.nrrd")
-    assert np.allclose(read_dose(tmp_path / "cgy.nrrd", grid, warn=notes.append).array, stored / 10)
-    assert "cGy" in notes[0]
+def test_a_dose_volume_is_checked_for_being_a_scan(tmp_path, grid, stored):
     write_image(Image(stored / 20 - 1000, grid), tmp_path / "ct.nrrd")
     with pytest.raises(InputError, match="Is it the scan itself"):
         read_dose(tmp_path / "ct.nrrd")
