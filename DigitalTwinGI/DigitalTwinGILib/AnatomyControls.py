@@ -7,12 +7,14 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from DigitalTwinGILib.AnatomyLogic import PREVIEW
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
 from organmotion.panels.bindings import set_choices
 from organmotion.panels.dicom_chooser import DicomChooser
 from organmotion.panels.segment_editor import edit_segments
 from organmotion.panels.widget import MotionWidget
 from organmotion.scene.segmentations import segment_names
+from organmotion.scene.volumes import is_scan
 from organmotion.twin.settings import KINDS
 
 _CHOICES = {
@@ -28,8 +30,8 @@ class AnatomyControls:
         panel.status(ui.sampleStatus, "sample")
         panel.action(ui.sampleButton, partial(logic.loadSample, wait=False), panel.job_obstacle)
         self.dicom = DicomChooser(panel, ui.dicomButton, ui.dicomPlace, logic.loadChosenDicom)
-        bind.custom(ui.volumeSelector, lambda: design.volume, design.setVolume)
-        bind.custom(ui.segmentationSelector, lambda: design.segmentation, design.setSegmentation)
+        bind.selector(ui.volumeSelector, lambda: design.volume, design.setVolume, is_scan)
+        bind.selector(ui.segmentationSelector, lambda: design.segmentation, design.setSegmentation)
         bind.node(ui.doseSelector, "dose")
         for kind in KINDS:
             bind.custom(getattr(ui, f"{kind}Box"), partial(self._segmentOf, kind), partial(design.setOrgan, kind))
@@ -41,7 +43,7 @@ class AnatomyControls:
             (ui.masksButton, qt.QFileDialog.getExistingDirectory, _("Choose a folder of masks")),
         ):
             panel.action(button, partial(self._load, ask, caption), self._volumeObstacle)
-        panel.action(ui.editButton, lambda: edit_segments(design.segmentation, design.volume), self._editObstacle)
+        panel.action(ui.editButton, self._edit, self._editObstacle)
         for name, choices in _CHOICES.items():
             set_choices(getattr(ui, f"{name}Box"), choices.items())
             bind.value(getattr(ui, f"{name}Box"), name)
@@ -60,6 +62,10 @@ class AnatomyControls:
 
     def _volumeObstacle(self) -> str:
         return self._panel.job_obstacle() or ("" if self._design.volume else _("Choose a volume first."))
+
+    def _edit(self) -> None:
+        self._logic.show(PREVIEW)  # every other view hides the segmentation
+        edit_segments(self._design.segmentation, self._design.volume)
 
     def _editObstacle(self) -> str:
         return "" if self._design.volume and self._design.segmentation else _("Choose a volume and a segmentation.")

@@ -10,13 +10,13 @@ import slicer
 from slicer.i18n import tr as _
 
 from organmotion.core.arrays import Array
-from organmotion.panels.bindings import typed_path
-from organmotion.scene.group import Group, is_result
+from organmotion.panels.bindings import Offers, typed_path
+from organmotion.scene.group import Group, is_own, is_result
 from organmotion.scene.markups import POINT_LIST, placed_indices, points_of, set_points
 from organmotion.scene.segmentations import SEGMENTATION, segment_called, segment_names
 from organmotion.scene.space import Node
 from organmotion.scene.state import State
-from organmotion.scene.volumes import SCALAR_VOLUME, is_dose
+from organmotion.scene.volumes import SCALAR_VOLUME, is_scan
 from organmotion.twin.settings import KINDS, Organ, TwinSettings, twin_settings
 from organmotion.twin.waves import Wave
 
@@ -63,10 +63,10 @@ class Design:
 
     def proposeInputs(self) -> None:
         """Take the newest volume and segmentation that are the user's own, where none is chosen."""
-        if not self.volume and (volume := _newest(SCALAR_VOLUME, besides=[self.dose.GetID()] if self.dose else [])):
+        if not self.volume and (volume := _newest(SCALAR_VOLUME, is_scan, [self.dose.GetID()] if self.dose else [])):
             self.setVolume(volume)
         if not self.segmentation:
-            self.setSegmentation(_newest(SEGMENTATION, besides=self.state["passedOver"]))
+            self.setSegmentation(_newest(SEGMENTATION, is_own, self.state["passedOver"]))
 
     def passOverSegmentations(self) -> None:
         """Those now in the scene belong to other scans, and are not to be proposed for one that came without."""
@@ -189,6 +189,11 @@ class Design:
     def labelPoints(self, kind: str) -> None:
         node = self.pointsNode(kind)
         placed = placed_indices(node)
+        nextLabel = (_("start"), _("end"), _("via"))[min(len(placed), 2)]
+        node.SetControlPointLabelFormat(nextLabel)
+        for index in set(range(node.GetNumberOfControlPoints())) - set(placed):  # the one that follows the mouse
+            if node.GetNthControlPointLabel(index) != nextLabel:
+                node.SetNthControlPointLabel(index, nextLabel)
         vias = [_("via {0}").format(number) for number in range(1, len(placed) - 1)]
         for index, label in zip(placed, [_("start"), *vias, _("end")], strict=False):
             if node.GetNthControlPointLabel(index) != label:
@@ -238,7 +243,7 @@ def _presetWith(preset: str, changes: tuple[tuple[str, Any], ...]) -> TwinSettin
     return twin_settings(dict.fromkeys(KINDS, ""), preset=preset, changes=dict(changes), breathing="regular", bag="")
 
 
-def _newest(className: str, besides: list[str]) -> Node:
+def _newest(className: str, offers: Offers, besides: list[str]) -> Node:
     nodes = reversed(slicer.util.getNodesByClass(className))
-    own = (node for node in nodes if not (is_result(node) or is_dose(node) or node.GetHideFromEditors()))
+    own = (node for node in nodes if offers(node) and not node.GetHideFromEditors())
     return next((node for node in own if node.GetClassName() == className and node.GetID() not in besides), None)

@@ -10,7 +10,7 @@ from DigitalTwinGILib.Evaluation import DOSE_ERROR, ERROR, JACOBIAN, OVERLAY
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
 from DigitalTwinGILib.NetworkControls import NetworkControls
 from DigitalTwinGILib.ReturnedControls import ReturnedControls
-from organmotion.panels.bindings import set_choices, silenced
+from organmotion.panels.bindings import set_choices, set_visible, silenced
 from organmotion.panels.output_controls import open_path
 from organmotion.panels.status import errors_shown
 from organmotion.panels.tables import fill_table
@@ -54,7 +54,7 @@ class EvaluationControls:
 
     def update(self) -> None:
         evaluation = self._logic.evaluation
-        self._ui.evaluationResults.visible = bool(evaluation.methods)
+        set_visible(evaluation.methods, self._ui.evaluationResults)
         self._ui.registerButton.text = _("Register") if self._state["methods"] else _("Score")
         self.networks.update()
         self.returned.update()
@@ -69,7 +69,7 @@ class EvaluationControls:
             method = self._state["method"]
             reasons = "\n".join(filter(None, [evaluation.reasons(method), evaluation.independence(method)]))
             self._ui.verdictLabel.text = reasons
-            self._ui.verdictLabel.visible = bool(reasons)
+            set_visible(reasons, self._ui.verdictLabel)
             notes = self._state["evaluationWarnings"]
             if self._state["evaluatedWith"] != self._logic.judgedBy():
                 notes = [_("The dose, tolerances or labels have changed. These results are from before."), *notes]

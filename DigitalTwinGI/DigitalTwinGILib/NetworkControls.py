@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
 from organmotion.learning.settings import NETWORKS
 from organmotion.learning.weights import open_weights
-from organmotion.panels.bindings import Widget
+from organmotion.panels.bindings import Widget, set_visible
 from organmotion.panels.output_controls import open_path
 from organmotion.panels.status import note_label
 from organmotion.panels.widget import MotionWidget
@@ -35,14 +35,14 @@ class NetworkControls:
 
     def update(self) -> None:
         ticked = [method for method in NETWORKS if method in self._logic.state["methods"]]
-        self._panel.ui.networksPlace.visible = bool(ticked)
+        set_visible(ticked, self._panel.ui.networksPlace)
         for method, row in self.rows.items():
             for widget in row:
-                widget.visible = method in ticked
+                set_visible(method in ticked, widget)
             if method in ticked:
                 row.trainButton.text = _("Resume") if self._networks.unfinished(method) else _("Train")
                 row.summary.text = summary = self._networks.summary(method)
-                row.summary.visible = bool(summary)
+                set_visible(summary, row.summary)
         self.status.say("")
 
     def _addRow(self, method: str) -> Row:

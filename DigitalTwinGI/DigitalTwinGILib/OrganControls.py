@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 from DigitalTwinGILib.AnatomyLogic import PREVIEW
 from DigitalTwinGILib.Design import ORGAN_TITLES
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
-from organmotion.panels.bindings import set_choices
+from organmotion.panels.bindings import set_choices, set_visible
 from organmotion.panels.status import errors_shown
 from organmotion.panels.widget import MotionWidget
 from organmotion.scene import markups, views
@@ -75,7 +75,7 @@ class OrganControls:
         ui.waveControls.enabled = ui.motionAdvancedSection.enabled = ui.adjustedBox.enabled = not self.obstacle()
         unused = {name for names in PATTERNS.values() for name in names} - set(PATTERNS[self._value("pattern")])
         for name in _SETTINGS:
-            getattr(ui, name).visible = getattr(ui, f"{name}Label").visible = name not in unused
+            set_visible(name not in unused, getattr(ui, name), getattr(ui, f"{name}Label"))
         self._watchInputs()
         self._design.showLabelsOf(self.kind)
         if self._placingEnds and len(self._design.points(self.kind)) >= 2:

@@ -22,6 +22,11 @@ if TYPE_CHECKING:
     from organmotion.twin.tract import Tract
 
 _WIRE_RADIUS_MM = 1.2
+_ENDS = {
+    "stomach": (_("fundus"), _("pylorus")),
+    "duodenum": (_("pylorus"), _("jejunum")),
+    "colon": (_("caecum"), _("rectum")),
+}
 
 
 class Preview:
@@ -119,10 +124,8 @@ class Preview:
             self._sortInViaPoint(kind)
         design.labelPoints(kind)
         if (placed := len(design.points(kind))) < 2:
-            where = (
-                _("Click where the wave of the {0} ends.") if placed else _("Click where the wave of the {0} starts.")
-            )
-            raise InputError(where.format(kind) + " " + _("Or press Propose."))
+            where = _("Click where the wave of the {0} {1}, toward the {2}. Or press Propose.")
+            raise InputError(where.format(kind, _("ends") if placed else _("starts"), _ENDS[kind][placed]))
         tract = in_background(fit_tract, lumen, design.organ(kind))
         self.warnings[kind] = in_background(list, tract.warnings(kind))
         return tract

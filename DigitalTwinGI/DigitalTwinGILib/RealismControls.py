@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 from DigitalTwinGILib.Design import ORGAN_TITLES
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
 from DigitalTwinGILib.ReturnedControls import FORMAT_TITLES
-from organmotion.panels.bindings import set_choices, typed_path
+from organmotion.panels.bindings import set_choices, set_property, set_visible, typed_path
 from organmotion.panels.output_controls import open_path
 from organmotion.panels.widget import MotionWidget
 
@@ -57,9 +57,9 @@ class RealismControls:
         shown |= dict.fromkeys(_OF_THE_BAG, bool(self._logic.design.bag))
         shown |= {f"{name}Box": state["measured"] == "fields" for name in _OF_FIELDS}
         for name, visible in shown.items():
-            getattr(ui, name).visible = getattr(ui, f"{name}Label").visible = visible
+            set_visible(visible, getattr(ui, name), getattr(ui, f"{name}Label"))
         paths = ctk.ctkPathLineEdit
-        ui.breathingPathEdit.filters = paths.Dirs if state["breathing"] == "run" else paths.Files
+        set_property(ui.breathingPathEdit, "filters", paths.Dirs if state["breathing"] == "run" else paths.Files)
         set_choices(ui.fittedOrganBox, ((kind, ORGAN_TITLES[kind]) for kind in self._organs()))
         self.status.say(self._obstacle() or state["fitSummary"] or "")
 

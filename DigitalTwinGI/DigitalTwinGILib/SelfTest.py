@@ -1,11 +1,9 @@
 """The test that Reload and Test runs: from the sample to a heatmap, in the real application."""
 
-import tempfile
-
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
-from organmotion.panels.dependencies import install_packages, missing_packages
+from organmotion.panels.self_test import logic_under_test
 from organmotion.scene.tables import table_of
 
 
@@ -14,11 +12,7 @@ class DigitalTwinGITest(ScriptedLoadableModuleTest):  # type: ignore[misc]
         self.test_registrationRecoversTheMotionOfTheSample()
 
     def test_registrationRecoversTheMotionOfTheSample(self) -> None:
-        if missing_packages():
-            self.assertTrue(install_packages(), "The test needs the missing packages.")
-        slicer.mrmlScene.Clear()
-        logic = slicer.util.getModuleLogic("DigitalTwinGI")
-        with tempfile.TemporaryDirectory() as folder, logic.results_in(folder):
+        with logic_under_test(self, "DigitalTwinGI") as logic:
             logic.loadSample()
             self.assertEqual(list(logic.design.organs), ["stomach", "duodenum", "colon"])
             twin = logic.build(organs={"stomach": "stomach"}, phases=4)

@@ -14,6 +14,7 @@ from organmotion.panels.bindings import set_choices, silenced
 from organmotion.panels.dicom_chooser import DicomChooser
 from organmotion.panels.segment_editor import edit_segments
 from organmotion.panels.widget import MotionWidget
+from organmotion.scene.volumes import is_scan
 
 _MOST_VISIBLE_ORGANS = 5
 
@@ -24,7 +25,7 @@ class ContourControls:
         self._contours = contours = logic.contours
         self._listed: dict[str, str] = {}
         ui, bind = self._ui, panel.bind
-        bind.custom(ui.segmentationSelector, lambda: contours.segmentation, contours.setSegmentation)
+        bind.selector(ui.segmentationSelector, lambda: contours.segmentation, contours.setSegmentation)
         bind.custom(ui.liverBox, lambda: contours.liver, partial(self._state.__setitem__, "liver"))
         bind.custom(ui.targetBox, lambda: contours.target, partial(self._state.__setitem__, "target"))
         ui.organsList.connect("itemChanged(QListWidgetItem*)", self._tickOrgans)
@@ -36,8 +37,8 @@ class ContourControls:
         self.dicom = DicomChooser(
             panel, ui.dicomButton, ui.dicomPlace, logic.loadChosenDicom, ("image", "segmentation")
         )
-        for role in ("planningVolume", "planningSegmentation"):
-            bind.node(getattr(ui, f"{role}Selector"), role)
+        bind.node(ui.planningVolumeSelector, "planningVolume", is_scan)
+        bind.node(ui.planningSegmentationSelector, "planningSegmentation")
         panel.action(ui.carryButton, partial(logic.carryContours, wait=False), self._obstacle)
         offerReport(panel, ui.carryReportButton, "carried")
         for view in (PLANNING, "carriedOverlay", "carriedJacobian"):

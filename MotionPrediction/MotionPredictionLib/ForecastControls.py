@@ -10,7 +10,7 @@ from MotionPredictionLib.Logic import MotionPredictionLogic
 from MotionPredictionLib.Playback import BACKDROPS, Replay
 from MotionPredictionLib.RadialControls import offerFiles, offerReport
 from MotionPredictionLib.Scores import ERROR, METHODS
-from organmotion.panels.bindings import set_choices, silenced
+from organmotion.panels.bindings import set_choices, set_visible, silenced
 from organmotion.panels.logic import MOTION
 from organmotion.panels.output_controls import LostRunNotice
 from organmotion.panels.playback_controls import PlaybackControls
@@ -60,11 +60,11 @@ class ForecastControls:
         ui, logic, replay = self._ui, self._logic, self._logic.replay
         self.playback.update()
         self.lostRun.update()
-        ui.forecastResults.visible = bool(logic.player.group["browser"])
-        ui.traceControls.visible = replay is not None
-        ui.backdropBox.visible = bool(replay and replay.cine)
-        ui.scanOverlayButton.visible = ui.scanJacobianButton.visible = bool(replay and replay.hasScans)
-        ui.metricsTable.visible = ui.measureBox.visible = bool(logic.scores.group["table"])
+        set_visible(logic.player.group["browser"], ui.forecastResults)
+        set_visible(replay is not None, ui.traceControls)
+        set_visible(replay and replay.cine, ui.backdropBox)
+        set_visible(replay and replay.hasScans, ui.scanOverlayButton, ui.scanJacobianButton)
+        set_visible(logic.scores.group["table"], ui.metricsTable, ui.measureBox)
         ui.summaryLabel.text = self._state["summary"]
         if logic.scores.group["table"]:
             self._fillTable()
@@ -107,7 +107,7 @@ class ForecastControls:
     def _describe(self, replay: Replay, state: int) -> None:
         ui, run, name = self._ui, replay.run, self._state["structure"]
         lamp = _("Gate open") if run.gate_open[state] else _("Gate closed")
-        ui.gateLabel.visible = bool(run.training.target)
+        set_visible(run.training.target, ui.gateLabel)
         if lamp != ui.gateLabel.text:
             ui.gateLabel.text = lamp
             ui.gateLabel.styleSheet = _LAMP.format(*(round(255 * c) for c in (GREEN if run.gate_open[state] else RED)))

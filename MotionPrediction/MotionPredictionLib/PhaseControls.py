@@ -11,6 +11,7 @@ from MotionPredictionLib.Logic import MotionPredictionLogic
 from MotionPredictionLib.Phases import PATHS
 from MotionPredictionLib.RadialControls import offerFiles
 from organmotion.panels.widget import MotionWidget
+from organmotion.scene.cines import holds_volumes
 
 
 class PhaseControls:
@@ -26,7 +27,7 @@ class PhaseControls:
         for name in ("phases", "cine"):
             panel.action(getattr(ui, f"{name}FolderButton"), partial(self._chooseFolder, name))
         chosen = partial(self._state.node, "phaseSequence")
-        panel.bind.custom(ui.phaseSequenceSelector, chosen, partial(logic.phases.setScan, None))
+        panel.bind.selector(ui.phaseSequenceSelector, chosen, partial(logic.phases.setScan, None), holds_volumes)
         self.status = panel.status(ui.clinicStatus)
         panel.action(ui.loadPhasesButton, logic.loadPhases, self._obstacle)
         panel.view_button(ui.phaseButton, REFERENCE, logic.phases.referenceProblem)

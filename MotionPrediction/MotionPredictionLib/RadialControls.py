@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 
 from MotionPredictionLib.Anatomy import BREATHING, REFERENCE, SLOW
 from MotionPredictionLib.Logic import MotionPredictionLogic
-from organmotion.panels.bindings import Widget, silenced
+from organmotion.panels.bindings import Widget, set_visible, silenced
 from organmotion.panels.output_controls import open_path
 from organmotion.panels.plot import Curve, Plot
 from organmotion.panels.status import in_panel_words
@@ -39,12 +39,12 @@ class RadialControls:
 
     def update(self) -> None:
         ui, anatomy, browser = self._ui, self._logic.anatomy, self._browser()
-        ui.scanResults.visible = bool(anatomy.reference and self._state["reconstructed"])
+        set_visible(anatomy.reference and self._state["reconstructed"], ui.scanResults)
         if (signal := anatomy.group["signal"]) is not self._plotted:
             self._plotted = signal
             self.plot.draw([Curve(_("Depth of breath"), *np.transpose(table_of(signal)[1]))] if signal else [])
         self._panel.watch("series", browser, vtk.vtkCommand.ModifiedEvent)
-        ui.seriesControls.visible = bool(browser)
+        set_visible(browser, ui.seriesControls)
         self.plot.set_cursor(self._followSeries(browser) if browser else None)
         self.status.say(self._obstacle() or self._notes())
 

@@ -9,11 +9,11 @@ from slicer.i18n import tr as _
 
 from MotionPredictionLib.TimedScans import DAY_S, TimedScans
 from organmotion.io.notes import Warn
-from organmotion.panels.bindings import Widget
+from organmotion.panels.bindings import Widget, set_visible
 from organmotion.panels.dicom_chooser import DicomChooser
 from organmotion.panels.tables import fill_table
 from organmotion.panels.widget import MotionWidget
-from organmotion.scene.volumes import SCALAR_VOLUME
+from organmotion.scene.volumes import SCALAR_VOLUME, is_scan
 
 if TYPE_CHECKING:
     from organmotion.panels.dicom import Chosen
@@ -59,7 +59,7 @@ class ScanListControls:
 
         kinds = ("image", "segmentation") if onChange else ("image",)
         self.dicom = DicomChooser(panel, dicomButton, dicomPlace, self._loadDicom, kinds)  # type: ignore[arg-type]
-        panel.bind.node(self.selector, "scanToAdd")
+        panel.bind.node(self.selector, "scanToAdd", is_scan)
         self.timeBox.connect("valueChanged(double)", panel.refresh_soon)
         self.table.connect("itemSelectionChanged()", panel.refresh_soon)
         panel.action(
@@ -70,7 +70,7 @@ class ScanListControls:
     def update(self) -> None:
         rows = [[f"{timeS:g}", volume.GetName()] for timeS, volume in self._scans.volumes.items()]
         fill_table(self.table, [_("Time (s)"), _("Scan")], rows)
-        self.table.visible = self.removeButton.visible = bool(rows)
+        set_visible(rows, self.table, self.removeButton)
 
     def _loadDicom(self, chosen: "Chosen", warn: Warn) -> None:
         from organmotion.panels.dicom import load_chosen  # pydicom is slow to import

@@ -1,13 +1,10 @@
 """The test that Reload and Test runs: from a small simulated scan to forecasts, in the real application."""
 
-import tempfile
-
 import numpy as np
-import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
 from organmotion.api.runs import load_run
-from organmotion.panels.dependencies import install_packages, missing_packages
+from organmotion.panels.self_test import logic_under_test
 
 _SMALL_SCAN = {"duration_s": 75, "matrix": 32, "slices": 16, "coils": 2}
 
@@ -17,11 +14,7 @@ class MotionPredictionTest(ScriptedLoadableModuleTest):  # type: ignore[misc]
         self.test_forecastsFollowTheTumourOfTheSample()
 
     def test_forecastsFollowTheTumourOfTheSample(self) -> None:
-        if missing_packages():
-            self.assertTrue(install_packages(), "The test needs the missing packages.")
-        slicer.mrmlScene.Clear()
-        logic = slicer.util.getModuleLogic("MotionPrediction")
-        with tempfile.TemporaryDirectory() as folder, logic.results_in(folder):
+        with logic_under_test(self, "MotionPrediction") as logic:
             logic.loadSample(_SMALL_SCAN)
             scan = load_run(logic.radial.raw.parent)
             logic.train(organs=[])

@@ -15,7 +15,7 @@ from MotionPredictionLib.PhaseControls import PhaseControls
 from MotionPredictionLib.RadialControls import RadialControls, offerReport
 from MotionPredictionLib.Route import DRIFT, PHASES, RADIAL
 from MotionPredictionLib.ScanListControls import ScanListControls
-from organmotion.panels.bindings import set_choices
+from organmotion.panels.bindings import set_choices, set_visible
 from organmotion.panels.output_controls import OutputControls
 from organmotion.panels.status import in_panel_words
 from organmotion.panels.widget import MotionWidget
@@ -89,7 +89,7 @@ class MotionPredictionWidget(MotionWidget):
         for sources, names in _SHOWN_FOR.items():
             for control in (getattr(self.ui, name + end, None) for name in names for end in ("", "Label")):
                 if control:
-                    control.visible = source in sources
+                    set_visible(source in sources, control)
         self.ui.sourceBox.enabled = not self.logic.busy
         self.ui.predictionSection.text = _("3. Prediction") if source == DRIFT else _("4. Prediction")
         parts = self.radial, self.phases, self.driftScans, self.laterScans, self.contours, self.forecasts, self.output

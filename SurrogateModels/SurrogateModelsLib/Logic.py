@@ -65,6 +65,7 @@ class SurrogateModelsLogic(MotionLogic):
         self._runs: dict[type, Any] = {}
         for event in (slicer.mrmlScene.StartCloseEvent, slicer.mrmlScene.StartImportEvent):
             self.addObserver(slicer.mrmlScene, event, self._detachTracker)
+        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._restoreLayout)
 
     def loadSample(self, frames: int = 180, *, wait: bool = True) -> Nodes | Job[Nodes]:
         """Make a cine of the built-in phantom and choose it. Returns the `cine` and its `segmentation`."""
@@ -344,6 +345,9 @@ class SurrogateModelsLogic(MotionLogic):
         self.tracker.detach()
         self.tracker.group.clear()
         self.state.reset("tracking")
+
+    def _restoreLayout(self, *_event: Any) -> None:
+        self.views.restoreLayout()
 
     def _detachTracker(self, *_event: Any) -> None:
         self.tracker.detach()

@@ -7,7 +7,7 @@ import qt
 from slicer.i18n import tr as _
 
 from organmotion.core.errors import OrganMotionError
-from organmotion.panels.bindings import silenced
+from organmotion.panels.bindings import set_visible, silenced
 from organmotion.panels.logic import MOTION
 from organmotion.panels.output_controls import open_path
 from organmotion.panels.playback_controls import PlaybackControls
@@ -46,10 +46,10 @@ class RankingControls:
 
     def update(self) -> None:
         ui, logic, results = self._ui, self._logic, self._logic.results
-        ui.results.visible = bool(results.models)
+        set_visible(results.models, ui.results)
         self.playback.update()
         shifts = results.group["shifts"]
-        ui.planningButton.visible = ui.shiftsTable.visible = bool(shifts)
+        set_visible(shifts, ui.planningButton, ui.shiftsTable)
         if shifts:
             fill_table(ui.shiftsTable, *table_of(shifts), decimals=1)
         if not results.models:
@@ -59,7 +59,7 @@ class RankingControls:
             table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents)
             table.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
             table.selectRow(list(results.models).index(self._state["model"]))
-        ui.showErrorBox.visible = self._state["view"] == MOTION
+        set_visible(self._state["view"] == MOTION, ui.showErrorBox)
         motion, flags = None if logic.run_is_lost else logic.motion, ""
         if motion is not self._plotted:
             self._plotted = motion
@@ -102,7 +102,8 @@ class TrackingControls:
         self.status = panel.status(ui.applyStatus, "tracking")
         self.playback = PlaybackControls(panel, ui.trackingPlace, logic.tracker, TRACKING)
         self.plot = Plot(ui.trackingPlotPlace, lambda timeS: _goToTime(logic.tracker, timeS), n_lines=7)
-        panel.bind.custom(ui.laterSelector, lambda: self._state.node("laterCine"), panel.guarded(logic.chooseLaterCine))
+        later, choose = lambda: self._state.node("laterCine"), panel.guarded(logic.chooseLaterCine)
+        panel.bind.selector(ui.laterSelector, later, choose, logic.inputs.mayBeCine)
         panel.bind.value(ui.laterIntervalSBox, "laterIntervalS")
         panel.bind.value(ui.laterOffsetSBox, "laterOffsetS")
         panel.openButtons(ui.laterFileButton, ui.laterFolderButton, logic.chooseLaterCine)
@@ -113,7 +114,7 @@ class TrackingControls:
         self.playback.update()
         tracker = self._logic.tracker
         run = self._logic.trackingRun if tracker.motion and not self._logic.run_is_lost else None
-        self._ui.laterOffsetSBox.visible = self._ui.laterOffsetSBoxLabel.visible = bool(self._externalSignals())
+        set_visible(self._externalSignals(), self._ui.laterOffsetSBox, self._ui.laterOffsetSBoxLabel)
         if run is not self._plotted:
             self._plotted = run
             self.plot.draw(*self._curves(run) if run else ([], []))

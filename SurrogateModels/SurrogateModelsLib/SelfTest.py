@@ -1,11 +1,9 @@
 """The test that Reload and Test runs: from the sample to a heatmap, in the real application."""
 
-import tempfile
-
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
-from organmotion.panels.dependencies import install_packages, missing_packages
+from organmotion.panels.self_test import logic_under_test
 
 
 class SurrogateModelsTest(ScriptedLoadableModuleTest):  # type: ignore[misc]
@@ -13,11 +11,7 @@ class SurrogateModelsTest(ScriptedLoadableModuleTest):  # type: ignore[misc]
         self.test_theBestModelFollowsTheSampleFarBetterThanNone()
 
     def test_theBestModelFollowsTheSampleFarBetterThanNone(self) -> None:
-        if missing_packages():
-            self.assertTrue(install_packages(), "The test needs the missing packages.")
-        slicer.mrmlScene.Clear()
-        logic = slicer.util.getModuleLogic("SurrogateModels")
-        with tempfile.TemporaryDirectory() as folder, logic.results_in(folder):
+        with logic_under_test(self, "SurrogateModels") as logic:
             logic.loadSample(frames=32)
             self.assertIn("diaphragm", logic.propose())
             fit = logic.fit(changes={"grid_spacing_mm": 20})

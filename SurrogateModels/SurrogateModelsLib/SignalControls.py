@@ -11,7 +11,7 @@ from slicer.i18n import tr as _
 
 from organmotion.api.cines import as_traces
 from organmotion.core.progress import Progress
-from organmotion.panels.bindings import set_choices, silenced
+from organmotion.panels.bindings import set_choices, set_property, silenced
 from organmotion.panels.logic import MOTION
 from organmotion.panels.plot import Curve, Plot
 from organmotion.panels.segment_editor import edit_segments
@@ -69,7 +69,7 @@ class SignalControls:
         with silenced(ui.frameSlider), silenced(ui.referenceBox):
             ui.frameSlider.maximum = cine.GetNumberOfDataNodes() - 1 if cine else 0
             ui.frameSlider.value = frame = cines.shown_frame(cine) if cine else 0
-            ui.referenceBox.maximum = self._inputs.motionCine.GetNumberOfDataNodes() - 1 if cine else 0
+            set_property(ui.referenceBox, "maximum", self._inputs.motionCine.GetNumberOfDataNodes() - 1 if cine else 0)
         plan = None if proposals.isStale() else proposals.plan
         ui.frameLabel.text = f"{frame}: {plan.surrogate.times_s[frame]:.1f} s" if plan else str(frame)
         if self._plotted is not proposals.curves:

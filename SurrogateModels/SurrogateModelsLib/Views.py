@@ -6,7 +6,7 @@ import vtk
 
 from organmotion.core.arrays import Array
 from organmotion.core.image import Image
-from organmotion.panels.logic import MOTION
+from organmotion.panels.logic import ASIDE, MOTION
 from organmotion.scene import cines, meshes, views
 from organmotion.scene.group import is_result
 from organmotion.scene.playback import Player
@@ -33,6 +33,9 @@ class Views:
         if view != TRACKING and tracked["browser"]:
             tracked["browser"].SetPlaybackActive(False)
         self.arrangeProposals(view)
+        if view == ASIDE:
+            self.restoreLayout()
+            return
         playing = tracked if view == TRACKING else self._player.group
         shown, browser = playing["image"], playing["browser"]
         if view in (PREVIEW, REFERENCE):
@@ -63,19 +66,26 @@ class Views:
         self._state["focusMm"] = pointMm.tolist()
         views.jump_slices(pointMm)
 
+    def restoreLayout(self) -> None:
+        """Put back the layout that a cine's one view replaced, unless the user has since chosen another."""
+        if (layouts := self._state["layouts"]) and layouts["cine"] == views.layout():
+            views.set_layout(layouts["before"])
+        self._state.reset("layouts")
+        self._state.reset("faced")
+
     def _face(self, volume: Node) -> None:
         """Only for another grid, so that the user's own zoom and layout stay."""
         image = _untransformed(volume) if is_result(volume) else image_of(volume)
         if self._state["faced"] == (corners := image.grid.corners_mm.round(1).tolist()):
             return
+        self.restoreLayout()
         self._state["faced"] = corners
         if 1 in image.grid.size:
+            before = views.layout()
             views.turn_slice_to(image)
-        elif layouts := slicer.app.layoutManager():
-            layouts.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
-            for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-                view.SetOrientationToDefault()
-            views.fit_slices()
+            self._state["layouts"] = {"before": before, "cine": views.layout()}
+        else:
+            views.set_layout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
             surfaces = self._player.group["contours"] if volume is self._player.group["image"] else None
             if surfaces and surfaces.GetPolyData().GetNumberOfPoints():
                 views.look_at(meshes.vertices_mm(surfaces.GetPolyData()), _MARGIN_MM)

@@ -11,7 +11,7 @@ from slicer.i18n import tr as _
 from organmotion.core.cine import Cine
 from organmotion.core.errors import InputError
 from organmotion.io.notes import Warn
-from organmotion.panels.bindings import set_choices
+from organmotion.panels.bindings import set_choices, set_property, set_visible
 from organmotion.panels.dicom_chooser import DicomChooser
 from organmotion.panels.output_controls import LostRunNotice, OutputControls, open_path
 from organmotion.panels.status import errors_shown, in_panel_words, note_label
@@ -20,6 +20,7 @@ from organmotion.scene.cines import FRAME_UID
 from organmotion.scene.segmentations import segment_names
 from organmotion.scene.space import Node
 from organmotion.scene.tables import table_of
+from organmotion.scene.volumes import is_scan
 from organmotion.scene.waiting import waiting
 from organmotion.surrogate.settings import FEWEST_BUILDING, FEWEST_BUILDING_VOLUMES, SurrogateSettings
 from SurrogateModelsLib.Logic import SurrogateModelsLogic
@@ -53,12 +54,13 @@ class SurrogateModelsWidget(MotionWidget):
         self.action(ui.sampleButton, partial(logic.loadSample, wait=False), self.job_obstacle)
         self.openButtons(ui.fileButton, ui.folderButton, lambda path: logic.chooseCines(*logic.sequencesOf(path)))
         self.openButtons(ui.motionFileButton, ui.motionFolderButton, self._chooseMotion, self._cineObstacle)
-        bind.custom(ui.cineSelector, lambda: inputs.cine, self.guarded(self._chooseCine))
-        bind.custom(ui.motionSelector, lambda: logic.state.node("motionCine"), self.guarded(self._chooseMotion))
+        bind.selector(ui.cineSelector, lambda: inputs.cine, self.guarded(self._chooseCine), inputs.mayBeCine)
+        motion = partial(logic.state.node, "motionCine")
+        bind.selector(ui.motionSelector, motion, self.guarded(self._chooseMotion), inputs.mayBeMotion)
         bind.custom(ui.intervalSBox, lambda: logic.state["intervalS"], inputs.setTiming)
         self.action(ui.timesButton, self._readTimes, self._cineObstacle)
         bind.node(ui.segmentationSelector, "segmentation")
-        bind.node(ui.planningSelector, "planningScan")
+        bind.node(ui.planningSelector, "planningScan", is_scan)
         self.dicom = DicomChooser(self, ui.dicomButton, ui.dicomPlace, self._loadPlanning, ("image", "segmentation"))
         for name in ("motionDelayS", "volumeIntervalS", "target", "preset"):
             bind.value(getattr(ui, f"{name}Box"), name)
@@ -86,12 +88,14 @@ class SurrogateModelsWidget(MotionWidget):
     def update_controls(self) -> None:
         ui, inputs = self.ui, self.logic.inputs
         set_choices(ui.targetBox, [("", _("The one named like a tumour")), *segment_names(inputs.segmentation).items()])
-        ui.intervalSBox.specialValueText = _("From the times file") if self.logic.state["timesS"] else _("As recorded")
+        timing = _("From the times file") if self.logic.state["timesS"] else _("As recorded")
+        set_property(ui.intervalSBox, "specialValueText", timing)
         ui.motionDelaySBox.enabled = inputs.motionCine is not inputs.cine
-        ui.volumeIntervalSBox.visible = ui.volumeIntervalSBoxLabel.visible = inputs.is3d
-        ui.volume_grid_spacing_mm.visible, ui.grid_spacing_mm.visible = inputs.is3d, not inputs.is3d
+        set_visible(inputs.is3d, ui.volumeIntervalSBox, ui.volumeIntervalSBoxLabel, ui.volume_grid_spacing_mm)
+        set_visible(not inputs.is3d, ui.grid_spacing_mm)
         model = self.logic.results.models.get(self.logic.state["model"])
-        self.outputNote.text = _("These follow the model chosen in step 3: {0}.").format(model) if model else ""
+        self.outputNote.text = _("These follow the model chosen in step 3: {0}.").format(model)
+        set_visible(model, self.outputNote)
         ui.training_frames.enabled = self.logic.state["preset"] == "paper"
         for part in (self.signals, self.lostRun, self.ranking, self.tracking, self.output):
             part.update()
@@ -115,7 +119,6 @@ class SurrogateModelsWidget(MotionWidget):
         def tryToChoose(node: Node) -> None:
             with errors_shown():
                 choose(node)
-            self.refresh_soon()
 
         return tryToChoose
 
@@ -147,7 +150,7 @@ class SurrogateModelsWidget(MotionWidget):
         nodes = load_chosen(chosen, warn)
         nodes["volume"].SetAttribute(FRAME_UID, chosen["image"].frame)
         self.logic.configure(segmentation=nodes.get("segmentation"), planningScan=nodes["volume"])
-        self.logic.show(self.logic.state["view"])
+        self.logic.views.arrangeProposals(self.logic.state["view"])
 
     def _cineObstacle(self) -> str:
         return self.packages_obstacle() or ("" if self.logic.inputs.cine else _("Choose a cine first."))

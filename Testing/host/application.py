@@ -9,7 +9,7 @@ from host import modules
 from host.files import IOManager
 from host.layout import qSlicerLayoutManager
 from host.mrml import Core
-from host.pythonqt.proxy import expose, exposed, wrap
+from host.pythonqt.proxy import expose, exposed, static_overrides, wrap
 from host.pythonqt.signals import Signal
 from host.sequence_toolbar import SequenceToolBar
 from host.widgets import mrml_widgets
@@ -32,11 +32,12 @@ class qSlicerApplication(QApplication):
         super().__init__(["Slicer"])
         self.setStyle("Fusion")
         self.setOrganizationName("OrganMotion test host")
-        self._home = home
+        self._home, self._is_testing, self._has_window = home, False, True
         for folder in (self.temporaryPath, self.cachePath, self.defaultScenePath):
             Path(folder).mkdir()
         QSettings.setDefaultFormat(QSettings.Format.IniFormat)
         QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(home))
+        static_overrides["QStandardPaths", "writableLocation"] = lambda kind: str(home / kind.name)
 
         self._core = Core(home)
         self._io_manager = IOManager(self._core)
@@ -58,13 +59,13 @@ class qSlicerApplication(QApplication):
         return self._module_manager
 
     def layoutManager(self):
-        return self._layout_manager
+        return self._layout_manager if self._has_window else None
 
     def commandOptions(self):
-        return SimpleNamespace(noMainWindow=False)
+        return SimpleNamespace(noMainWindow=not self._has_window)
 
     def testingEnabled(self):
-        return False  # so that dialogs take the path that users meet
+        return self._is_testing  # off unless a test asks, so that dialogs take the path that users meet
 
     def userSettings(self):
         return QSettings()

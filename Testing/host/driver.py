@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from host.widgets.ctk_widgets import ctkCollapsibleButton
 from PySide6.QtCore import QEvent, QMetaObject, QPoint, QPointF, Qt
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QAbstractButton, QCheckBox, QRadioButton
+from PySide6.QtWidgets import QAbstractButton, QCheckBox, QLineEdit, QRadioButton
 
 PROJECT = Path(__file__).parents[2]
 _LEFT, _NO_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
@@ -28,6 +29,14 @@ class _NoNumba(importlib.abc.MetaPathFinder):
     def find_spec(self, name, path, target=None):
         if name == "numba":
             raise ModuleNotFoundError("Slicer's own process must not import numba: use the worker", name=name)
+
+
+def _is_offered(widget):
+    """Whether it is visible, or would be with its sections open."""
+    if widget.isWindow():
+        return widget.isVisible()
+    wanted = widget.property("visibilityToParent")
+    return (not widget.isHidden() if wanted is None else wanted) and _is_offered(widget.parentWidget())
 
 
 class Host:
@@ -72,8 +81,26 @@ class Host:
         for module in self._modules.values():
             module._discard_widget()
         self.app.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        self.app.processEvents()
+        self.window._reset_widths()
         self.app.settings().clear()
         self.answers.clear()
+        self.app._is_testing = False
+
+    def start_testing(self):
+        """As `Slicer --testing`, until the next reset. Slicer's own dialogs then say yes unseen."""
+        self.app._is_testing = True
+
+    @contextmanager
+    def without_main_window(self):
+        """As `Slicer --no-main-window`."""
+        name, self.app._has_window = self.window.objectName(), False
+        self.window.setObjectName("")
+        try:
+            yield
+        finally:
+            self.window.setObjectName(name)
+            self.app._has_window = True
 
     def announce_quit(self):
         QMetaObject.invokeMethod(self.app, "aboutToQuit")
@@ -93,22 +120,45 @@ class Host:
             assert time.monotonic() < deadline, f"Still waiting after {timeout_s} s. Dialogs: {dialogs.shown}"
             QTest.qWait(10)
 
+    def settle_layout(self):
+        """Qt passes a change of size up by one widget for each turn of its loop."""
+        for _ in range(20):
+            self.app.processEvents()
+
     def find_button(self, text):
         buttons = self.window._panel_area.findChildren(QAbstractButton)
-        found = [button for button in buttons if button.isVisible() and button.text().replace("&", "") == text]
+        found = [button for button in buttons if _is_offered(button) and button.text().replace("&", "") == text]
         assert len(found) == 1, f"{len(found)} visible buttons say '{text}'"
         return wrap(found[0])
+
+    def reveal(self, control):
+        """Open the sections around a control. Returns whether it can then be seen."""
+        section = control = unwrap(control)
+        while section := section.parentWidget():
+            if isinstance(section, ctkCollapsibleButton):
+                section.collapsed = False
+        self.app.processEvents()
+        return control.isVisible()
+
+    def type(self, control, text, between_keys=lambda: None):
+        """Type over what a box or slider shows, a key at a time, and press Enter."""
+        assert self.reveal(control), "The control is hidden"
+        edit = unwrap(control).findChild(QLineEdit)
+        box = edit.parentWidget()
+        box.selectAll()
+        for key in text:
+            QTest.keyClicks(box, key)
+            between_keys()
+            self.app.processEvents()
+        QTest.keyClick(box, Qt.Key.Key_Return)
+        self.app.processEvents()
 
     def press(self, button):
         """Click a button, given itself or its text, first opening the sections around it."""
         self.app.processEvents()
         button = unwrap(self.find_button(button) if isinstance(button, str) else button)
-        assert button.isVisible(), f"'{button.text()}' is hidden"
+        assert self.reveal(button), f"'{button.text()}' is hidden"
         assert button.isEnabled(), f"'{button.text()}' is disabled: {button.toolTip()}"
-        section = button
-        while section := section.parentWidget():
-            if isinstance(section, ctkCollapsibleButton):
-                section.collapsed = False
         if isinstance(button, ctkCollapsibleButton):
             spot = QPoint(10, 10)
         elif isinstance(button, QCheckBox | QRadioButton):
@@ -123,8 +173,25 @@ class Host:
         combo = unwrap(selector)._combo
         index = combo.findData(node.GetID() if node else "")
         assert index >= 0, "The selector does not list it"
+        unwrap(selector)._highlighted_id = combo.itemData(index)
         combo.setCurrentIndex(index)
         combo.activated.emit(index)
+        self.app.processEvents()
+
+    def arrow_down(self, selector):
+        """Move to a selector's next node with the keyboard, without opening its list."""
+        QTest.keyClick(unwrap(selector)._combo, Qt.Key.Key_Down)
+        self.app.processEvents()
+
+    def listed(self, selector):
+        """The names of the nodes that a selector offers."""
+        self.app.processEvents()
+        return [node.GetName() for node in unwrap(selector)._nodes]
+
+    def delete_folder(self, name):
+        """As Delete does in the Data module."""
+        tree = slicer.mrmlScene.GetSubjectHierarchyNode()
+        assert tree.RemoveItem(tree.GetItemChildWithName(tree.GetSceneItemID(), name), True, True)
         self.app.processEvents()
 
     def click(self, view, ras):

@@ -46,14 +46,30 @@ class qSlicerSequencesModule(qSlicerLoadableModule):
 
 @exposed
 class qSlicerScriptedLoadableModuleWidget(qMRMLWidget):
-    def __init__(self, widget_class):
+    isEntered = property(lambda self: self._is_entered)
+
+    def __init__(self, name):
         super().__init__()
         QVBoxLayout(self).setContentsMargins(0, 0, 0, 0)
         self.setMRMLScene(slicer.mrmlScene)
-        self._self = widget_class(wrap(self))
+        self._name, self._is_entered = name, False
 
     def self(self):
         return self._self
+
+    def reload(self):
+        """A new Python widget is set up, and is not told if the module is open."""
+        self._self = getattr(sys.modules[self._name], f"{self._name}Widget")(wrap(self))
+        setattr(slicer.modules, f"{self._name}Widget", self._self)
+        self._tell("setup")
+
+    def _enter(self):
+        self._is_entered = True
+        self._tell("enter")
+
+    def _exit(self):
+        self._is_entered = False
+        self._tell("exit")
 
     def _tell(self, method):
         getattr(self._self, method, lambda: None)()
@@ -78,14 +94,13 @@ class qSlicerScriptedLoadableModule(QObject):
         self._path, self._widget = path, None
         if str(path.parent) not in sys.path:
             sys.path.insert(0, str(path.parent))
-        self._python_module = importlib.import_module(self.name)
-        setattr(slicer.modules, f"{self.name}Instance", getattr(self._python_module, self.name)(wrap(self)))
+        python_module = importlib.import_module(self.name)
+        setattr(slicer.modules, f"{self.name}Instance", getattr(python_module, self.name)(wrap(self)))
 
     def widgetRepresentation(self):
         if self._widget is None:
-            self._widget = qSlicerScriptedLoadableModuleWidget(getattr(self._python_module, f"{self.name}Widget"))
-            setattr(slicer.modules, f"{self.name}Widget", self._widget.self())
-            self._widget._tell("setup")
+            self._widget = qSlicerScriptedLoadableModuleWidget(self.name)
+            self._widget.reload()
         return self._widget
 
     def _discard_widget(self):

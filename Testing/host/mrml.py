@@ -2,6 +2,7 @@
 
 import slicer
 import vtk
+from PySide6.QtCore import qCritical
 
 _LOGICS = {
     "Colors": slicer.vtkSlicerColorLogic,
@@ -68,9 +69,17 @@ def _list_in_data_tree(scene, event, node):
 @vtk.calldata_type(vtk.VTK_OBJECT)
 def _drop_from_data_tree(scene, event, node):
     if not scene.IsClosing() and not node.IsA("vtkMRMLSubjectHierarchyNode"):
+        if node.IsA("vtkMRMLSegmentationDisplayNode"):
+            _update_segment_items(scene, node.GetDisplayableNode())
         tree = scene.GetSubjectHierarchyNode()
         if item := tree.GetItemByDataNode(node):
             tree.RemoveItem(item, False, False)
+
+
+def _update_segment_items(scene, segmentation):
+    """The segmentations plug-in does this whenever a display changes, and needs the segmentation's item."""
+    if segmentation and not scene.GetSubjectHierarchyNode().GetItemByDataNode(segmentation):
+        qCritical(f"Failed to find the subject hierarchy item of the segmentation {segmentation.GetName()}")
 
 
 def _merge_data_trees(scene, event):

@@ -3,13 +3,20 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import slicer
+
+from organmotion.scene.group import is_own
+from organmotion.scene.space import Node
 from organmotion.scene.state import State
 
 Widget = Any
+Offers = Callable[[Node], bool]
 
+_WANTED = "OrganMotionVisible"
 _PROPERTIES = {
     "QAbstractButton": ("checked", "toggled(bool)"),
     "QSpinBox": ("value", "valueChanged(int)"),
@@ -21,26 +28,37 @@ _PROPERTIES = {
 
 
 class Bindings:
-    def __init__(self, state: State) -> None:
-        self._state = state
+    """`on_edit` is called when the user changes a control. It must see to a later `update_controls`, which undoes
+    a change that was refused."""
+
+    def __init__(self, state: State, on_edit: Callable[[], None] = lambda: None) -> None:
+        self._state, self._on_edit = state, on_edit
         self._updates: list[Callable[[], None]] = []
 
     def value(self, widget: Widget, name: str) -> None:
         """Bind a check box, spin box, slider, path, text or combo box (by its items' data) to a value."""
         self.custom(widget, lambda: self._state[name], lambda value: self._state.__setitem__(name, value))
 
-    def node(self, selector: Widget, role: str) -> None:
-        self.custom(selector, lambda: self._state.node(role), lambda node: self._state.set_node(role, node))
+    def node(self, selector: Widget, role: str, offers: Offers = is_own) -> None:
+        self.selector(selector, lambda: self._state.node(role), lambda node: self._state.set_node(role, node), offers)
+
+    def selector(
+        self, selector: Widget, read: Callable[[], Node], write: Callable[[Node], None], offers: Offers = is_own
+    ) -> None:
+        """The selector lists the node that is in use, and those of its types that `offers` accepts."""
+        self._updates.append(lambda: _list_nodes(selector, read(), offers))
+        self.custom(selector, read, write)
 
     def custom(self, widget: Widget, read: Callable[[], Any], write: Callable[[Any], None]) -> None:
         signal, get, put = _access(widget)
 
         def changed(*_arguments: Any) -> None:
             if (value := get()) != read():
+                self._on_edit()
                 write(value)
 
         def update() -> None:
-            if (value := read()) != get():
+            if _as_shown(widget, value := read()) != get():  # putting a value would rewrite what is being typed
                 with silenced(widget):
                     put(value)
 
@@ -52,6 +70,20 @@ class Bindings:
     def update_controls(self) -> None:
         for update in self._updates:
             update()
+
+
+def set_visible(visible: object, *widgets: Widget) -> None:
+    """Show or hide widgets. In a collapsible section, showing one again would rewrite what is being typed in it."""
+    for widget in widgets:
+        if widget.property(_WANTED) != bool(visible):  # its own `visible` is also false while its section is closed
+            widget.setProperty(_WANTED, bool(visible))
+            widget.visible = bool(visible)
+
+
+def set_property(widget: Widget, name: str, value: Any) -> None:
+    """Only if it differs. Setting some properties, even to the same value, disturbs what is being typed."""
+    if getattr(widget, name) != value:
+        setattr(widget, name, value)
 
 
 def set_choices(combo: Widget, choices: Iterable[tuple[Any, str]]) -> None:
@@ -84,7 +116,7 @@ def _access(widget: Widget) -> tuple[str, Callable[[], Any], Callable[[Any], Non
     if widget.inherits("qMRMLNodeComboBox"):
         # Not currentNodeChanged: by itself, a selector moves to a deleted node's neighbour, and empties when a scene
         # is added. That signal also misses a change between two nodes of one name.
-        return "nodeActivated(vtkMRMLNode*)", widget.currentNode, widget.setCurrentNode
+        return "nodeActivated(vtkMRMLNode*)", widget.currentNode, partial(_put_node, widget)
     if widget.inherits("QComboBox"):
         return (
             "currentIndexChanged(int)",
@@ -92,4 +124,29 @@ def _access(widget: Widget) -> tuple[str, Callable[[], Any], Callable[[Any], Non
             lambda data: widget.setCurrentIndex(max(widget.findData(data), 0)),
         )
     name, signal = next(access for kind, access in _PROPERTIES.items() if widget.inherits(kind))
-    return signal, lambda: getattr(widget, name), lambda value: setattr(widget, name, value)
+    put = partial(_put_number, widget) if name == "value" else partial(setattr, widget, name)
+    return signal, lambda: _as_shown(widget, getattr(widget, name)), put
+
+
+def _as_shown(widget: Widget, value: Any) -> Any:
+    """A slider that shows 0.35 holds 7 steps of 0.05, which is 0.35000000000000003."""
+    return round(value, getattr(widget, "decimals", 0)) if isinstance(value, float) else value
+
+
+def _put_number(widget: Widget, value: float) -> None:
+    """The console and a fit can give one beyond the control's range, which must not show as another."""
+    widget.minimum, widget.maximum = min(widget.minimum, value), max(widget.maximum, value)
+    widget.value = value
+
+
+def _put_node(selector: Widget, node: Node) -> None:
+    selector.setCurrentNode(None)  # it ignores the node that its list highlights, which an arrow key leaves behind
+    selector.setCurrentNode(node)
+
+
+def _list_nodes(selector: Widget, chosen: Node, offers: Offers) -> None:
+    nodes = (node for kind in selector.nodeTypes for node in slicer.util.getNodesByClass(kind))
+    hidden = tuple(node.GetID() for node in nodes if node is not chosen and not offers(node))
+    with silenced(selector):
+        set_property(selector.sortFilterProxyModel(), "hiddenNodeIDs", hidden)
+        set_property(selector.sortFilterProxyModel(), "visibleNodeIDs", (chosen.GetID(),) if chosen else ())

@@ -8,7 +8,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from organmotion.io.notes import Warn
-from organmotion.panels.bindings import Widget, set_choices
+from organmotion.panels.bindings import Widget, set_choices, set_visible
 from organmotion.panels.status import note_label
 from organmotion.panels.widget import MotionWidget
 from organmotion.scene.waiting import waiting
@@ -83,7 +83,7 @@ class DicomChooser:
         if max(offered) == 1 and sum(offered) == len(self._chosen()):
             self._load_chosen()
         else:
-            self.lists.visible = self._place.visible = True
+            set_visible(True, self.lists, self._place)
 
     def _offer(self, kind: "Kind", entries: Sequence["Entry"]) -> None:
         named = len({entry.patient for entry in self._entries}) > 1
@@ -104,7 +104,7 @@ class DicomChooser:
 
     def _load_chosen(self) -> Any:
         notes: list[str] = []
-        self.lists.visible = self._place.visible = True  # if one cannot be read, the others can still be chosen
+        set_visible(True, self.lists, self._place)  # if one cannot be read, the others can still be chosen
         with waiting(_("Reading DICOM")):
             loaded = self._load(self._chosen(), notes.append)
         self._close("\n".join(notes))
@@ -117,5 +117,5 @@ class DicomChooser:
         self._entries, self.patient.text, self.notes.text = [], "", notes
         for box in self.boxes.values():
             set_choices(box, [])
-        self.lists.visible = False
-        self.notes.visible = self._place.visible = bool(notes)
+        set_visible(False, self.lists)
+        set_visible(notes, self.notes, self._place)

@@ -1,10 +1,11 @@
 """What the logic of every module does: run jobs, play the Motion of a run, and get it out of Slicer."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any, ClassVar, TypeVar
+from weakref import WeakSet
 
 import slicer
 from slicer.i18n import tr as _
@@ -19,6 +20,7 @@ from organmotion.io.images import PathLike, read_image, write_image
 from organmotion.io.runs import Run, read_record
 from organmotion.io.segmentations import read_segmentation
 from organmotion.panels.dependencies import install_packages, use_private_folder
+from organmotion.panels.results_folder import choose_results_folder, results_folder
 from organmotion.panels.worker import Job
 from organmotion.registration.methods import METHODS
 from organmotion.scene.group import Group
@@ -26,14 +28,16 @@ from organmotion.scene.playback import Player
 from organmotion.scene.sequences import add_sequence
 from organmotion.scene.space import Node
 from organmotion.scene.state import State
-from organmotion.scene.views import one_render, show_in_slices
+from organmotion.scene.views import backgrounds, fit_slices, one_render, show_in_slices
 from organmotion.scene.waiting import in_background, waiting
 
 T = TypeVar("T")
 Command = Sequence[str | Path]
 
 MOTION, SEQUENCE = "motion", "sequence"
-_RESULTS_SETTING = "OrganMotion/ResultsFolder"
+ASIDE = "aside"
+"""The view of a module while another has the views: it shows nothing."""
+_LOGICS: "WeakSet[MotionLogic]" = WeakSet()
 
 
 class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ignore[misc]
@@ -61,6 +65,7 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._let_go)
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartImportEvent, self._detach)
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.EndImportEvent, self.resume)
+        _LOGICS.add(self)
 
     def open_motion(self, run: Path) -> Motion:
         """The run's motion for display, without numba."""
@@ -75,6 +80,7 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
         return []
 
     def cleanup(self) -> None:
+        _LOGICS.discard(self)
         self._let_go()
         self.removeObservers()
 
@@ -84,13 +90,12 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
 
     @property
     def results_folder(self) -> Path:
-        """Each run is a new folder in here. It belongs to this computer, so it is not saved with the scene."""
-        chosen = slicer.app.userSettings().value(_RESULTS_SETTING)
-        return Path(chosen) if chosen else Path(slicer.app.defaultScenePath) / "OrganMotion"
+        """Each run is a new folder in here. The three modules share it."""
+        return results_folder()
 
     @results_folder.setter
     def results_folder(self, folder: PathLike) -> None:
-        slicer.app.userSettings().setValue(_RESULTS_SETTING, str(folder))
+        choose_results_folder(folder)
 
     @contextmanager
     def results_in(self, folder: PathLike) -> Iterator[None]:
@@ -144,8 +149,26 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
     def show(self, view: str) -> None:
         """Give the views over to one thing: `MOTION`, `SEQUENCE`, or a view that the subclass's `arrange` knows."""
         with one_render(), self.state.batch():
+            self._send_others_aside()
+            before = backgrounds()
             self.arrange(view)
+            if self.state["view"] == ASIDE and backgrounds() != before:  # they are still fitted to another's image
+                fit_slices()
             self.state["view"] = view
+
+    def take_views(self) -> None:
+        """Hide what the other modules show, and bring back what this one showed before them."""
+        self._send_others_aside()
+        if self.state["view"] == ASIDE:
+            with suppress(OrganMotionError):  # it may have gone, and the panel says so
+                self.show(self.state["viewBefore"])
+
+    def step_aside(self) -> None:
+        """Hide all that this module shows, since another may be about to show another patient."""
+        if (view := self.state["view"]) != ASIDE:
+            with one_render(), self.state.batch():
+                self.arrange(ASIDE)
+                self.state["view"], self.state["viewBefore"] = ASIDE, view
 
     def arrange(self, view: str) -> None:
         """Show the nodes of this view and hide those of the others."""
@@ -162,9 +185,12 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
         self.state[key] = {"path": str(run), "identity": _identity(run)}
 
     def folder_of(self, key: str) -> Path | None:
-        """Where a remembered run is, or None if there is none or it has gone."""
-        run = self.state[key]
-        return Path(run["path"]) if run and _identity(Path(run["path"])) == run["identity"] else None
+        """Where a remembered run is: where it was, or moved into the results folder. None if it is in neither."""
+        if not (run := self.state[key]):
+            return None
+        if _identity(folder := Path(run["path"])) != run["identity"]:
+            folder = self.results_folder / _folder_name(run["path"])
+        return folder if _identity(folder) == run["identity"] else None
 
     def report(self, key: str = "run") -> Path:
         if (run := self.folder_of(key)) is None:
@@ -257,6 +283,11 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
         chosen = [] if states is None else ["--states=" + ",".join(map(str, states))]
         chosen += self.export_options()
         return ["export", self.require_run()[0], f"--what={','.join(what)}", f"--format={file_format}", *chosen]
+
+    def _send_others_aside(self) -> None:
+        for logic in list(_LOGICS):
+            if logic.moduleName != self.moduleName:
+                logic.step_aside()
 
     def _show_if_hidden(self) -> None:
         if self.state["view"] != MOTION:

@@ -12,7 +12,8 @@ from slicer.i18n import tr as _
 
 from organmotion.cli.options import number_list
 from organmotion.core.errors import InputError, SettingError
-from organmotion.panels.bindings import Widget, set_choices, typed_path
+from organmotion.panels.bindings import Widget, set_choices, set_visible, typed_path
+from organmotion.panels.results_folder import choose_results_folder, default_folder, former_folder
 from organmotion.panels.status import note_label
 from organmotion.panels.widget import MotionWidget
 from organmotion.panels.worker import Job
@@ -58,7 +59,13 @@ class OutputControls:
         self.folder_edit = ctk.ctkPathLineEdit()
         self.folder_edit.showHistoryButton = False
         self.folder_edit.filters = ctk.ctkPathLineEdit.Dirs
-        self.folder_edit.toolTip = _("Each run is kept in a new folder here, with its report. It holds patient images.")
+        self.folder_edit.toolTip = _(
+            "Each run is kept in a new folder here. It holds patient images, so avoid a folder that a cloud drive "
+            "syncs. Empty means the default."
+        )
+        self._typed_folder = str(self._logic.results_folder)
+        self.former_note = note_label()
+        self.former_button = _button(_("Open"), _("Show the folder of the earlier runs."))
         self.open_button = _button(_("Open"), _("Show the folder of the current run."))
         status_place = qt.QWidget()
         self.status = panel.status(status_place, "export", "sequence")
@@ -70,18 +77,24 @@ class OutputControls:
         form.addRow(_row(self.export_button, self.sequence_button))
         form.addRow(status_place)
         form.addRow(_("Results folder"), _row(self.folder_edit, self.open_button))
+        form.addRow(former_row := _row(self.former_note, self.former_button))
+        former_row.setStretch(0, 1)
 
         panel.action(self.export_button, self._export, self._obstacle)
         panel.action(self.sequence_button, self._make_sequence, self._obstacle)
         panel.action(self.open_button, lambda: open_path(self._logic.require_run()[0]), panel.run_obstacle)
         self.format_box.connect("currentIndexChanged(int)", panel.refresh_soon)
         self.blind_box.connect("toggled(bool)", panel.refresh_soon)
-        self.folder_edit.currentPath = str(self._logic.results_folder)
-        self.folder_edit.connect("currentPathChanged(QString)", self._choose_results_folder)
+        panel.bind.custom(self.folder_edit, self._shown_folder, self._choose_results_folder)
+        set_visible(former := former_folder(), self.former_note, self.former_button)
+        if former:
+            note = _("Earlier runs are in {0}, which a cloud drive may sync. You can move them to the results folder.")
+            self.former_note.text = note.format(former)
+            panel.action(self.former_button, lambda: open_path(former))
 
     def update(self) -> None:
         self.status.say(self._panel.run_obstacle())
-        self.dicom_rows.visible = _chosen(self.format_box) == "dicom"
+        set_visible(_chosen(self.format_box) == "dicom", self.dicom_rows)
         self.fields_box.enabled = not self.blind_box.checked
         self.fields_box.checked = self.fields_box.checked and not self.blind_box.checked
         if (run := self._logic.state["run"]) != self._identity_run:  # the next run may be another patient's
@@ -90,9 +103,14 @@ class OutputControls:
     def _obstacle(self) -> str:
         return self._panel.job_obstacle() or self._panel.run_obstacle()
 
-    def _choose_results_folder(self, folder: str) -> None:
-        if path := typed_path(folder):
-            self._logic.results_folder = path
+    def _shown_folder(self) -> str:
+        """As it was typed, unless another panel or the console has since chosen another."""
+        folder = self._logic.results_folder
+        return self._typed_folder if folder == (typed_path(self._typed_folder) or default_folder()) else str(folder)
+
+    def _choose_results_folder(self, text: str) -> None:
+        self._typed_folder = text
+        choose_results_folder(typed_path(text))
 
     def _states(self) -> list[int]:
         return parse_states(self.states_edit.text, len(self._logic.require_run()[1]))
@@ -150,7 +168,7 @@ class LostRunNotice:
         panel.action(self.rebuild_button, rebuild, rebuild_obstacle)
 
     def update(self) -> None:
-        self._place.visible = lost = self._logic.run_is_lost
+        set_visible(lost := self._logic.run_is_lost, self._place)
         if lost:
             message = _("The run folder {0} is gone or damaged. The scene keeps what it shows, but cannot play.")
             self.label.text = message.format(Path(self._logic.state["run"]["path"]).name)

@@ -4,7 +4,7 @@ import qt
 import vtk
 from slicer.i18n import tr as _
 
-from organmotion.panels.bindings import Widget, silenced
+from organmotion.panels.bindings import Widget, set_visible, silenced
 from organmotion.panels.logic import MOTION
 from organmotion.panels.widget import MotionWidget
 from organmotion.scene.playback import Player
@@ -36,7 +36,7 @@ class PlaybackControls:
         self._panel.logic.resume()
         browser, motion = self._player.group["browser"], self._player.motion
         self._panel.watch(f"{self._view} browser", browser, vtk.vtkCommand.ModifiedEvent)
-        self._place.visible = browser is not None
+        set_visible(browser is not None, self._place)
         self.play_button.enabled = self.slider.enabled = motion is not None
         if motion is None:
             self.play_button.toolTip = _("The run folder is needed to play.")

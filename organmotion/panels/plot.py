@@ -8,7 +8,7 @@ import numpy as np
 import qt
 
 from organmotion.core.arrays import Array
-from organmotion.panels.bindings import Widget
+from organmotion.panels.bindings import Widget, set_visible
 
 Colour = tuple[float, ...]
 
@@ -59,7 +59,7 @@ class Plot(qt.QWidget):  # type: ignore[misc]
         layout = qt.QVBoxLayout(place)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self)
-        place.visible = False
+        set_visible(False, place)
 
     def draw(
         self, curves: Sequence[Curve], spans: Sequence[Span] = (), unit: str = "mm", *, from_zero: bool = False
@@ -67,7 +67,7 @@ class Plot(qt.QWidget):  # type: ignore[misc]
         """The curves share one scale. With none, the plot is hidden."""
         self.curves, self.spans = [curve for curve in curves if np.isfinite(curve.values).any()], spans
         self._unit, self._paths = unit, {}
-        self._place.visible = bool(self.curves)
+        set_visible(self.curves, self._place)
         if self.curves:
             self._times_s = _range(np.concatenate([curve.times_s for curve in self.curves]), 0)
             self._values = _range(np.concatenate([[0] * from_zero, *(curve.values for curve in self.curves)]), 0.05)

@@ -38,12 +38,12 @@ def register_sample(name: str, load: Callable[[], Any], thumbnail: str) -> None:
 
 
 def wake_on_scene_load(module_name: str) -> None:
-    """A loaded scene's motion needs the module's logic to play, even if the panel is never opened."""
+    """A loaded scene needs the module's logic to play its motion or hide it, even if the panel is never opened."""
     scene = slicer.mrmlScene
 
     def wake(*_event: Any) -> None:
         parameters = scene.GetSingletonNode(module_name, "vtkMRMLScriptedModuleNode")
-        if parameters and parameters.GetNodeReference("motion.browser"):
+        if parameters and parameters.GetParameter("view"):
             slicer.util.getModuleLogic(module_name).resume()
 
     scene.AddObserver(scene.EndImportEvent, wake)

@@ -11,7 +11,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from organmotion.core.errors import CancelledError, OrganMotionError
-from organmotion.panels.bindings import Widget
+from organmotion.panels.bindings import Widget, set_visible
 from organmotion.panels.worker import Job
 
 
@@ -66,9 +66,9 @@ class Status:
     def _update(self) -> None:
         running = self._job is not None
         self.label.text = self._passing or self._standing
-        self.label.visible = not running
-        self.bar.visible = self.cancel_button.visible = running
-        self._place.visible = running or self.label.text != ""
+        set_visible(not running, self.label)
+        set_visible(running, self.bar, self.cancel_button)
+        set_visible(running or self.label.text != "", self._place)
 
 
 def note_label() -> Widget:

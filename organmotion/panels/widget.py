@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import ctk
 import qt
 import slicer
 import vtk
@@ -13,14 +12,13 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
 from organmotion.panels.bindings import Bindings, Widget
+from organmotion.panels.column import Column
 from organmotion.panels.dependencies import missing_packages
 from organmotion.panels.dependencies_banner import InstallBanner
 from organmotion.panels.logic import MotionLogic
 from organmotion.panels.status import Status, errors_shown, show_error
 from organmotion.panels.worker import Job
 from organmotion.scene.waiting import is_waiting
-
-_PATH_LETTERS = 8
 
 
 @dataclass(frozen=True)
@@ -54,27 +52,28 @@ class MotionWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):  # type: 
 
     def setup(self) -> None:
         ScriptedLoadableModuleWidget.setup(self)
+        if self.developerMode:  # dragging the extension onto Slicer turns it on, unless the user unticks it
+            self.reloadCollapsibleButton.collapsed = True
         self.logic = self.create_logic()
-        self.bind = Bindings(self.logic.state)
+        self.bind = Bindings(self.logic.state, self.refresh_soon)
         self.packages_missing = bool(missing_packages())
-        self.is_entered = False
+        self.is_entered = getattr(self.parent, "isEntered", True)  # neither Reload nor a window of its own enters it
         self._nodes_arrived = True
         self._actions: list[_Action] = []
         self._statuses: dict[str, Status] = {}
         self._refresh_timer = self.timer(0, self.refresh)
         self.banner = InstallBanner(self._on_installed)
-        self.layout.addWidget(self.banner)
         form = slicer.util.loadUI(self.resourcePath(f"UI/{self.moduleName}.ui"))
-        self.layout.addWidget(form)
+        self.column = Column(self.banner, form)
+        self.layout.addWidget(self.column)
+        self.layout.addStretch()
         self.ui = slicer.util.childWidgetVariables(form)
         for control in vars(self.ui).values():
             if control.inherits("qMRMLNodeComboBox"):
                 control.setMRMLScene(slicer.mrmlScene)
         self.connect_controls()
-        for control in slicer.util.findChildren(form, className="ctkPathLineEdit"):
-            # Or else the panel could never be narrower than the path.
-            control.sizeAdjustPolicy = ctk.ctkPathLineEdit.AdjustToMinimumContentsLength
-            control.minimumContentsLength = _PATH_LETTERS
+        self.column.keep_narrow()
+        self.column.unclip_notes()
         self.logic.job_listeners.append(self._follow)
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.NodeAddedEvent, self._on_node_added)
@@ -85,6 +84,7 @@ class MotionWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):  # type: 
 
     def enter(self) -> None:
         self.is_entered = self._nodes_arrived = True
+        self.logic.take_views()
         self.refresh()
 
     def exit(self) -> None:

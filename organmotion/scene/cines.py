@@ -16,7 +16,7 @@ from organmotion.io.cine_frames import Frame, split_by_plane, timed_volumes
 from organmotion.io.images import PathLike
 from organmotion.scene.playback import BROWSER, SEQUENCE, index_value
 from organmotion.scene.space import Node, grid_from_ras, ijk_to_ras, linear_to_world, numpy_matrix
-from organmotion.scene.volumes import SCALAR_VOLUME, image_of, set_image, set_voxels
+from organmotion.scene.volumes import SCALAR_VOLUME, image_of, is_scan, set_image, set_voxels
 from organmotion.scene.waiting import in_background, keep_alive, waiting
 
 _SECONDS_IN = {"s": 1.0, "ms": 1e-3}
@@ -65,6 +65,13 @@ def is_cine(sequence: Node) -> bool:
 
 def holds_volumes(node: Node) -> bool:
     return bool(node and node.IsA(SEQUENCE) and _holds_images(node) and not is_cine(node))
+
+
+def may_be_cine(node: Node) -> bool:
+    """Whether it is a sequence of slices, or a volume of the user's own that could stack them."""
+    if node.IsA(SEQUENCE):
+        return is_cine(node)
+    return is_scan(node) and not slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(node)
 
 
 def volumes_of(sequence: Node, interval_s: float | None = None) -> ImageSeries:

@@ -37,7 +37,13 @@ class Group:
         self.state.set_node(f"{self.key}.{role}", node)
         tree = slicer.mrmlScene.GetSubjectHierarchyNode()
         folder = self._folder() or self._new_folder()
-        tree.SetItemParent(tree.GetItemByDataNode(node) or tree.CreateItem(folder, node), folder)
+        tree.SetItemParent(item := tree.GetItemByDataNode(node) or tree.CreateItem(folder, node), folder)
+        # The Data module deletes a folder from the top down.
+        later = (
+            each for each in _children(folder) if _removal_order(tree.GetItemDataNode(each)) > _removal_order(node)
+        )
+        if before := next(later, None):
+            tree.MoveItem(item, before)
         return node
 
     def remove(self, role: str) -> None:
@@ -53,8 +59,7 @@ class Group:
     def clear(self) -> None:
         with self.state.batch():
             nodes = self.nodes()
-            # Displays need their colours to the last, and nothing may be left to follow a transform or a sequence.
-            for role in sorted(nodes, key=lambda role: [nodes[role].IsA(name) for name in _REMOVED_LAST]):
+            for role in sorted(nodes, key=lambda role: _removal_order(nodes[role])):
                 self.remove(role)
         tree = slicer.mrmlScene.GetSubjectHierarchyNode()
         # What the user has dragged into the folder is theirs, and keeps the folder alive.
@@ -88,6 +93,22 @@ def is_result(node: Node) -> bool:
     return bool(node.GetAttribute(_GROUP_KEY))
 
 
+def is_own(node: Node) -> bool:
+    """Whether it is the user's, and so fit to be an input."""
+    return not is_result(node)
+
+
+def _removal_order(node: Node) -> list[bool]:
+    """Displays need their colours to the last, and nothing may be left to follow a transform or a sequence."""
+    return [bool(node and node.IsA(name)) for name in _REMOVED_LAST]
+
+
+def _children(folder: int) -> list[int]:
+    items: list[int] = []
+    slicer.mrmlScene.GetSubjectHierarchyNode().GetItemChildren(folder, items)
+    return items
+
+
 def _remove_with_helpers(node: Node) -> None:
     helpers = [
         node.GetNthNodeReference(role, index)
@@ -97,6 +118,6 @@ def _remove_with_helpers(node: Node) -> None:
     tree = slicer.mrmlScene.GetSubjectHierarchyNode()
     if item := tree.GetItemByDataNode(node):
         tree.RemoveItem(item, False, False)  # the item alone: not its node, nor its children
-    for each in [*reversed(helpers), node]:
+    for each in [node, *reversed(helpers)]:  # when a display goes first, the Data module looks for its node's item
         if each and each.GetScene():
             slicer.mrmlScene.RemoveNode(each)

@@ -7,6 +7,8 @@ from organmotion.core.arrays import Array
 from organmotion.scene.space import Node, flipped, vtk_points
 
 POINT_LIST = "vtkMRMLMarkupsFiducialNode"
+_persistence_before: dict[int, int] = {}
+"""While a panel places points: the user's own setting, by the tag of the observer that will put it back."""
 
 
 def points_of(markups: Node) -> Array:
@@ -26,13 +28,23 @@ def set_points(markups: Node, points_mm: Array) -> Node:
 
 
 def start_placing(markups: Node, *, many: bool = False) -> None:
-    """The next click in a view adds a point to this node."""
+    """The next click in a view adds a point to this node. However that ends, the user's own mouse mode comes back."""
+    stop_placing()
     logic = slicer.app.applicationLogic()
+    mouse = logic.GetInteractionNode()
+    _persistence_before[mouse.AddObserver(mouse.EndPlacementEvent, _restore)] = mouse.GetPlaceModePersistence()
     logic.GetSelectionNode().SetReferenceActivePlaceNodeClassName(markups.GetClassName())
     logic.GetSelectionNode().SetActivePlaceNodeID(markups.GetID())
-    logic.GetInteractionNode().SetPlaceModePersistence(many)
-    logic.GetInteractionNode().SetCurrentInteractionMode(slicer.vtkMRMLInteractionNode.Place)
+    mouse.SetPlaceModePersistence(many)
+    mouse.SetCurrentInteractionMode(mouse.Place)
 
 
 def stop_placing() -> None:
     slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()
+
+
+def _restore(mouse: Node, _event: str) -> None:
+    """Not a closure: VTK would free one that removes its own observer while it runs."""
+    tag, was_persistent = _persistence_before.popitem()
+    mouse.RemoveObserver(tag)
+    mouse.SetPlaceModePersistence(was_persistent)

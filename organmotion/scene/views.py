@@ -34,6 +34,24 @@ def show_in_slices(background: Node, foreground: Node = None, opacity: float = 0
         legend.Modified()  # by themselves, legends follow only the changes that a user makes to the layers
 
 
+def backgrounds() -> list[str | None]:
+    return [layers.GetBackgroundVolumeID() for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")]
+
+
+def layout() -> int | None:
+    """Slicer's number for the arrangement of the views. None if it runs without a window."""
+    return layouts.layout if (layouts := slicer.app.layoutManager()) else None
+
+
+def set_layout(number: int) -> None:
+    """Arrange the views, with each slice in its usual plane and fitted to its image."""
+    if layouts := slicer.app.layoutManager():
+        layouts.setLayout(number)
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        view.SetOrientationToDefault()
+    fit_slices()
+
+
 def fit_slices() -> None:
     slicer.app.applicationLogic().FitSliceToBackground(False, False)  # all views, and keep their orientation
 

@@ -8,6 +8,7 @@ from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
+from organmotion.scene.group import is_own
 from organmotion.scene.space import (
     Node,
     array_and_grid,
@@ -70,6 +71,12 @@ def set_dose(volume: Node, dose: Image) -> Node:
 def is_dose(volume: Node) -> bool:
     """Whether it is marked as a dose, here or by SlicerRT. A dose that was loaded as a plain volume is not."""
     return bool(volume.GetAttribute(_IS_DOSE) or volume.GetAttribute(_IS_SLICER_RT_DOSE))
+
+
+def is_scan(volume: Node) -> bool:
+    """Whether it is the user's own, and neither a dose nor one slice."""
+    data = volume.GetImageData()
+    return is_own(volume) and not is_dose(volume) and not (data and 1 in data.GetDimensions())
 
 
 def set_window(volume: Node, low: float, high: float) -> None:

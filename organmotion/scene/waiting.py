@@ -95,6 +95,6 @@ def _modal_dialog(label: str) -> Any:
     dialog.hide()  # Qt takes up a change of modality only when it shows a window
     dialog.modal = True
     for signal in ("rejected()", "canceled()"):  # Escape and closing would let the next click through
-        dialog.connect(signal, lambda: dialog.show())
+        dialog.connect(signal, dialog, "show()")  # held by a Python slot, one without a parent would be freed twice
     dialog.show()
     return dialog

@@ -182,9 +182,18 @@ class ObjectProxy(Proxy):
     def className(self):
         return self._raw.staticMetaObject.className()  # what metaObject() returns dies with the first instance
 
-    def connect(self, signature, receiver):
+    def connect(self, signature, receiver, slot=None):
+        if slot:  # C++ to C++, which holds no Python object
+            return bool(QtCore.QObject.connect(self._raw, QtCore.SIGNAL(signature), receiver._raw, QtCore.SLOT(slot)))
         signal = _signal_by_signature(self, signature)
         return signal is not None and signal.connect(receiver)
+
+    def deleteLater(self):
+        """Python owns an object without a parent. If a slot of its own holds it, PythonQt frees it a second time."""
+        listeners = (each for each in vars(self._raw).values() if isinstance(each, Connections))
+        if self._raw.parent() is None and any(each.holds(self) for each in listeners):
+            QtCore.qCritical(f"Slicer would crash: a parentless {self.className()} is held by its own slot")
+        self._raw.deleteLater()
 
     def disconnect(self, signature, receiver=None):
         signal = _signal_by_signature(self, signature)

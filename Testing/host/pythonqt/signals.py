@@ -21,6 +21,10 @@ class Connections:
         self._receivers = kept
         return removed
 
+    def holds(self, value):
+        closures = (getattr(receiver, "__closure__", None) or () for receiver, _ in self._receivers)
+        return any(cell.cell_contents is value for closure in closures for cell in closure)
+
     def emit(self, *arguments):
         for receiver, n_arguments in list(self._receivers):
             try:

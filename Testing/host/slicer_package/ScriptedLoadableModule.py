@@ -1,9 +1,10 @@
-"""The base classes of a scripted module, without the developer's Reload & Test section."""
+"""The base classes of a scripted module. The developer's Reload & Test section has no buttons."""
 
 import sys
 import unittest
 from pathlib import Path
 
+import ctk
 import qt
 import slicer
 
@@ -39,7 +40,7 @@ class ScriptedLoadableModuleWidget:
     def __init__(self, parent=None):
         super().__init__()
         self.moduleName = type(self).__name__.removesuffix("Widget")
-        self.developerMode = False
+        self.developerMode = slicer.util.settingsValue("Developer/DeveloperMode", False, converter=slicer.util.toBool)
         self.parent = parent or slicer.qMRMLWidget()
         if not parent:
             self.parent.setLayout(qt.QVBoxLayout())
@@ -53,7 +54,10 @@ class ScriptedLoadableModuleWidget:
         return _resource_path(self.moduleName, filename)
 
     def setup(self):
-        pass
+        if self.developerMode:
+            self.reloadCollapsibleButton = ctk.ctkCollapsibleButton()
+            self.reloadCollapsibleButton.text = "Reload && Test"
+            self.layout.addWidget(self.reloadCollapsibleButton)
 
     def cleanup(self):
         pass

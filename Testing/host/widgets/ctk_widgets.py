@@ -6,7 +6,7 @@ from host import dialogs
 from host.pythonqt.proxy import exposed
 from host.pythonqt.signals import Signal
 from host.widgets.properties import delegated, stored
-from PySide6.QtCore import QRect, QSize, Qt
+from PySide6.QtCore import QEvent, QRect, QSize, Qt
 from PySide6.QtWidgets import (
     QAbstractButton,
     QDoubleSpinBox,
@@ -22,6 +22,7 @@ from PySide6.QtWidgets import (
 )
 
 _HEADER_HEIGHT = 24
+_WAS_SET = Qt.WidgetAttribute.WA_WState_ExplicitShowHide
 
 
 def row(parent, *widgets):
@@ -41,17 +42,39 @@ class ctkCollapsibleButton(QAbstractButton):
 
     def __init__(self, parent=None):
         super().__init__(parent)
+        self._is_arranging = False
         self.setCheckable(True)
         self.setChecked(True)
         self.setContentsMargins(0, _HEADER_HEIGHT, 0, 0)
-        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Preferred)
+        self.setSizePolicy(QSizePolicy.Policy.Minimum, QSizePolicy.Policy.Preferred)
         self.toggled.connect(self._fold)
 
     def _fold(self, opened):
-        # The children keep their own visibility, as they do in CTK: the button merely clips them.
-        self.setMinimumHeight(0 if opened else _HEADER_HEIGHT)
         self.setMaximumHeight(2**24 - 1 if opened else _HEADER_HEIGHT)
+        for child in self.children():
+            if child.property("visibilityToParent") is not None:
+                self._arrange(child)
+        self.updateGeometry()
         self.contentsCollapsed.emit(not opened)
+
+    def _arrange(self, child):
+        """As CTK does, make Qt forget that the child was shown. Showing it again then rewrites a spin box's text."""
+        self._is_arranging = True
+        is_wanted = child.property("visibilityToParent")
+        child.setVisible(is_wanted and self.isChecked())
+        child.setAttribute(_WAS_SET, not is_wanted)
+        self._is_arranging = False
+
+    def childEvent(self, event):
+        if event.polished() and (child := event.child()).property("visibilityToParent") is None:
+            child.setProperty("visibilityToParent", not (child.isHidden() and child.testAttribute(_WAS_SET)))
+            child.installEventFilter(self)
+
+    def eventFilter(self, child, event):
+        if event.type() in (QEvent.Type.ShowToParent, QEvent.Type.HideToParent) and not self._is_arranging:
+            child.setProperty("visibilityToParent", event.type() == QEvent.Type.ShowToParent)
+            self._arrange(child)
+        return False
 
     def _header(self):
         return QRect(0, 0, self.width(), _HEADER_HEIGHT)
@@ -60,7 +83,13 @@ class ctkCollapsibleButton(QAbstractButton):
         return self._header().contains(position)
 
     def sizeHint(self):
-        return QSize(100, _HEADER_HEIGHT)
+        return QWidget.sizeHint(self) if self.isChecked() else self._header_size()
+
+    def minimumSizeHint(self):
+        return QWidget.minimumSizeHint(self) if self.isChecked() else self._header_size()
+
+    def _header_size(self):
+        return QSize(self.fontMetrics().horizontalAdvance(self.text()) + 40, _HEADER_HEIGHT)
 
     def paintEvent(self, event):
         option = QStyleOptionButton()
@@ -76,7 +105,7 @@ class ctkCollapsibleButton(QAbstractButton):
 class ctkSliderWidget(QWidget):
     valueChanged = Signal("double")
     valueIsChanging = Signal("double")
-    value = delegated("_box", "value")
+    value = property(lambda self: self._value, lambda self, value: self.setValue(value))
     prefix = delegated("_box", "prefix")
     suffix = delegated("_box", "suffix")
     decimals = delegated("_box", "decimals")
@@ -94,8 +123,8 @@ class ctkSliderWidget(QWidget):
 
     def __init__(self, parent=None):
         super().__init__(parent)
-        self._slider = QSlider(Qt.Orientation.Horizontal)
-        self._box = QDoubleSpinBox(maximum=99, keyboardTracking=False, minimumWidth=90)
+        self._slider, self._value = QSlider(Qt.Orientation.Horizontal), 0.0
+        self._box = QDoubleSpinBox(maximum=99, minimumWidth=90)  # it announces each keystroke, as CTK's does
         row(self, self._slider, self._box)
         self._follow_box()
         self._slider.valueChanged.connect(self._follow_slider)
@@ -118,6 +147,9 @@ class ctkSliderWidget(QWidget):
 
     def _announce(self, value):
         self._follow_box()
+        # CTK's value is the slider's, a number of steps times the step: 0.35000000000000003 where the box shows 0.35.
+        stepped = self._slider.value() * self.singleStep
+        self._value = value = stepped if abs(stepped - value) < 1e-9 else value
         if self._slider.isSliderDown():
             self.valueIsChanging.emit(value)
         self.valueChanged.emit(value)

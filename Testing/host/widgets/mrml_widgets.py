@@ -9,7 +9,8 @@ from host.pythonqt.proxy import exposed
 from host.pythonqt.signals import Signal
 from host.widgets.ctk_widgets import row
 from host.widgets.properties import stored
-from PySide6.QtWidgets import QComboBox, QWidget
+from PySide6.QtCore import QObject
+from PySide6.QtWidgets import QComboBox, QSizePolicy, QWidget
 
 
 class Observations:
@@ -30,11 +31,6 @@ class Observations:
             method()
         else:
             self.watch([], [])
-
-
-def _combo_box():
-    policy = QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-    return QComboBox(sizeAdjustPolicy=policy, minimumContentsLength=8)
 
 
 def _fill(combo, entries, current):
@@ -59,6 +55,15 @@ class qMRMLWidget(QWidget):
         if scene is not self._scene:
             self._scene = scene
             self.mrmlSceneChanged.emit(scene)
+
+
+@exposed
+class qMRMLSortFilterProxyModel(QObject):
+    hiddenNodeIDs = stored("hiddenNodeIDs", (), "_refresh")
+    visibleNodeIDs = stored("visibleNodeIDs", (), "_refresh")
+
+    def _refresh(self):
+        self.parent()._refresh()
 
 
 @exposed
@@ -89,7 +94,10 @@ class qMRMLNodeComboBox(QWidget):
         self._scene, self._current_id, self._nodes = None, "", []
         self._scene_events, self._node_events = Observations(self._refresh), Observations(self._refresh)
         self._rebuild_events = Observations(self._rebuild)
-        self._combo = _combo_box()
+        self._filter, self._highlighted_id = qMRMLSortFilterProxyModel(self), ""
+        # CTK's combo box measures its names anew whenever they change.
+        self._combo = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self._combo.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         row(self, self._combo)
         self._combo.currentIndexChanged.connect(self._announce)
         self._combo.activated.connect(self._announce_choice)
@@ -106,6 +114,9 @@ class qMRMLNodeComboBox(QWidget):
         self.setEnabled(scene is not None)
         self._refresh()
 
+    def sortFilterProxyModel(self):
+        return self._filter
+
     def currentNode(self):
         return self._scene.GetNodeByID(self._current_id) if self._scene and self._current_id else None
 
@@ -113,19 +124,27 @@ class qMRMLNodeComboBox(QWidget):
         self.setCurrentNodeID(node.GetID() if isinstance(node, slicer.vtkMRMLNode) else node)
 
     def setCurrentNodeID(self, node_id):
-        index = self._combo.findData(node_id or "")
-        before = self._current_id
-        self._combo.setCurrentIndex(0 if index < 0 and self.noneEnabled else index)
-        if self._current_id not in ("", before):  # Slicer chooses a node by pressing Enter in the list
+        if not node_id or (index := self._combo.findData(node_id)) < 0:
+            self._highlighted_id = ""
+            self._combo.setCurrentIndex(0 if self.noneEnabled else -1)
+        elif node_id != self._highlighted_id:
+            # Slicer highlights the row in the list and presses Enter, unless it is highlighted already.
+            # An arrow key on the closed selector leaves the highlight behind.
+            self._highlighted_id = node_id
+            self._combo.setCurrentIndex(index)
             self._announce_choice()
 
     def _is_of_type(self, node):
+        if node.GetID() in self._filter.visibleNodeIDs:
+            return True
         if not self.showChildNodeTypes:
             return node.GetClassName() in self.nodeTypes
         return any(map(node.IsA, self.nodeTypes)) and not any(map(node.IsA, self.hideChildNodeTypes))
 
     def _is_listed(self, node):
-        return self.showHidden or not node.GetHideFromEditors()
+        if node.GetID() in self._filter.hiddenNodeIDs:
+            return False
+        return node.GetID() in self._filter.visibleNodeIDs or self.showHidden or not node.GetHideFromEditors()
 
     def _refresh(self):
         if self._scene and self._scene.IsBatchProcessing():
@@ -140,11 +159,13 @@ class qMRMLNodeComboBox(QWidget):
             place = min(max(self._combo.currentIndex(), 0), len(entries) - 1)
             other = entries[place][1] if entries and (self._current_id or not before or self.noneEnabled) else None
             _fill(self._combo, entries, self._current_id if kept else other)
+            if self._combo.findData(self._highlighted_id) < 0:
+                self._highlighted_id = ""
             self._announce()
 
     def _rebuild(self):
         """After an import or a close, Slicer removes all rows and lists the nodes anew."""
-        self._nodes = []
+        self._nodes, self._highlighted_id = [], ""
         _fill(self._combo, [(self.noneDisplay, "")] * self.noneEnabled, "")
         self._announce()
         self._refresh()

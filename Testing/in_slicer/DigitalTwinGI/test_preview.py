@@ -41,6 +41,8 @@ def test_loaded_data_is_ready_to_build_and_a_segment_named_later_is_matched_unle
 def test_two_clicks_place_the_ends_and_the_centerline_runs_between_them(host, panel, logic, case, settle):
     ends = case.centre_mm + np.array([[-20, 0, 0], [22, 0, 0]])
     host.press("Place ends")
+    settle()
+    assert "starts, toward the fundus" in panel.ui.buildButton.toolTip
     host.click("Red", ends[0] * RAS)
     settle()
     assert "Click where the wave of the stomach ends" in panel.ui.buildButton.toolTip
@@ -49,6 +51,18 @@ def test_two_clicks_place_the_ends_and_the_centerline_runs_between_them(host, pa
     assert centerline_mm(logic)[[0, -1]] == pytest.approx(ends, abs=4)
     interaction = slicer.app.applicationLogic().GetInteractionNode()
     assert interaction.GetCurrentInteractionMode() == interaction.ViewTransform
+    assert not interaction.GetPlaceModePersistence()
+
+
+@pytest.mark.parametrize(("button", "was_persistent"), [("Place ends", False), ("Add via-point", True)])
+def test_escaping_from_placing_leaves_the_users_own_mouse_mode(host, case, button, was_persistent):
+    interaction = slicer.app.applicationLogic().GetInteractionNode()
+    interaction.SetPlaceModePersistence(was_persistent)
+    host.press(button)
+    assert interaction.GetPlaceModePersistence() != was_persistent
+    interaction.SwitchToViewTransformMode()
+    assert interaction.GetPlaceModePersistence() == was_persistent
+    interaction.SetPlaceModePersistence(False)
 
 
 @pytest.mark.parametrize("view", ["Red", "3D"])

@@ -189,6 +189,38 @@ def test_results_that_the_user_deletes_are_not_missed(host, panel, logic, study,
     assert "Build the twin first" in panel.ui.registerButton.toolTip
 
 
+def test_edit_shows_the_segmentation_that_a_result_had_hidden(host, logic, study):
+    assert not logic.design.segmentation.GetDisplayVisibility()
+    host.press("Edit...")
+    assert logic.design.segmentation.GetDisplayVisibility() and layers() == ["Scan", None]
+
+
+def test_another_module_opens_clear_of_the_twin_which_comes_back_as_it_was(host, logic, study):
+    def drawn():
+        groups = logic.design.group, logic.player.group, logic.evaluation.group
+        nodes = [logic.design.segmentation, *(node for group in groups for node in group.nodes().values())]
+        kinds = ("vtkMRMLModelNode", "vtkMRMLSegmentationNode", "vtkMRMLMarkupsNode", "vtkMRMLTransformNode")
+        return [node for node in nodes if any(map(node.IsA, kinds)) and node.GetDisplayVisibility()]
+
+    for view in ("error", "motion", "preview"):
+        logic.show(view)
+        before = drawn(), layers()
+        host.open_module("SurrogateModels")
+        assert before[0] and not drawn()
+        host.open_module("DigitalTwinGI")
+        assert (drawn(), layers()) == before
+
+
+def test_the_folders_of_results_can_be_deleted_in_the_data_module(host, panel, logic, study, settle):
+    for folder in ("Twin evaluation", "Twin"):
+        host.delete_folder(folder)
+        settle()
+    assert not logic.evaluation.group.nodes() and not logic.player.group.nodes()
+    host.press("Preview")
+    assert layers() == ["Scan", None]
+    assert "Build the twin first" in panel.ui.registerButton.toolTip
+
+
 def test_closing_the_scene_stops_the_job_and_keeps_the_earlier_runs(host, panel, logic, study, settle):
     files = sorted(study.rglob("*"))
     host.press("Register")

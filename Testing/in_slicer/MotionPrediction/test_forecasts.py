@@ -144,3 +144,11 @@ def test_changed_settings_are_pointed_out_and_refused_ones_change_nothing(panel,
     panel.ui.marginMmBox.value = 5
     settle()
     assert "Predict again" in panel.forecasts.status.label.text
+
+
+def test_the_folders_of_results_can_be_deleted_in_the_data_module(host, logic, settle, study):
+    logic.showError()
+    for group in (logic.scores.group, logic.player.group, *logic.anatomy.series.values(), logic.anatomy.group):
+        host.delete_folder(group.title)
+        assert not group.nodes()
+        settle()

@@ -114,3 +114,17 @@ def test_a_later_cine_is_tracked_and_still_plays_in_a_saved_scene(host, panel, l
     logic.tracker.go_to(deepest := int(true_mm[:, 2].argmin()))
     drawn_mm = tumour_outline_mm(logic.tracker.group["contours"], true_mm[deepest])
     assert np.linalg.norm(drawn_mm - true_mm[deepest]) < 2.5
+
+
+def test_after_a_fit_the_lists_offer_only_what_can_be_an_input(host, panel, logic, study):
+    assert host.listed(panel.ui.cineSelector) == host.listed(panel.ui.laterSelector) == ["Cine"]
+    assert host.listed(panel.ui.motionSelector) == ["Cine"]
+    assert host.listed(panel.ui.planningSelector) == ["Planning scan"]
+    assert host.listed(panel.ui.segmentationSelector) == ["Plan"]
+
+
+def test_the_folders_of_results_can_be_deleted_in_the_data_module(host, logic, settle, study):
+    for group in (logic.results.group, logic.player.group):
+        host.delete_folder(group.title)
+        assert not group.nodes()
+        settle()

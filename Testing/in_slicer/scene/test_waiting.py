@@ -63,3 +63,11 @@ def test_outside_a_wait_no_event_is_handled():
 def test_work_in_the_background_cannot_reach_the_window():
     with waiting("Reading"):
         assert not in_background(is_waiting)
+
+
+def test_the_dialog_comes_and_goes_without_a_main_window(host):
+    done, parents = threading.Event(), []
+    with host.without_main_window(), waiting("Reading"):
+        qt.QTimer.singleShot(0, lambda: (parents.append(qt.QApplication.activeModalWidget().parent()), done.set()))
+        assert in_background(done.wait, 30)
+    assert parents == [None] and not host.take_problems()

@@ -1,0 +1,56 @@
+"""Fit a form into Slicer's module panel, which is narrow and measures its contents badly."""
+
+from typing import Any
+
+import ctk
+import qt
+import slicer
+
+from organmotion.panels.bindings import Widget
+
+_LEAST_LETTERS = 8
+
+
+class Column(qt.QWidget):  # type: ignore[misc]
+    """Stacks `parts`, and states its own height and least width.
+
+    Slicer would take the preferred width for the least. And from a module's second visit on, it keeps the height
+    that wrapped text needed at first, so that controls overlap when a note grows.
+    """
+
+    def __init__(self, *parts: Widget) -> None:
+        qt.QWidget.__init__(self)
+        rows = qt.QVBoxLayout(self)
+        rows.setContentsMargins(0, 0, 0, 0)
+        self.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
+        for part in parts:
+            rows.addWidget(part)
+
+    def keep_narrow(self) -> None:
+        """Let no name, path or note widen the panel. Call it once all controls are in."""
+        for box in self.findChildren(qt.QComboBox):  # a node selector holds one too
+            box.sizeAdjustPolicy = qt.QComboBox.AdjustToMinimumContentsLengthWithIcon
+            box.minimumContentsLength = _LEAST_LETTERS
+        for edit in slicer.util.findChildren(self, className="ctkPathLineEdit"):
+            edit.sizeAdjustPolicy = ctk.ctkPathLineEdit.AdjustToMinimumContentsLength
+            edit.minimumContentsLength = _LEAST_LETTERS
+        for section in slicer.util.findChildren(self, className="ctkCollapsibleButton"):
+            section.setSizePolicy(qt.QSizePolicy.Preferred, qt.QSizePolicy.Preferred)
+
+    def unclip_notes(self) -> None:
+        """A form layout gives wrapped text no more than the height that it guessed, unless the text may expand."""
+        policy = qt.QSizePolicy(qt.QSizePolicy.Preferred, qt.QSizePolicy.Expanding)
+        policy.setHeightForWidth(True)
+        for label in self.findChildren(qt.QLabel):
+            if label.wordWrap:
+                label.setSizePolicy(policy)
+
+    def hasHeightForWidth(self) -> bool:
+        return False
+
+    def event(self, event: Any) -> bool:
+        if event.type() in (qt.QEvent.LayoutRequest, qt.QEvent.Resize):
+            least = self.layout().totalMinimumSize()
+            self.minimumWidth = least.width()
+            self.setFixedHeight(max(least.height(), self.layout().totalHeightForWidth(self.width)))
+        return qt.QWidget.event(self, event)
