@@ -188,6 +188,7 @@ set(LIBRARY_SCRIPTS
   organmotion/learning/weights.py
   organmotion/panels/__init__.py
   organmotion/panels/bindings.py
+  organmotion/panels/column.py
   organmotion/panels/dependencies.py
   organmotion/panels/dependencies_banner.py
   organmotion/panels/dicom.py
@@ -197,8 +198,10 @@ set(LIBRARY_SCRIPTS
   organmotion/panels/output_controls.py
   organmotion/panels/playback_controls.py
   organmotion/panels/plot.py
+  organmotion/panels/results_folder.py
   organmotion/panels/samples.py
   organmotion/panels/segment_editor.py
+  organmotion/panels/self_test.py
   organmotion/panels/startup.py
   organmotion/panels/status.py
   organmotion/panels/tables.py

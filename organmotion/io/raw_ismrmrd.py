@@ -1,12 +1,12 @@
 """Stack-of-stars scans in ISMRMRD's HDF5 files."""
 
+import warnings
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from xml.etree import ElementTree
 
 import h5py
-import ismrmrd
 import numpy as np
 
 from organmotion.core.arrays import Array
@@ -22,6 +22,9 @@ from organmotion.io.raw_scan import (
     gather_stacks,
     stated_angles_rad,
 )
+
+with warnings.catch_warnings():  # importing it would turn on every warning of the program around us
+    import ismrmrd
 
 TITLE = "ISMRMRD"
 MAX_LINES = 20_000_000
