@@ -109,15 +109,23 @@ set(LIBRARY_SCRIPTS
   organmotion/io/cine_nrrd.py
   organmotion/io/dicom/__init__.py
   organmotion/io/dicom/contents.py
+  organmotion/io/dicom/dose_files.py
   organmotion/io/dicom/doses.py
   organmotion/io/dicom/frames.py
   organmotion/io/dicom/layout.py
+  organmotion/io/dicom/neighbours.py
+  organmotion/io/dicom/phase_labels.py
   organmotion/io/dicom/phases.py
+  organmotion/io/dicom/pixels.py
   organmotion/io/dicom/registrations.py
   organmotion/io/dicom/scan.py
+  organmotion/io/dicom/segmentations.py
+  organmotion/io/dicom/segments.py
   organmotion/io/dicom/series.py
   organmotion/io/dicom/signature.py
+  organmotion/io/dicom/stacking.py
   organmotion/io/dicom/structure_sets.py
+  organmotion/io/dicom/times.py
   organmotion/io/dicom/write_images.py
   organmotion/io/dicom/write_registration.py
   organmotion/io/dicom/write_rt.py

@@ -148,7 +148,7 @@ def test_dicom_without_time_tags_asks_for_the_interval_and_keeps_natural_order(t
     ("tag", "value"),
     [
         ("AcquisitionTime", lambda i: clock(86399 + 0.25 * i)),
-        ("StudyTime", lambda i: clock(36000 + 0.25 * i)),
+        ("ContentTime", lambda i: clock(36000 + 0.25 * i)),
         ("TriggerTime", lambda i: 250 * i),
     ],
 )

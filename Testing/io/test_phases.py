@@ -110,3 +110,67 @@ def test_an_rtstruct_names_its_phase_and_another_choice_brings_a_warning(tmp_pat
     assert (choose_reference(phases, None, rtstruct, notes.append), notes) == (3, [])
     assert choose_reference(phases, 0, rtstruct, notes.append) == 0
     assert "drawn on phase 3, and the reference is phase 0" in notes[0]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "4DCT 0 - 90 % TRIGGER_DELAY {p}%",
+        "Gated {p},0%",
+        "Thorax  3.0  B30f,{p}%",
+        "T={p}%,PR={low}% -> {high}%,AR(cm)=-1.25 -> 0.{p}",
+        "Resp {p}-{high} %",
+        "4D 80% dose, iDose (3), Gated, {p}.0%A",
+        "CT_T{p:02}",
+        "Phase {n}",
+    ],
+)
+def test_vendors_descriptions_give_the_order_whatever_lies_beside_them(tmp_path, spelling):
+    for n, p in enumerate(range(0, 100, 20)):
+        text = spelling.format(n=n, p=p, low=(p - 5) % 100, high=p + 19)
+        save_series(tmp_path, n, SeriesDescription=text, SeriesNumber=3 * n % 5)
+    for text in ("tMIP 0%-90%", "AvgIP 0%-90%", "t-MinIP", "Sum 0-100%", "Thorax 2.0 B31"):
+        save_series(tmp_path, 7, SeriesDescription=text)
+    for n in range(6):
+        save_series(tmp_path / f"cine{n}", 8, SeriesInstanceUID="1.2.3.456789", TriggerTime=450 * n)
+    assert_read_in_order(tmp_path, 5)
+    list_phases(tmp_path, warn=(notes := []).append)
+    assert "33 other images beside them are left out" in notes[-1]
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        lambda n: {"ImageComments": f"{25 * n} %"},
+        lambda n: {"ImageComments": ["In 0%", "In 50%", "Ex 100%", "Ex 50%"][n]},
+        lambda n: {"NominalPercentageOfCardiacPhase": 25 * n},
+    ],
+)
+def test_one_series_is_split_by_its_comments_or_the_cardiac_tag(tmp_path, tags):
+    for n in range(4):
+        save_series(tmp_path / f"{9 - n}", n, SeriesInstanceUID="1.2.3.456789", AcquisitionNumber=9 - n, **tags(n))
+    assert_read_in_order(tmp_path, 4)
+
+
+@pytest.mark.parametrize(
+    ("tags", "message"),
+    [
+        (lambda n: {"SeriesNumber": n, "AcquisitionTime": f"120{n}00"}, "over 180 s, so they are a dynamic series"),
+        (lambda n: {"SeriesInstanceUID": "1.2.345678", "TriggerTime": 15_000 * n}, "over 45 s"),
+        (lambda n: {"SeriesInstanceUID": "1.2.345678", "TriggerTime": 450 * n, "ScanOptions": "CINE MODE"}, "unsorted"),
+    ],
+)
+def test_a_contrast_study_or_an_unsorted_cine_is_no_4d_scan(tmp_path, tags, message):
+    for n in range(4):
+        save_series(tmp_path / f"{n}", n, **tags(n))
+    with pytest.raises(InputError, match=message):
+        read_phases(tmp_path)
+
+
+def test_of_two_reconstructions_a_file_chooses_one(tmp_path):
+    for n in range(4):
+        save_series(tmp_path, n, SeriesDescription=f"Soft {25 * n}%", SeriesInstanceUID=f"1.2.10000{n}")
+        save_series(tmp_path, 9, SeriesDescription=f"Lung {25 * n}%")
+    with pytest.raises(InputError, match="there twice"):
+        read_phases(tmp_path)
+    assert_read_in_order(tmp_path / "100002_0", 4)

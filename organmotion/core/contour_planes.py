@@ -11,7 +11,7 @@ from organmotion.core.grid import Grid
 
 _SAME_MM = 0.05
 _MOST_BENT_MM = 2
-_THICKEST_SLICE_MM = 10
+THICKEST_SLICE_MM = 10
 _TAPER = 0.8  # of the area on the plane before
 
 
@@ -53,7 +53,7 @@ def joined_gaps(planes: list[Plane], normal: Array, warn: Callable[[str], None])
     if not gaps.size:
         return np.zeros(0, bool)
     usual = float(np.quantile(gaps, 0.5, method="lower"))
-    joined = (gaps < 1.5 * usual) & (gaps <= _THICKEST_SLICE_MM + _SAME_MM) & (gaps.size > 1)
+    joined = (gaps < 1.5 * usual) & (gaps <= THICKEST_SLICE_MM + _SAME_MM) & (gaps.size > 1)
     left_open = []
     for i in np.flatnonzero(~joined):
         before, low, high, after, both = _areas_mm2(planes, int(i), normal)
@@ -61,7 +61,7 @@ def joined_gaps(planes: list[Plane], normal: Array, warn: Callable[[str], None])
             continue
         others, is_wide = np.delete(gaps, i), max(low, high) > gaps[i] ** 2
         like_mm = max(*others[max(i - 1, 0) : i + 1], np.quantile(others, 0.75, method="lower")) if others.size else 0
-        joined[i] = gaps[i] <= _THICKEST_SLICE_MM + _SAME_MM or (is_wide and gaps[i] <= 2 * like_mm + _SAME_MM)
+        joined[i] = gaps[i] <= THICKEST_SLICE_MM + _SAME_MM or (is_wide and gaps[i] <= 2 * like_mm + _SAME_MM)
         if is_wide and not joined[i]:
             left_open.append(gaps[i])
     if (wide := gaps[joined & (gaps >= 1.5 * usual)]).size:
@@ -74,9 +74,8 @@ def joined_gaps(planes: list[Plane], normal: Array, warn: Callable[[str], None])
     return joined
 
 
-def slab_bounds_mm(planes: list[Plane], joined: Mask, slice_mm: float) -> Array:
+def slab_bounds_mm(heights: Array, joined: Mask, slice_mm: float) -> Array:
     """The bottom and top of each slab in turn. An end is as thick as its inner half, and a lone plane as a slice."""
-    heights = np.array([plane.height_mm for plane in planes])
     gaps = np.diff(heights)
     lone_mm = np.median(gaps[joined]) if joined.any() else slice_mm
     inner = np.where(joined, gaps, 0)
@@ -86,6 +85,12 @@ def slab_bounds_mm(planes: list[Plane], joined: Mask, slice_mm: float) -> Array:
     above = np.minimum(np.where(above > 0, above, outer), np.append(gaps, np.inf))
     # Lowered a little, so that rounding does not decide for a voxel that lies just halfway.
     return np.maximum.accumulate(np.column_stack([heights - below / 2, heights + above / 2]).ravel().round(6)) - 0.013
+
+
+def slab_at(heights_mm: Array, bounds_mm: Array) -> Array:
+    """The number of the slab that holds each height, or -1."""
+    passed = np.searchsorted(bounds_mm, heights_mm)
+    return np.where(passed % 2, passed // 2, -1)
 
 
 def even_odd(rings: list[Array], shape: tuple[int, ...]) -> Mask:

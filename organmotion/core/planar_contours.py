@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from organmotion.core.arrays import Array, Mask, bounding_box
-from organmotion.core.contour_planes import Plane, even_odd, joined_gaps, normal_of, planes_of, slab_bounds_mm
+from organmotion.core.contour_planes import Plane, even_odd, joined_gaps, normal_of, planes_of, slab_at, slab_bounds_mm
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 
@@ -26,7 +26,9 @@ def filled(contours_mm: Sequence[Array], grid: Grid, warn: Callable[[str], None]
     if repeated := len(contours) - sum(len(plane.rings_mm) for plane in planes):
         warn(f"{repeated} of its {len(contours)} contours repeat another, and count once.")
     slice_mm = float(np.abs(normal @ grid.affine[:3, :3]).max())
-    bounds_mm = slab_bounds_mm(planes, joined_gaps(planes, normal, warn), slice_mm)
+    bounds_mm = slab_bounds_mm(
+        np.array([plane.height_mm for plane in planes]), joined_gaps(planes, normal, warn), slice_mm
+    )
     points = np.concatenate(contours)
     in_plane = points - np.outer(points @ normal, normal)
     box = grid.box_around([in_plane + bound * normal for bound in bounds_mm[[0, -1]]])
@@ -85,9 +87,8 @@ def _sampled(planes: list[Plane], bounds_mm: Array, normal: Array, grid: Grid) -
         column, row, height = (
             d + c * z + sum(step * index for step, index in ((a, x), (b, y)) if abs(step) > 1e-7) for a, b, c, d in rows
         )
-        passed = np.searchsorted(bounds_mm, height)
         row, column = (np.rint(at).astype(int).clip(0, n - 1) for at, n in zip((row, column), shape, strict=True))
-        mask[z] = pictures[np.where(passed % 2, passed // 2, -1), row, column]
+        mask[z] = pictures[slab_at(height, bounds_mm), row, column]
     return mask
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -105,6 +105,14 @@ class Structures:
         if not isinstance(segment, Segment):
             segment = self.find(segment)
         return Image(self.layers[segment.layer] == segment.label, self.grid)
+
+    def relabelled(self, labels: Sequence[int]) -> Structures:
+        """The result of `from_masks`, with these labels in place of 1, 2, 3 and so on."""
+        table = np.array([0, *labels], np.min_scalar_type(max(labels)))
+        is_in_order = np.array_equal(table, np.arange(len(table)))
+        layers = self.layers if is_in_order else tuple(table[layer] for layer in self.layers)
+        segments = (replace(segment, label=label) for segment, label in zip(self, labels, strict=True))
+        return Structures(layers, tuple(segments), self.grid)
 
     def on(self, grid: Grid) -> Structures:
         layers = (Image(layer, self.grid).on(grid, nearest=True).array for layer in self.layers)

@@ -9,7 +9,7 @@ from pydicom import Dataset
 from organmotion.core.errors import InputError
 from organmotion.exchange.uids import EVERY_STATE, REFERENCE, is_exported, run_key, state_of
 from organmotion.io.dicom.registrations import moving_item
-from organmotion.io.dicom.scan import read_dataset, reading, scan_folder, uids_in
+from organmotion.io.dicom.scan import datasets_at, reading, uids_in
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.images import PathLike
 from organmotion.io.runs import Run
@@ -27,7 +27,7 @@ class Origin:
 def origin_of(path: PathLike, run: Run) -> Origin:
     """What the UIDs in a file or folder say. Anything but DICOM that cites an export says nothing."""
     path, key = Path(path), run_key(run.record)
-    datasets = scan_folder(path) if path.is_dir() else [read_dataset(path)] if is_dicom(path) else []
+    datasets = datasets_at(path) if path.is_dir() or is_dicom(path) else []
     with reading(path):
         # A folder may hold the images beside a registration, and then it stands for the registration.
         datasets = [dataset for dataset in datasets if dataset.get("Modality") == "REG"] or datasets

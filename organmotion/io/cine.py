@@ -18,8 +18,10 @@ from organmotion.core.errors import InputError, SettingError, naming
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image, real_valued
 from organmotion.io.cine_frames import Frame, split_by_plane, timed, timed_volumes
+from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.images import PathLike, is_volume_file, read_volume, series_from_sitk
 from organmotion.io.nifti import is_nifti, read_nifti
+from organmotion.io.notes import Warn, log_note
 from organmotion.io.trackrad import as_frames, frame_times_s
 
 _HEADER = "the file's header"
@@ -27,7 +29,9 @@ _FEWEST_VOLUME_FILES = 4
 _MOST_UNLIKENESS = 0.25  # a body's left is like its right, but far less so than two frames are
 
 
-def read_cines(path: PathLike, frame_interval_s: float | None = None, times_s: ArrayLike | None = None) -> list[Cine]:
+def read_cines(
+    path: PathLike, frame_interval_s: float | None = None, times_s: ArrayLike | None = None, *, warn: Warn = log_note
+) -> list[Cine]:
     """A cine for each plane, on one clock. `frame_interval_s` (within a plane) or `times_s` overrule the files."""
     with naming(path := _existing(path)):
         if path.is_file() and (is_volume_file(path) or is_nifti(path)):
@@ -38,10 +42,11 @@ def read_cines(path: PathLike, frame_interval_s: float | None = None, times_s: A
             return [timed(frames, grid, recorded_s, _HEADER, frame_interval_s, times_s)]
         from organmotion.io.cine_dicom import list_images, read_frames  # pydicom is slow to import
 
-        return split_by_plane(read_frames(list_images(path)) or _numbered_frames(path), frame_interval_s, times_s)
+        frames_found = read_frames(list_images(path), warn) or _numbered_frames(path)
+        return split_by_plane(frames_found, frame_interval_s, times_s, warn)
 
 
-def read_volumes(path: PathLike, interval_s: float | None = None) -> ImageSeries | None:
+def read_volumes(path: PathLike, interval_s: float | None = None, *, warn: Warn = log_note) -> ImageSeries | None:
     """The volumes over time in a 4D file, in DICOM or in a folder of numbered files. None if it holds no such thing."""
     with naming(path := _existing(path)):
         if path.is_file() and (is_volume_file(path) or is_nifti(path)):
@@ -49,7 +54,8 @@ def read_volumes(path: PathLike, interval_s: float | None = None) -> ImageSeries
             return timed_volumes(array, grid, recorded_s, _HEADER, interval_s) if are_volumes(array) else None
         from organmotion.io import cine_dicom
 
-        return cine_dicom.read_volumes(cine_dicom.list_images(path), interval_s) or _numbered_volumes(path, interval_s)
+        images = cine_dicom.list_images(path)
+        return cine_dicom.read_volumes(images, interval_s, warn) or _numbered_volumes(path, interval_s)
 
 
 def are_volumes(frames: Array) -> bool:
@@ -62,8 +68,10 @@ def read_cine(
     frame_interval_s: float | None = None,
     times_s: ArrayLike | None = None,
     plane: str | int | None = None,
+    *,
+    warn: Warn = log_note,
 ) -> Cine:
-    return choose_plane(read_cines(path, frame_interval_s, times_s), plane)
+    return choose_plane(read_cines(path, frame_interval_s, times_s, warn=warn), plane)
 
 
 def choose_plane(cines: Sequence[Cine], plane: str | int | None) -> Cine:
@@ -98,7 +106,7 @@ def read_series_file(path: Path) -> tuple[Array, Grid, Array | None]:
 
 
 def _existing(path: PathLike) -> Path:
-    if not Path(path).exists():
+    if not Path(path).exists() and not is_dicom(Path(path)):
         raise InputError(f"{path} is missing. Give a cine file, or a folder of frames.")
     return Path(path)
 

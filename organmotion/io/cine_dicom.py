@@ -1,4 +1,4 @@
-"""A DICOM cine, or volumes over time, classic or enhanced, with what each time tag says."""
+"""A DICOM cine, or volumes over time, classic or enhanced."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.valuerep import DT, TM
 
 from organmotion.core.cine import ImageSeries
 from organmotion.core.errors import InputError
@@ -15,87 +14,110 @@ from organmotion.core.grid import check_voxels
 from organmotion.core.image import Image
 from organmotion.io.cine_frames import MAX_PLANES, Frame, best_stamps_s, by_place, timed_volumes, usual_places
 from organmotion.io.dicom import frames as dicom
-from organmotion.io.dicom.scan import read_dataset, reading, scan_folder
-from organmotion.io.dicom.series import label_of, read_stack
+from organmotion.io.dicom.neighbours import beside, series_elsewhere
+from organmotion.io.dicom.pixels import read_pixels
+from organmotion.io.dicom.scan import identity_of, is_folder, read_dataset, reading, scan_folder
+from organmotion.io.dicom.series import by_kind, label_of, read_stack
 from organmotion.io.dicom.signature import is_dicom
-
-# The most trusted first. Some scanners write a frame's time only where the study's belongs.
-_TIME_TAGS = (
-    "FrameAcquisitionDateTime",
-    "FrameReferenceDateTime",
-    "AcquisitionDateTime",
-    "AcquisitionTime",
-    "TriggerTime",
-    "NominalCardiacTriggerDelayTime",
-    "FrameTimeVector",
-    "FrameTime",
-    "ContentTime",
-    "SeriesTime",
-    "StudyTime",
-)
-_MILLISECOND_TAGS = ("TriggerTime", "NominalCardiacTriggerDelayTime", "FrameTimeVector", "FrameTime")
-_ACQUISITION_TAGS = _TIME_TAGS[:4]
-_KIND_TAGS = ("FrameType", "ImageType", "EchoNumbers", "EffectiveEchoTime")
-_ORDER_TAGS = ("TemporalPositionIndex", "TemporalPositionIdentifier", "AcquisitionNumber", "InstanceNumber")
+from organmotion.io.dicom.times import MILLISECOND_TAGS, acquired_s, order_of, stamps_s
+from organmotion.io.notes import Warn
 
 
 def list_images(path: Path) -> list[dicom.Frame]:
-    """Those of a folder, whatever their series; of a file; or of the recording that a single image belongs to."""
-    if path.is_dir():
+    """Those of a folder, whatever their series, or those of the recording that a file belongs to."""
+    if is_folder(path):
         return _images(scan_folder(path))
-    if len(images := _images([read_dataset(path)] if is_dicom(path) else [])) != 1:
-        return images
-    alike = [image for image in _images(scan_folder(path.parent, subfolders=False)) if _kind(image) == _kind(images[0])]
-    own = [image for image in alike if _series(image) == _series(images[0])]
-    return own if len(own) > len({image.grid for image in own}) else alike  # each moment may be a series of its own
+    if not is_dicom(path) or not (own := _images([chosen := read_dataset(path)])):
+        return []
+    kinds, series = {image.kind for image in own}, _series(own[0])
+    near = [
+        chosen if identity_of(one) == identity_of(chosen) else one
+        for one in beside(chosen, [series] if own[1:] else None)
+    ]
+    alike = [image for image in _images(near) if image.kind in kinds] or own
+    own = [image for image in alike if _series(image) == series]
+    for datasets in series_elsewhere(chosen):
+        more = [image for image in _images(datasets) if image.kind in kinds]
+        own += more if set(map(_slot, own)).isdisjoint(map(_slot, more)) else []  # or else that folder is a copy
+    is_recording = len(own) > len({image.get("ImagePositionPatient") and image.grid for image in own})
+    return own if is_recording or len(own) > len(alike) else alike  # each moment may be a series of its own
 
 
-def read_frames(images: Sequence[dicom.Frame]) -> list[Frame]:
-    """Those of the planes that hold a cine."""
-    frames, by_size = [], defaultdict[tuple[int, ...], list[dicom.Frame]](list)
-    for place in usual_places([image.grid for image in images]):
-        _check_is_one_recording(own := [images[number] for number in place])
-        by_size[own[0].grid.size] += own
-    for own in by_size.values():
+def read_frames(images: Sequence[dicom.Frame], warn: Warn) -> list[Frame]:
+    """Those of the planes that hold a cine, each plane's in their order."""
+    images, frames = _usable(images, warn), []
+    for place in usual_places([image.grid for image in images], warn):
+        own, stamps = _recording([images[number] for number in place], warn)
         frames += [
-            Frame(Image(pixels[None], image.grid), _stamps_s(image), _MILLISECOND_TAGS)
-            for image, pixels in zip(own, dicom.read_pixels(own), strict=True)
+            Frame(Image(pixels[None], image.grid), times_s, MILLISECOND_TAGS)
+            for image, pixels, times_s in zip(own, read_pixels(own), stamps, strict=True)
         ]
     return frames
 
 
-def read_volumes(images: Sequence[dicom.Frame], interval_s: float | None) -> ImageSeries | None:
+def read_volumes(images: Sequence[dicom.Frame], interval_s: float | None, warn: Warn) -> ImageSeries | None:
     """The stack of slices that was scanned again and again, if there is one. A volume's time is its slices' mean."""
-    if not (stack := _repeated_stack(images)):
+    notes: list[str] = []
+    if not (stack := _repeated_stack(_usable(images, notes.append))):
         return None
-    for place in stack:
-        _check_is_one_recording(place)
-    if len(counts := sorted({len(place) for place in stack})) > 1:
+    recordings = [_recording(place, notes.append) for place in stack]
+    if len(counts := sorted({len(place) for place, _ in recordings})) > 1:
         raise InputError(
             f"Some slices were scanned {counts[0]} times and others {counts[-1]}, so a volume is incomplete. "
             "Copy the whole series again, or leave out that volume's files."
         )
-    images = [image for place in stack for image in sorted(place, key=_order)]
+    images = [image for place, _ in recordings for image in place]
     check_voxels(len(images), *images[0].grid.size)
     numbers = np.arange(len(images)).reshape(len(stack), -1)
-    tag, stamps_s = best_stamps_s([_stamps_s(image) for image in images], list(numbers))
-    numbers = np.take_along_axis(numbers, stamps_s[numbers].argsort(), axis=1)
-    volumes = [read_stack([images[number] for number in own]) for own in numbers.T]
-    times_s, start_s = stamps_s[numbers].mean(axis=0), float(stamps_s.min())
-    array, recorded_s = np.stack([volume.array for volume in volumes]), None if tag is None else times_s - start_s
+    tag, times_s = best_stamps_s([one for _, stamps in recordings for one in stamps], list(numbers))
+    numbers = np.take_along_axis(numbers, times_s[numbers].argsort(), axis=1)
+    volumes = [read_stack([images[number] for number in own], notes.append) for own in numbers.T]
+    for note in dict.fromkeys(notes):
+        warn(note)
+    start_s, array = float(times_s.min()), np.stack([volume.array for volume in volumes])
+    recorded_s = None if tag is None else times_s[numbers].mean(axis=0) - start_s
     series = timed_volumes(array, volumes[0].grid, recorded_s, tag or "", interval_s)
-    is_clock = interval_s is None and tag not in _MILLISECOND_TAGS
+    is_clock = interval_s is None and tag not in MILLISECOND_TAGS
     return replace(series, clock_s=start_s) if is_clock else series
 
 
 def _images(datasets: Sequence[Dataset]) -> list[dicom.Frame]:
-    """Anything but a placed magnitude image is passed over."""
-    images = []
-    for dataset in datasets:
-        with reading(dataset.filename):
-            own = dicom.frames_of(dataset) if dataset.get("Modality") != "SEG" else ()
-            images += [image for image in own if image.get("ImagePositionPatient") is not None and not _is_phase(image)]
-    return images
+    return [image for dataset in datasets for image in dicom.frames_of(dataset)]
+
+
+def _usable(images: Sequence[dicom.Frame], warn: Warn) -> list[dicom.Frame]:
+    """The magnitude images that have a place in the patient."""
+    reasons = list(map(_why_unusable, images))
+    for reason, count in Counter(filter(None, reasons)).items():
+        warn(f"{count} of the {len(images)} images are left out: they {reason}.")
+    return [image for image, reason in zip(images, reasons, strict=True) if not reason]
+
+
+def _why_unusable(image: dicom.Frame) -> str:
+    with reading(image.path):
+        if image.get("ImagePositionPatient") is None:
+            return "have no position"
+        is_phase = image.get("ComplexImageComponent") == "PHASE" or "P" in list(image.get("ImageType", ()))[2:4]
+        return "are phase images" if is_phase else ""
+
+
+def _recording(images: list[dicom.Frame], warn: Warn) -> tuple[list[dicom.Frame], list[dict[str, float]]]:
+    """The images of one place in their order, and their time tags."""
+    kept = [image for series in by_kind(images) for image in series.frames]
+    if len(kept) < len(images):
+        warn(f"{len(images) - len(kept)} of a slice's {len(images)} images are left out: they are of another kind.")
+    _check_is_one_recording(kept)
+    keys = order_of(kept)
+    kept = [kept[number] for number in sorted(range(len(kept)), key=keys.__getitem__)]
+    stamps = stamps_s(kept)
+    if best_stamps_s(stamps, [np.arange(len(kept))])[0] is None:
+        with reading(kept[0].path):
+            steps = np.diff([int(image.get("InstanceNumber", 0)) for image in kept])
+        if len(set(keys)) < len(keys):
+            warn("No tag gives the order of the frames, so they are taken in the order of their files' names.")
+        elif steps.size and steps.max() > np.median(steps) == steps.min() > 0:
+            warn(f"The frames' numbers skip in {(steps > steps.min()).sum()} place(s), so frames may be missing there.")
+    return kept, stamps
 
 
 def _repeated_stack(images: Sequence[dicom.Frame]) -> list[list[dicom.Frame]]:
@@ -104,7 +126,7 @@ def _repeated_stack(images: Sequence[dicom.Frame]) -> list[list[dicom.Frame]]:
     for place in by_place([image.grid for image in images]):
         if len(place) > 1:
             grid = images[place[0]].grid
-            shape = (*grid.size, *np.round(grid.spacing_mm, 2), *np.round(grid.direction, 2))
+            shape = (*grid.size, *np.round(grid.spacing_mm[:2], 2), *np.round(grid.direction, 2))
             stacks[shape].append([images[number] for number in place])
     found = [stack for stack in stacks.values() if len(stack) > MAX_PLANES]
     if len(found) > 1:
@@ -117,63 +139,25 @@ def _check_is_one_recording(images: Sequence[dicom.Frame]) -> None:
 
     Several series in one place are one recording only if they are of one kind, and were acquired one after another.
     """
-    sizes, copies = Counter(map(_series, images)), defaultdict(list)
-    for image in images:
-        copies[_kind(image), _series(image) if sizes[_series(image)] > 1 else ""].append(image)
+    sizes, copies, times_s = Counter(map(_series, images)), defaultdict(list), acquired_s(images)
+    for number, image in enumerate(images):
+        copies[image.kind, _series(image) if sizes[_series(image)] > 1 else ""].append(number)
     groups = {key: own for key, own in copies.items() if len(own) > 1}
-    if len({kind for kind, _ in groups}) > 1 or (len(groups) > 1 and not _follow_each_other(list(groups.values()))):
-        choices = "; ".join(f"{label_of(own[0].dataset)}: {own[0].path}" for own in list(groups.values())[:4])
+    spans_s = np.reshape(sorted((times_s[own].min(), times_s[own].max()) for own in groups.values()), (-1, 2))
+    if len({kind for kind, _ in groups}) > 1 or not (spans_s[1:, 0] > spans_s[:-1, 1]).all():
+        firsts = [images[own[0]] for own in list(groups.values())[:4]]
+        choices = "; ".join(f"{label_of(image.dataset)}: {image.path}" for image in firsts)
         raise InputError(
             f"One slice has {len(groups)} sets of images. Choose one by giving any of its files. {choices}"
         )
-    times_s = np.array([_acquired_s(image) for image in images])
     is_fine = not np.isnan(times_s).any() and (times_s % 1).any()  # a clock in whole seconds repeats itself anyway
     if is_fine and (n_moments := len(set(times_s))) > 2 and 2 <= len(images) / n_moments <= 4:
         raise InputError("Each moment of a slice has several images. Put one copy of them in a folder of its own.")
-
-
-def _follow_each_other(groups: list[list[dicom.Frame]]) -> bool:
-    spans_s = np.array(sorted((np.min(own), np.max(own)) for own in (list(map(_acquired_s, one)) for one in groups)))
-    return bool((spans_s[1:, 0] > spans_s[:-1, 1]).all())
-
-
-def _acquired_s(image: dicom.Frame) -> float:
-    with reading(image.path):
-        return next((_seconds(tag, value, 0) for tag in _ACQUISITION_TAGS if (value := image.get(tag))), np.nan)
-
-
-def _kind(image: dicom.Frame) -> tuple[str, ...]:
-    with reading(image.path):
-        return tuple(str(image.get(tag)) for tag in _KIND_TAGS)
 
 
 def _series(image: dicom.Frame) -> str:
     return str(image.dataset.get("SeriesInstanceUID"))
 
 
-def _order(image: dicom.Frame) -> list[float]:
-    with reading(image.path):
-        return [float(image.get(tag, 0)) for tag in _ORDER_TAGS]
-
-
-def _is_phase(frame: dicom.Frame) -> bool:
-    """Scanners can export one beside each magnitude image, in the same plane."""
-    return frame.get("ComplexImageComponent") == "PHASE" or "P" in list(frame.get("ImageType", ()))[2:4]
-
-
-def _stamps_s(frame: dicom.Frame) -> dict[str, float]:
-    with reading(frame.path):
-        return {tag: _seconds(tag, value, frame.index) for tag in _TIME_TAGS if (value := frame.get(tag)) is not None}
-
-
-def _seconds(tag: str, value: str, index: int) -> float:
-    """Dates are left out: scanners do not always advance them at midnight."""
-    if tag == "FrameTimeVector":
-        return float(np.sum(np.array(value, float, ndmin=1)[: index + 1])) / 1000
-    if tag in _MILLISECOND_TAGS:
-        return float(value) * (index if tag == "FrameTime" else 1) / 1000
-    try:
-        moment = DT(value) if tag.endswith("DateTime") else TM(str(value).replace(":", ""))
-    except ValueError:  # an anonymiser's placeholder; another tag may serve
-        return np.nan
-    return 3600 * moment.hour + 60 * moment.minute + moment.second + moment.microsecond / 1e6
+def _slot(image: dicom.Frame) -> tuple[object, ...]:
+    return str(image.get("ImagePositionPatient")), image.get("InstanceNumber"), image.index

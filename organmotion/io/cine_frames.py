@@ -12,6 +12,7 @@ from organmotion.core.cine import Cine, ImageSeries
 from organmotion.core.errors import InputError, NoTimingError, SettingError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
+from organmotion.io.notes import Warn, log_note
 
 DAY_S = 86_400
 MAX_PLANES = 6
@@ -30,9 +31,11 @@ class Frame:
     """The tags that do not give the time of day."""
 
 
-def split_by_plane(frames: Sequence[Frame], interval_s: float | None, times_s: ArrayLike | None) -> list[Cine]:
+def split_by_plane(
+    frames: Sequence[Frame], interval_s: float | None, times_s: ArrayLike | None, warn: Warn = log_note
+) -> list[Cine]:
     """`frames` come in the order to keep if no time tag tells them apart."""
-    planes = usual_places([frame.image.grid for frame in frames])
+    planes = usual_places([frame.image.grid for frame in frames], warn)
     if len(planes) > MAX_PLANES:
         raise InputError(
             f"The images lie in {len(planes)} different slices, so this is a 3D volume. Give one 2D slice over time."
@@ -108,19 +111,28 @@ def by_place(grids: Sequence[Grid]) -> list[Array]:
     return [np.sort(numbers) for numbers in places]
 
 
-def usual_places(grids: Sequence[Grid]) -> list[Array]:
+def usual_places(grids: Sequence[Grid], warn: Warn) -> list[Array]:
     """Stray images, such as a localiser's, are passed over."""
     places = by_place(grids)
     longest = max(map(len, places), default=0)
+    if strays := [len(place) for place in places if 2 * len(place) < longest]:
+        warn(
+            f"{sum(strays)} of the {len(grids)} images are left out: they lie in {len(strays)} other slice(s), with "
+            f"at most {max(strays)} frame(s) each, where the cine has {longest}."
+        )
     return [place for place in places if 2 * len(place) >= longest]
+
+
+def past_midnight(times_s: Array) -> Array:
+    """Times of day, with those after midnight counted on from the day before."""
+    has_crossed = np.fmax.reduce(times_s) - np.fmin.reduce(times_s) > DAY_S / 2
+    return times_s + DAY_S * (has_crossed & (times_s < DAY_S / 2))
 
 
 def best_stamps_s(stamps_s: Sequence[Mapping[str, float]], places: Sequence[Array]) -> tuple[str | None, Array]:
     """The first tag that tells the images at each place apart, and their times by it; or else their order."""
     for tag in stamps_s[places[0][0]]:
-        times_s = np.array([own.get(tag, np.nan) for own in stamps_s])
-        if np.fmax.reduce(times_s) - np.fmin.reduce(times_s) > DAY_S / 2:  # the scan crossed midnight
-            times_s[times_s < DAY_S / 2] += DAY_S
+        times_s = past_midnight(np.array([own.get(tag, np.nan) for own in stamps_s]))
         steps_s = np.concatenate([np.diff(np.sort(times_s[place])) for place in places])
         if not steps_s.size:  # one frame in each plane
             steps_s = np.diff(np.sort(times_s[np.concatenate(places)]))

@@ -21,6 +21,7 @@ from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.itk_paths import for_reading, for_writing
 from organmotion.io.lengths import millimetres_in
 from organmotion.io.nifti import DISPLACEMENTS, VECTORS, Nifti, is_nifti, read_nifti
+from organmotion.io.notes import Warn, log_note
 
 PathLike: TypeAlias = str | Path
 VOLUME_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
@@ -37,13 +38,13 @@ if sys.platform == "win32":
         locale.setlocale(locale.LC_CTYPE, ".UTF-8")
 
 
-def read_image(path: PathLike) -> Image:
-    """A volume file, a folder with one DICOM series, or any file of a series."""
+def read_image(path: PathLike, *, warn: Warn = log_note) -> Image:
+    """A volume file, a folder, zip archive or DICOMDIR with one DICOM series, or any file of a series."""
     path = Path(path)
     if path.is_dir() or is_dicom(path):
         from organmotion.io.dicom.series import read_series
 
-        return read_series(path)
+        return read_series(path, warn)
     with naming(path):
         if is_nifti(path) and path.is_file():
             return image_of_nifti(read_nifti(path))

@@ -36,7 +36,7 @@ def read_phases(path: PathLike, *, warn: Warn = log_note) -> list[Image]:
 def list_phases(path: PathLike, *, warn: Warn = log_note) -> list[Phase]:
     """Of a folder, no voxel is read yet."""
     path = Path(path)
-    if not path.exists():
+    if not path.exists() and not is_dicom(path):
         raise InputError(f"{path} is missing. Give a 4D scan: a folder of its phases, or one 4D file.")
     try:
         if path.is_file() and not is_dicom(path):
@@ -59,10 +59,11 @@ def phase_drawn_on(phases: Sequence[Phase], segmentation: object) -> int | None:
     """The number of the phase that a segmentation names, if it is a DICOM file and names one."""
     if not isinstance(segmentation, str | Path) or not phases[0].uids or not is_dicom(Path(segmentation)):
         return None
-    from organmotion.io.dicom.scan import read_dataset, reading, uids_in
+    from organmotion.io.dicom.scan import datasets_at, reading, uids_in
+    from organmotion.io.dicom.segmentations import MODALITIES
 
     with reading(segmentation):
-        named = uids_in([read_dataset(segmentation)])
+        named = uids_in(one for one in datasets_at(Path(segmentation)) if one.get("Modality") in MODALITIES)
     counts = [len(phase.uids & named) for phase in phases]
     return counts.index(max(counts)) if counts.count(max(counts)) == 1 else None
 

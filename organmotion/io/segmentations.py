@@ -1,4 +1,4 @@
-"""Segmentations: a label map, Slicer's .seg.nrrd, a folder with a mask for each structure, or an RTSTRUCT."""
+"""Segmentations: a label map, Slicer's .seg.nrrd, a folder with a mask for each structure, or DICOM."""
 
 import re
 from dataclasses import replace
@@ -37,9 +37,9 @@ def read_segmentation(path: PathLike, grid: Grid | None = None, *, warn: Warn = 
     """The segments in a file or folder: on `grid` if one is given, else on their own."""
     path = Path(path)
     if is_dicom(path) or (path.is_dir() and not _mask_files(path) and any(map(is_dicom, path.rglob("*")))):
-        from organmotion.io.dicom.structure_sets import read_structure_set
+        from organmotion.io.dicom.segmentations import read_dicom_segmentation
 
-        return read_structure_set(path, grid, warn)
+        return read_dicom_segmentation(path, grid, warn)
     if path.is_dir():
         return _read_masks(path, grid, warn)
     with naming(path):

@@ -6,9 +6,11 @@ import SimpleITK as sitk
 from dicom_files import FRAME, deformation, item, matrix, needs, run, save, save_registration
 from pydicom.uid import SpatialRegistrationStorage
 from scipy.spatial.transform import Rotation
+from storage import random_grid
 
 from organmotion import Image, read_field, write_image
 from organmotion.core.errors import InputError
+from organmotion.core.image import array_to_sitk
 
 CORONAL = [[1, 0, 0], [0, 0, 1], [0, -1, 0]]
 
@@ -91,3 +93,19 @@ def test_a_rigid_registration_written_by_plastimatch_is_the_transform_that_it_wa
     assert np.allclose(
         point + read_field(tmp_path / "out", grid=grid).at(point), transform.TransformPoint(point), atol=0.01
     )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_random_deformation_between_matrices_agrees_with_itk(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    grid = random_grid(rng)
+    grid = replace(grid, direction=grid.axes * np.linalg.det(grid.axes))
+    vectors, post = rng.normal(0, 3, (*grid.shape, 3)), rigid(rng.uniform(-20, 20, 3), rng.uniform(-30, 30, 3))
+    moving = deformation(vectors, grid, PostDeformationMatrixRegistrationSequence=matrix(post))
+    field = read_field(save_registration(tmp_path / "reg", moving))
+    steps = (
+        sitk.AffineTransform(post[:3, :3].ravel(), post[:3, 3]),
+        sitk.DisplacementFieldTransform(array_to_sitk(vectors, grid)),
+    )
+    theirs, points = sitk.CompositeTransform(steps), grid.to_mm(rng.uniform(0, 4, (20, 3)))
+    assert np.allclose(points + field.at(points), [theirs.TransformPoint(point) for point in points], atol=1e-3)

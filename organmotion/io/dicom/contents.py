@@ -7,8 +7,9 @@ from typing import Literal
 from pydicom import Dataset
 
 from organmotion.core.errors import InputError
-from organmotion.io.dicom.doses import group_doses
-from organmotion.io.dicom.scan import path_of, reading, scan_folder
+from organmotion.io.dicom.dose_files import DosePart, group_doses
+from organmotion.io.dicom.scan import is_folder, path_of, reading, scan_folder
+from organmotion.io.dicom.segmentations import MODALITIES
 from organmotion.io.dicom.series import group_series, label_of
 from organmotion.io.dicom.structure_sets import frame_of_structure_set
 
@@ -30,21 +31,21 @@ class Entry:
 
 
 def list_contents(folder: Path | str) -> list[Entry]:
-    """The images, largest first, then the structure sets, doses and registrations in a folder and those below it."""
+    """The images, largest first, then the segmentations, doses and registrations in a folder and those below it."""
     folder = Path(folder)
-    if not folder.is_dir():
+    if not is_folder(folder):
         raise InputError(f"{folder} is not a folder. Give the folder that holds the DICOM files.")
     datasets = scan_folder(folder)
     with reading(folder):
         sets, doses, fields = (
-            [dataset for dataset in datasets if dataset.get("Modality") == modality]
-            for modality in ("RTSTRUCT", "RTDOSE", "REG")
+            [dataset for dataset in datasets if dataset.get("Modality") in modalities]
+            for modalities in (MODALITIES, ["RTDOSE"], ["REG"])
         )
         series = sorted(group_series(datasets), key=lambda found: -len(found.frames))
         entries = [
             *(_entry("image", [found.frames[0].dataset], found.label) for found in series),
             *(_entry("segmentation", [dataset], label_of(dataset)) for dataset in sets),
-            *(_entry("dose", group, _dose_label(group)) for group in group_doses(doses)),
+            *(_dose_entry(parts) for parts in group_doses(doses)),
             *(_entry("field", [dataset], label_of(dataset)) for dataset in fields),
         ]
     if not entries:
@@ -59,5 +60,6 @@ def _entry(kind: Kind, datasets: list[Dataset], label: str) -> Entry:
     return Entry(kind, label, " ".join(patient.split()), frame, tuple(map(path_of, datasets)))
 
 
-def _dose_label(files: list[Dataset]) -> str:
-    return label_of(files[0]) + (f", sum of {len(files)} beams" if len(files) > 1 else "")
+def _dose_entry(parts: list[DosePart]) -> Entry:
+    summed = f", sum of {len(parts)} {'fraction groups' if parts[0].is_group else 'beams'}" * (len(parts) > 1)
+    return _entry("dose", [file for part in parts for file in part.files], label_of(parts[0].files[0]) + summed)

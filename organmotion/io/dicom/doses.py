@@ -1,4 +1,4 @@
-"""Reading RTDOSE files."""
+"""Reading a plan's dose from RTDOSE files."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,74 +6,144 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.pixels.utils import pixel_array
 
-from organmotion.core.arrays import Array
+from organmotion.core.arrays import Array, bounding_box
 from organmotion.core.errors import InputError
-from organmotion.core.grid import Grid, check_voxels
+from organmotion.core.grid import check_voxels
 from organmotion.core.image import Image
+from organmotion.io.dicom import stacking
+from organmotion.io.dicom.dose_files import (
+    COURSE_PARTS,
+    ROUNDING_MM,
+    SESSION_PARTS,
+    DosePart,
+    beams_of,
+    dose_parts,
+    group_doses,
+    plane_heights_mm,
+)
 from organmotion.io.dicom.frames import Frame
-from organmotion.io.dicom.scan import objects_in, path_of, read_dataset, reading
+from organmotion.io.dicom.neighbours import beside
+from organmotion.io.dicom.pixels import stored_values
+from organmotion.io.dicom.scan import datasets_at, identity_of, is_folder, of_modality, path_of, read_whole, reading
 from organmotion.io.notes import Warn
 
-_ROUNDING_MM = 0.02
+_NOT_THE_COURSE = {"CONTROL_POINT": "some control points in one session", "RECORD": "one recorded session"}
 
 
 def read_rt_dose(paths: Sequence[Path], warn: Warn) -> Image:
-    """One plan's dose in Gy: its total where the files hold one, else the sum of its beams."""
+    """One plan's dose in Gy, over its whole course: its total where the files hold one, else the sum of its parts."""
+    given = [datasets_at(path) for path in paths]
+    files = [file for path, own in zip(paths, given, strict=True) for file in of_modality(own, ["RTDOSE"], path)]
+    is_one_file = len(paths) == 1 and not is_folder(paths[0])
     with reading(paths[0]):
-        first, *others = group_doses([dataset for path in paths for dataset in objects_in(path, ["RTDOSE"])])
-        beams = [_beam(dataset) for dataset in first if _is_beam(dataset)]
-    if others:
-        choices = "; ".join(", ".join(path_of(dataset).name for dataset in group) for group in (first, *others))
-        raise InputError(
-            f"{paths[0]} holds {len(others) + 1} separate doses. Give one file, or a folder with the beams of one "
-            f"plan: {choices}."
+        parts, *others = group_doses(_with_other_planes(files[0]) if is_one_file else files)
+        if others:
+            names = (", ".join(path_of(part.files[0]).name for part in dose) for dose in (parts, *others))
+            raise InputError(
+                f"{paths[0]} holds {len(others) + 1} separate doses. Give one file, or a folder with the beams of one "
+                f"plan: {'; '.join(names)}."
+            )
+        if what := _NOT_THE_COURSE.get(parts[0].kind):
+            raise InputError(f"It holds the dose of {what}, not of the plan. Export the plan's total dose.")
+        if parts[0].kind not in (*COURSE_PARTS, *SESSION_PARTS):
+            return _read_part(parts[0])
+        groups = _fraction_groups(parts[0], [dataset for own in given for dataset in own])
+        _check_are_whole(parts, groups, warn, is_chosen=is_one_file)
+        factors = _fractions(parts, groups, warn) if parts[0].kind in SESSION_PARTS else [1] * len(parts)
+    doses = list(map(_read_part, parts))
+    with reading(paths[0]):
+        return _summed([Image(n * dose.array, dose.grid) for n, dose in zip(factors, doses, strict=True)], warn)
+
+
+def _with_other_planes(chosen: Dataset) -> list[Dataset]:
+    near = beside(chosen, [chosen.get("SeriesInstanceUID"), DosePart.of(chosen).plan])
+    near = [file for file in near if file.get("Modality") == "RTDOSE" and identity_of(file) != identity_of(chosen)]
+    return dose_parts([chosen, *near])[0].files if "PixelData" in chosen else [chosen]
+
+
+def _fraction_groups(part: DosePart, given: list[Dataset]) -> dict[int, Dataset]:
+    """Those of its RTPLAN, by their numbers, if that is at hand."""
+    for dataset in (*given, *beside(part.files[0], [part.plan])):
+        if dataset.get("Modality") == "RTPLAN" and dataset.get("SOPInstanceUID") == part.plan:
+            return {int(group.FractionGroupNumber): group for group in dataset.get("FractionGroupSequence") or ()}
+    return {}
+
+
+def _check_are_whole(parts: list[DosePart], groups: dict[int, Dataset], warn: Warn, *, is_chosen: bool) -> None:
+    """Whether they hold each beam of the plan once. A single file is what the user chose, and only brings a note."""
+    held = [beam for part in parts if not part.is_group for beam in part.beams]
+    if len(set(held)) < len(held):
+        raise InputError("It holds the dose of one beam twice. Keep one file for each beam.")
+    planned = {
+        (group, number)
+        for group, item in groups.items()
+        for number, beam in beams_of(item).items()
+        if beam.get("BeamMeterset") or beam.get("BrachyApplicationSetupDose")  # a set-up field delivers nothing
+    }
+    if not planned or not all(part.groups if part.is_group else part.beams for part in parts):
+        what = "fraction group" if parts[0].is_group else "beam"
+        warn(f"The dose is the sum of {len(parts)} {what} file(s). Check that the plan has no other {what}.")
+        return
+    whole_groups = {number for part in parts if part.is_group for number in part.groups}
+    if missing := [beam for beam in planned - set(held) if beam[0] not in whole_groups]:
+        lack = f"The dose lacks {len(missing)} of the plan's {len(planned)} beams."
+        if not is_chosen:
+            raise InputError(f"{lack} Export the plan's total dose, or that of every beam.")
+        warn(f"{lack} For the plan's dose, give the folder that holds them all.")
+
+
+def _fractions(parts: list[DosePart], groups: dict[int, Dataset], warn: Warn) -> list[int]:
+    """How often each part's session is delivered."""
+    counts = []
+    for part in parts:
+        planned = {int(groups.get(n, Dataset()).get("NumberOfFractionsPlanned") or 0) for n in part.groups or groups}
+        if len(planned) != 1 or min(planned) < 1:
+            raise InputError(
+                f"It holds the dose of one session ({part.kind}), and no RTPLAN beside it gives the number of "
+                "fractions. Export the plan's total dose, or put the plan in its folder."
+            )
+        counts.append(planned.pop())
+    listed = " or ".join(map(str, sorted(set(counts))))
+    warn(f"The dose was exported for one session, and is multiplied by the plan's {listed} fraction(s).")
+    return counts
+
+
+def _summed(doses: list[Image], warn: Warn) -> Image:
+    """On the finest of their grids, as far as all of them reach: beyond its grid a beam's dose is unknown."""
+    grid = min((dose.grid for dose in doses), key=lambda grid: grid.voxel_volume_mm3)
+    total = sum(dose.on(grid, outside=np.nan).array for dose in doses) + np.zeros(grid.shape, np.float32)
+    box = bounding_box(np.isfinite(total))
+    if box is None or np.isnan(total[box]).any() or len({dose.grid.frame for dose in doses}) > 1:
+        raise InputError("A beam is on another grid than the others, with too little in common. Export the total.")
+    if not all(dose.grid.matches(grid) for dose in doses):
+        warn(
+            "The beams lie on different grids. They are summed on the finest, in the "
+            f"{100 * total[box].size / total.size:.0f}% of it that they all cover."
         )
-    total = _read_file(path_of(first[0]))
-    for dataset in first[1:]:
-        beam = _read_file(path_of(dataset))
-        if not beam.grid.matches(total.grid) or beam.grid.frame != total.grid.frame:
-            raise InputError(f"{path_of(dataset)} is on another grid than the other beams. Export the plan's total.")
-        total = Image(total.array + beam.array, total.grid)
-    if beams:
-        if len(set(beams)) < len(beams) and any(beams):
-            raise InputError(f"{paths[0]} holds the dose of one beam twice. Keep one file for each beam.")
-        warn(f"The dose is the sum of {len(beams)} beam file(s). Check that the plan has no other beam.")
-    return total
+    return Image(total, grid).crop(box)
 
 
-def group_doses(datasets: Sequence[Dataset]) -> list[list[Dataset]]:
-    """The files that add up to each dose. Beams are left out where their plan's total is there too."""
-    totals = [dataset for dataset in datasets if not _is_beam(dataset)]
-    summed = {_plan(dataset) for dataset in totals if dataset.get("DoseSummationType") == "PLAN"}
-    beams: dict[str, list[Dataset]] = {}
-    for dataset in datasets:
-        if _is_beam(dataset) and _plan(dataset) not in summed:
-            beams.setdefault(_plan(dataset), []).append(dataset)
-    return [*([dataset] for dataset in totals), *beams.values()]
+def _read_part(part: DosePart) -> Image:
+    dose_gy = np.concatenate([_read_file(read_whole(file)) for file in part.files])
+    with reading(path_of(part.files[0])):
+        by_file, plane = [plane_heights_mm(file) for file in part.files], Frame(part.files[0]).grid
+        if any(abs(np.sign(np.diff(own)).sum()) < len(own) - 1 for own in by_file):
+            raise InputError("Its frame offsets repeat or are out of order. Export it again.")
+        order = np.argsort(heights_mm := np.concatenate(by_file))
+        heights_mm = heights_mm[order]
+        if np.diff(heights_mm).min(initial=1) < 10 * ROUNDING_MM:
+            raise InputError("Its frame offsets repeat or are out of order. Export it again.")
+        if len(by_file) > 1:
+            stacking.check_no_slice_is_missing(heights_mm, *np.zeros((2, len(order))))
+        ends_mm = plane.origin_mm + np.outer(heights_mm[[0, -1]] - by_file[0][0], plane.axes[:, 2])
+        count = stacking.even_count(heights_mm, most_parts=4)
+        grid = stacking.spanning_grid([replace(plane, origin_mm=end) for end in ends_mm], count)
+        return Image(stacking.on_even_planes(dose_gy[order], heights_mm, count), grid)
 
 
-def _is_beam(dataset: Dataset) -> bool:
-    return dataset.get("DoseSummationType") == "BEAM"
-
-
-def _plan(dataset: Dataset) -> str:
-    return ",".join(str(plan.get("ReferencedSOPInstanceUID")) for plan in dataset.get("ReferencedRTPlanSequence") or ())
-
-
-def _beam(dataset: Dataset) -> tuple[str, ...]:
-    return tuple(
-        f"{group.get('ReferencedFractionGroupNumber')}/{beam.get('ReferencedBeamNumber')}"
-        for plan in dataset.get("ReferencedRTPlanSequence") or ()
-        for group in plan.get("ReferencedFractionGroupSequence") or ()
-        for beam in group.get("ReferencedBeamSequence") or ()
-    )
-
-
-def _read_file(path: Path) -> Image:
-    dataset = read_dataset(path, pixels=True)
-    with reading(path):
+def _read_file(dataset: Dataset) -> Array:
+    with reading(path_of(dataset)):
         if "PixelData" not in dataset:
             raise InputError("It holds no dose grid. Export the 3D dose, not only its histograms.")
         if (units := str(dataset.get("DoseUnits") or "unstated").upper()) != "GY":
@@ -82,49 +152,5 @@ def _read_file(path: Path) -> Image:
             raise InputError("It holds a dose difference. Export the planned dose.")
         if not float(dataset.get("DoseGridScaling") or 0) > 0:
             raise InputError("It has no DoseGridScaling, so its values cannot be put in Gy. Export it again.")
-        plane = Frame(dataset).grid
-        check_voxels(dataset.get("NumberOfFrames") or 1, *plane.size)
-        stored = pixel_array(dataset).reshape(-1, *plane.shape[1:])
-        offsets_mm = _offsets_mm(dataset, plane, len(stored))
-        return _on_even_planes((stored * float(dataset.DoseGridScaling)).astype(np.float32), offsets_mm, plane)
-
-
-def _offsets_mm(dataset: Dataset, plane: Grid, count: int) -> Array:
-    """From the first plane, along its normal. PS3.3 C.8.8.3.2 also allows the z coordinates of transverse planes."""
-    given = dataset.get("GridFrameOffsetVector")
-    offsets = np.atleast_1d(np.array(0 if given is None else given, float))
-    if len(offsets) != count:
-        raise InputError(f"It has {count} planes and {len(offsets)} frame offsets. Export it again.")
-    if abs(offsets[0]) < _ROUNDING_MM:
-        return offsets - offsets[0]
-    if abs(plane.axes[2, 2]) < 0.9999 or abs(offsets[0] - plane.origin_mm[2]) > _ROUNDING_MM:
-        raise InputError("Its frame offsets start neither at 0 nor at its position's z. Export it again.")
-    return (offsets - offsets[0]) * np.sign(plane.axes[2, 2])
-
-
-def _on_even_planes(dose_gy: Array, offsets_mm: Array, plane: Grid) -> Image:
-    if len(dose_gy) == 1:
-        return Image(dose_gy, plane)
-    if offsets_mm[-1] < 0:
-        dose_gy, offsets_mm = dose_gy[::-1], offsets_mm[::-1]
-    gaps_mm, span_mm = np.diff(offsets_mm), float(np.ptp(offsets_mm))
-    if gaps_mm.min() < 10 * _ROUNDING_MM:
-        raise InputError("Its frame offsets repeat or are out of order. Export it again.")
-    # Uneven planes go on the coarsest even ones that include them all, or else on quarters of the least gap.
-    for count in (len(dose_gy), *(round(span_mm * parts / gaps_mm.min()) + 1 for parts in (1, 2, 3, 4))):
-        step_mm = span_mm / (count - 1)
-        places = (offsets_mm - offsets_mm[0]) / step_mm
-        if is_exact := np.abs(places - np.rint(places)).max() * step_mm < _ROUNDING_MM:
-            break
-    grid = replace(
-        plane,
-        size=(*plane.size[:2], count),
-        spacing_mm=(*plane.spacing_mm[:2], step_mm),
-        origin_mm=tuple(plane.origin_mm + offsets_mm[0] * plane.axes[:, 2]),
-    )
-    if is_exact and count == len(dose_gy):
-        return Image(np.ascontiguousarray(dose_gy), grid)
-    index = np.interp(np.arange(count), places, np.arange(len(places)))
-    below = np.minimum(index.astype(int), len(places) - 2)
-    share = (index - below).astype(np.float32)[:, None, None]
-    return Image((1 - share) * dose_gy[below] + share * dose_gy[below + 1], grid)
+        check_voxels(dataset.get("NumberOfFrames") or 1, dataset.Rows, dataset.Columns)
+        return (stored_values(dataset) * float(dataset.DoseGridScaling)).astype(np.float32)

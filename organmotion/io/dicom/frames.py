@@ -7,15 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import SimpleITK as sitk
 from pydicom import Dataset
-from pydicom.pixels.utils import pixel_array
 
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid, check_voxels
-from organmotion.io.dicom.scan import path_of, read_dataset, reading
-from organmotion.io.itk_paths import for_reading
+from organmotion.io.dicom.scan import path_of, reading
 
 _MAX_FRAMES = 100_000
 
@@ -53,6 +50,22 @@ class Frame:
             )
 
     @cached_property
+    def kind(self) -> tuple[str, ...]:
+        """The words that tell it from other images of its place and moment: water or fat, an echo, a b value."""
+        with reading(self.path):
+            words = self.get("FrameType") or self.get("ImageType", ())
+            numbers = {
+                "echo": self.get("EchoNumbers"),
+                "TE": self.get("EffectiveEchoTime"),
+                "b": self.get("DiffusionBValue"),
+            }
+            return (
+                *([words] if isinstance(words, str) else words),
+                *filter(None, [self.get("ComplexImageComponent")]),
+                *(f"{name} {value}" for name, value in numbers.items() if value is not None),
+            )
+
+    @cached_property
     def _places(self) -> list[Dataset]:
         groups = [
             *(self.dataset.get("PerFrameFunctionalGroupsSequence") or [])[self.index : self.index + 1],
@@ -63,9 +76,13 @@ class Frame:
 
 
 def frames_of(dataset: Dataset) -> list[Frame]:
-    """None if the file is not a grey-scale image. A dose is not one."""
+    """None if the file is not a grey-scale image. A dose or a segmentation is not one."""
     with reading(path_of(dataset)):
-        if "Rows" not in dataset or dataset.get("SamplesPerPixel", 1) != 1 or dataset.get("Modality") == "RTDOSE":
+        if (
+            "Rows" not in dataset
+            or dataset.get("SamplesPerPixel", 1) != 1
+            or dataset.get("Modality") in ("RTDOSE", "SEG")
+        ):
             return []
         if (count := int(dataset.get("NumberOfFrames") or 1)) > _MAX_FRAMES:
             raise InputError(f"It claims {count:,} frames, and the limit is {_MAX_FRAMES:,}. Export fewer.")
@@ -78,35 +95,3 @@ def axes_from(orientation: Sequence[float]) -> Array:
     along_row, down_column = np.reshape(np.array(orientation, float), (2, 3))
     axes = np.column_stack([along_row, down_column, np.cross(along_row, down_column)])
     return axes / np.linalg.norm(axes, axis=0)
-
-
-def read_pixels(frames: Sequence[Frame]) -> Array:
-    """[frame, row, column] after each frame's rescale: int16 if that holds every value exactly, else float32."""
-    shape = (len(frames), *frames[0].grid.shape[1:])
-    with reading(frames[0].path):
-        check_voxels(*shape)
-    by_file: dict[Path, list[int]] = {}
-    for number, frame in enumerate(frames):
-        by_file.setdefault(frame.path, []).append(number)
-    result: Array = np.empty(shape, np.int16)
-    for path, numbers in by_file.items():
-        with reading(path):
-            for number, values in zip(numbers, _rescaled([frames[number] for number in numbers]), strict=True):
-                if result.dtype == np.int16 and not np.array_equal(values.astype(np.int16), values):
-                    result = result.astype(np.float32)
-                result[number] = values
-    return result
-
-
-def _rescaled(frames: list[Frame]) -> list[Array]:
-    """The values of some frames of one file."""
-    header = frames[0].dataset
-    if header.file_meta.TransferSyntaxUID.is_compressed and int(header.get("NumberOfFrames") or 1) == 1:
-        # pydicom needs further packages for the lossless JPEG of most archives. SimpleITK decodes it, and rescales.
-        with for_reading(frames[0].path) as name:
-            return [sitk.GetArrayFromImage(sitk.ReadImage(name, imageIO="GDCMImageIO"))[0]] * len(frames)
-    stored = pixel_array(read_dataset(frames[0].path, pixels=True)).reshape(-1, header.Rows, header.Columns)
-    return [
-        stored[frame.index] * np.float32(frame.get("RescaleSlope", 1)) + np.float32(frame.get("RescaleIntercept", 0))
-        for frame in frames
-    ]

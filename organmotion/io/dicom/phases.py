@@ -1,90 +1,190 @@
 """A 4D scan in DICOM, as a series for each phase or as one series."""
 
-import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from organmotion.core.errors import InputError
-from organmotion.io.dicom.frames import Frame
-from organmotion.io.dicom.series import Series, list_series, read_stack
-from organmotion.io.notes import Warn
-from organmotion.io.phases import Phase, check_none_missing, check_phase_count
+import numpy as np
 
-_NOT_A_PHASE = re.compile(r"(?<![a-z])(average|avg|ave|mean|aip|mip|min-?ip|max-?ip|localizer)(?![a-z])", re.IGNORECASE)
-_PERCENT = re.compile(r"(\d+(?:\.\d+)?) ?%(?: ?(in|ex)(?![a-z]))?", re.IGNORECASE)
-_PHASE_TAGS = ("NominalPercentageOfRespiratoryPhase", "TemporalPositionIndex", "TemporalPositionIdentifier")
-_ORDER_TAGS = (*_PHASE_TAGS, "TriggerTime", "AcquisitionNumber")
+from organmotion.core.errors import InputError
+from organmotion.io.dicom import phase_labels as labels
+from organmotion.io.dicom.frames import Frame
+from organmotion.io.dicom.scan import is_folder, reading, scan_folder
+from organmotion.io.dicom.series import Series, group_series, places_of, read_stack
+from organmotion.io.dicom.times import acquired_s
+from organmotion.io.notes import Warn
+from organmotion.io.phases import FEWEST_PHASES, Phase, check_none_missing, check_phase_count
+
+_TEXTS = ("SeriesDescription", "ImageComments", "FrameComments")
+# The most trusted first. Some scanners write the phase of breathing where the heart's belongs.
+_PERCENTAGES = ("NominalPercentageOfRespiratoryPhase", *_TEXTS, "NominalPercentageOfCardiacPhase")
+_COUNTERS = ("TemporalPositionIndex", "TemporalPositionIdentifier")
+_ANY_ORDER = (*_COUNTERS, "TriggerTime", "AcquisitionNumber")
+_LONGEST_BREATH_S = 20
+
+
+@dataclass(frozen=True)
+class _Scan:
+    """Volumes that may be a 4D scan, each with its number by `tag`. The lowest `doubt` is the most likely one."""
+
+    numbered: list[tuple[float, Series]]
+    tag: str
+    doubt: int
+
+    @property
+    def frames(self) -> list[Frame]:
+        return [frame for _, volume in self.numbered for frame in volume.frames]
 
 
 def list_dicom_phases(path: Path, warn: Warn) -> list[Phase]:
-    """Those in a folder, or in the folder of a file. None if there is no DICOM image."""
-    found = [each for each in list_series(path if path.is_dir() else path.parent) if _may_be_phases(each)]
-    if whole := [stacks for series in found if len(stacks := _split(series)) > 1]:
-        if len(whole) > 1:
-            raise InputError(f"There are {len(whole)} 4D series. Put the files of one in a folder of their own.")
-        stacks = whole[0]
-    else:
-        stacks = [list(series.frames) for series in _in_order(found, warn)] if found else []
-    if stacks:
-        check_phase_count(len(stacks))
-    return [Phase(partial(read_stack, frames), _uids(frames)) for frames in stacks]
+    """Those in a folder, or those beside a file, which chooses among several scans. None if there is no DICOM image."""
+    everything = group_series(scan_folder(path if is_folder(path) else path.parent))
+    with reading(path):
+        if not (scans := _scans([series for series in everything if _may_be_phases(series)], path)):
+            return []
+        scan = _most_likely([scan for scan in scans if any(frame.path == path for frame in scan.frames)] or scans)
+        volumes = _in_order(scan, warn)
+    if left_out := sum(len(series.frames) for series in everything) - len(scan.frames):
+        warn(f"The {len(volumes)} phases are told by {scan.tag}. {left_out} other images beside them are left out.")
+    # The phases share their slices, so one says how those are read.
+    warns = [warn, *[lambda note: None] * (len(volumes) - 1)]
+    return [Phase(partial(read_stack, one.frames, own), _uids(one)) for one, own in zip(volumes, warns, strict=True)]
 
 
-def _uids(frames: list[Frame]) -> frozenset[str]:
-    return frozenset(str(frame.dataset.get(key)) for frame in frames for key in ("SeriesInstanceUID", "SOPInstanceUID"))
+def _uids(volume: Series) -> frozenset[str]:
+    keys = ("SeriesInstanceUID", "SOPInstanceUID")
+    return frozenset(str(frame.dataset.get(key)) for frame in volume.frames for key in keys)
+
+
+def _text(series: Series, tag: str) -> str:
+    return str(series.frames[0].get(tag, ""))
 
 
 def _may_be_phases(series: Series) -> bool:
-    first = series.frames[0]
-    words = f"{first.get('SeriesDescription', '')} {first.get('ImageType', '')}"
-    return _n_places(list(series.frames)) > 1 and not _NOT_A_PHASE.search(words)
+    words = f"{_text(series, 'SeriesDescription')} {_text(series, 'ImageType')}"
+    return len(places_of(series.frames)) > 1 and not labels.is_projection(words)
 
 
-def _n_places(frames: list[Frame]) -> int:
-    return len({round(float(frame.grid.axes[:, 2] @ frame.grid.origin_mm), 2) for frame in frames})
+def _is_volume(series: Series) -> bool:
+    return 1 < len(places_of(series.frames)) == len(series.frames)
 
 
-def _split(series: Series) -> list[list[Frame]]:
-    """By the first tag that leaves one image at each place."""
-    frames = list(series.frames)
-    if _n_places(frames) == len(frames):
-        return [frames]
-    for tag in _ORDER_TAGS:
-        stacks = defaultdict(list)
-        for frame in frames:
-            stacks[float(frame.get(tag, -1))].append(frame)
-        if all(1 < _n_places(stack) == len(stack) for stack in stacks.values()):
-            _check_whole(sorted(stacks), are_percent=tag == _PHASE_TAGS[0])
-            return [stacks[number] for number in sorted(stacks)]
-    raise InputError(
-        f"{series.label} has several images at each place, and none of these tags tells their phases apart: "
-        f"{', '.join(_ORDER_TAGS)}. Export a series for each phase."
+def _scans(found: list[Series], chosen: Path) -> list[_Scan]:
+    """Each series with repeated places, and the other series together, for each kind of image."""
+    volumes = [series for series in found if _is_volume(series)]
+    patterns = [labels.pattern_of(_text(series, "SeriesDescription")) for series in volumes]
+    for series, own in zip(volumes, patterns, strict=True):
+        if patterns.count(own) >= FEWEST_PHASES and any(frame.path == chosen for frame in series.frames):
+            volumes = [other for other, pattern in zip(volumes, patterns, strict=True) if pattern == own]
+            break
+    kinds = [[series for series in volumes if series.kind == kind] for kind in {series.kind for series in volumes}]
+    return [*map(_of_many_series, kinds), *(_of_one_series(series) for series in found if not _is_volume(series))]
+
+
+def _of_many_series(volumes: list[Series]) -> _Scan:
+    scans = [
+        *(_Scan(_numbered(volumes, tag), tag, 0) for tag in _PERCENTAGES),
+        *(_Scan(_numbered(volumes, tag), tag, 1) for tag in _COUNTERS),
+    ]
+    counted = labels.counters([_text(series, "SeriesDescription") for series in volumes])
+    if len(set(counted.values())) >= FEWEST_PHASES:
+        scans.append(_Scan([(number, volumes[place]) for place, number in counted.items()], "the descriptions", 1))
+    if scan := next((scan for scan in scans if len({number for number, _ in scan.numbered}) > 1), None):
+        return scan
+    are_alike = max(Counter((len(one.frames), one.frames[0].grid.size) for one in volumes).values()) >= FEWEST_PHASES
+    numbered = [(float(series.frames[0].get("SeriesNumber", 0)), series) for series in volumes]
+    return _Scan(numbered, "SeriesNumber", 2 if are_alike else 3)
+
+
+def _of_one_series(series: Series) -> _Scan:
+    """By the first tag that leaves one image at each place; or whole, with no tag."""
+    for tag in (*_PERCENTAGES, *_ANY_ORDER):
+        pieces = _split(series, partial(_mark, tag))
+        numbered = _numbered([piece for piece in pieces if not labels.is_projection(_text(piece, tag))], tag)
+        if len(numbered) > 1 and all(_is_volume(volume) for _, volume in numbered):
+            return _Scan(numbered, tag, 0 if tag in _PERCENTAGES else 2)
+    return _Scan([(0, series)], "", 2)
+
+
+def _mark(tag: str, frame: Frame) -> Hashable:
+    if tag not in _TEXTS:
+        return frame.get(tag)
+    text = str(frame.get(tag, ""))
+    return labels.percentages_in(text), labels.way_in(text), labels.is_projection(text)
+
+
+def _split(series: Series, mark: Callable[[Frame], Hashable]) -> list[Series]:
+    pieces = defaultdict(list)
+    for frame in series.frames:
+        pieces[mark(frame)].append(frame)
+    return [Series(tuple(frames), series.kind) for frames in pieces.values()]
+
+
+def _numbered(volumes: list[Series], tag: str) -> list[tuple[float, Series]]:
+    if tag in _TEXTS:
+        found = labels.percentages([_text(volume, tag) for volume in volumes])
+        return [(percent, volumes[place]) for place, percent in found.items()]
+    return [(float(value), volume) for volume in volumes if (value := volume.frames[0].get(tag)) is not None]
+
+
+def _most_likely(scans: Iterable[_Scan]) -> _Scan:
+    def doubt(scan: _Scan) -> int:  # a labelled scan that lacks phases is still the one that is meant
+        return scan.doubt + 3 * (scan.doubt > 0 and len(scan.numbered) < FEWEST_PHASES)
+
+    first, *others = sorted(scans, key=doubt)
+    if rivals := [scan for scan in others if doubt(scan) == doubt(first) and len(scan.numbered) >= FEWEST_PHASES]:
+        choices = "; ".join(f"{scan.numbered[0][1].label}: {scan.frames[0].path}" for scan in (first, *rivals))
+        raise InputError(
+            f"There are {len(rivals) + 1} 4D series. Put the files of one in a folder of their own, or give one of "
+            f"its files. {choices}"
+        )
+    return first
+
+
+def _in_order(scan: _Scan, warn: Warn) -> list[Series]:
+    if not scan.tag:
+        raise InputError(
+            f"{scan.numbered[0][1].label} has several images at each place, and no tag or comment tells their phases "
+            "apart. Export a series for each phase."
+        )
+    ways = [labels.way_in(_text(volume, scan.tag)) if scan.tag in _TEXTS else "" for _, volume in scan.numbered]
+    # Sorted by amplitude, they go up the breath in and down the breath out. A phase may also be called "0% inhale".
+    by_amplitude = all(ways) and len(set(ways)) == 2
+    numbers = [
+        200.5 - n if by_amplitude and way == "ex" else n for (n, _), way in zip(scan.numbered, ways, strict=True)
+    ]
+    volumes, numbers = [scan.numbered[place][1] for place in np.argsort(numbers)], sorted(numbers)
+    is_cycle = scan.doubt == 0 and numbers[-1] < numbers[0] + 100
+    if not by_amplitude or len(set(numbers)) < len(numbers):
+        check_none_missing([*numbers, numbers[0] + 100] if is_cycle else numbers)
+    check_phase_count(len(volumes))
+    if by_amplitude:
+        warn(f"The phases are sorted by amplitude, so a missing one cannot be told. Phase 0 is {volumes[0].label}.")
+    if scan.doubt:
+        _check_is_one_breath(volumes, numbers if scan.tag == "TriggerTime" else [0])
+        warn(f"No tag or description gives the phases in percent, so they are taken in the order of {scan.tag}.")
+    return volumes
+
+
+def _check_is_one_breath(volumes: list[Series], triggers_ms: list[float]) -> None:
+    """A contrast study repeats its places too, and so does the cine from which a 4D-CT is sorted."""
+    times_s = acquired_s([frame for volume in volumes for frame in volume.frames])
+    spans_s = np.array(
+        [(own.min(), own.max()) for own in np.split(times_s, np.cumsum([len(v.frames) for v in volumes])[:-1])]
     )
-
-
-def _in_order(found: list[Series], warn: Warn) -> list[Series]:
-    for tag in _PHASE_TAGS:
-        numbered = [(float(value), each) for each in found if (value := each.frames[0].get(tag)) is not None]
-        if len({number for number, _ in numbered}) > 1:
-            return _sorted(numbered, are_percent=tag == _PHASE_TAGS[0])
-    matches = [(_PERCENT.search(str(each.frames[0].get("SeriesDescription", ""))), each) for each in found]
-    named = [(float(match[1]), (match[2] or "").lower(), each) for match, each in matches if match]
-    if any(way for _, way, _ in named):  # sorted by amplitude: up the breath in, and down the breath out
-        named.sort(key=lambda row: 200.5 - row[0] if row[1] == "ex" else row[0])
-        warn(f"The phases are sorted by amplitude, so a missing one cannot be told. Phase 0 is {named[0][2].label}.")
-        return [series for _, _, series in named]
-    if named:
-        return _sorted([(percent, series) for percent, _, series in named], are_percent=True)
-    warn("No tag or description gives the phases, so they are taken in the order of their series numbers.")
-    return _sorted([(float(each.frames[0].get("SeriesNumber", 0)), each) for each in found], are_percent=False)
-
-
-def _sorted(numbered: list[tuple[float, Series]], *, are_percent: bool) -> list[Series]:
-    numbered = sorted(numbered, key=lambda row: row[0])
-    _check_whole([number for number, _ in numbered], are_percent=are_percent)
-    return [series for _, series in numbered]
-
-
-def _check_whole(numbers: list[float], *, are_percent: bool) -> None:
-    check_none_missing([*numbers, numbers[0] + 100] if are_percent and numbers[-1] < numbers[0] + 100 else numbers)
+    in_turn = (spans_s[1:, 0] > spans_s[:-1, 1]).all()
+    if (took_s := max(np.ptp(times_s) if in_turn else 0, np.ptp(triggers_ms) / 1000)) > _LONGEST_BREATH_S:
+        raise InputError(
+            f"Its {len(volumes)} volumes were scanned one after another over {took_s:.0f} s, so they are a dynamic "
+            "series, and not the phases of a breath. Give a 4D scan that is sorted by breathing."
+        )
+    first = volumes[0]
+    words = f"{_text(first, 'SeriesDescription')} {_text(first, 'ScanOptions')}".lower()
+    if (
+        _text(first, "Modality") == "CT"
+        and "cine" in words
+        and len({_text(v, "SeriesInstanceUID") for v in volumes}) == 1
+    ):
+        raise InputError(f"{first.label} is an unsorted cine CT. Give the phases that were sorted from it.")

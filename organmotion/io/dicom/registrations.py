@@ -13,7 +13,7 @@ from organmotion.core.errors import InputError
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.io.dicom.frames import axes_from
-from organmotion.io.dicom.scan import only_object_in, path_of, reading
+from organmotion.io.dicom.scan import objects_in, only_one, path_of, reading
 from organmotion.io.notes import Warn
 
 _GRID = "DeformableRegistrationGridSequence"
@@ -21,7 +21,7 @@ _GRID = "DeformableRegistrationGridSequence"
 
 def read_registration(path: Path, grid: Grid | None, warn: Warn) -> Field:
     """By content, whatever the SOP class. Matrices with no deformation grid are sampled on `grid`."""
-    dataset = only_object_in(path, "REG")
+    dataset = only_one(objects_in(path, ["REG"]), path)
     with reading(path_of(dataset)):
         item = moving_item(dataset)
         if not item.get(_GRID):

@@ -5,37 +5,33 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
 
 from organmotion.core.arrays import Array, Mask
 from organmotion.core.errors import InputError
-from organmotion.core.grid import Grid
+from organmotion.core.grid import MAX_VOXELS, Grid
 from organmotion.core.planar_contours import filled, has_area
 from organmotion.core.structures import Structures, check_segment_count
+from organmotion.io.dicom.neighbours import beside
 from organmotion.io.dicom.scan import (
-    only_object_in,
     path_of,
-    read_dataset,
     reading,
-    scan_folder,
 )
+from organmotion.io.dicom.segments import cited_series
 from organmotion.io.dicom.series import group_series
 from organmotion.io.dicom.signature import check_same_frame, check_same_series
 from organmotion.io.notes import Warn
 
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
-_FARTHEST_MM = 1e5
 
 
-def read_structure_set(path: Path, grid: Grid | None, warn: Warn) -> Structures:
+def read_structure_set(dataset: Dataset, grid: Grid | None, warn: Warn) -> Structures:
     """The structures on `grid`, or on that of their series beside the file. A structure's label is its ROI number.
 
     An ROI that cannot be read is left out with a note, unless no other is left.
     """
-    dataset = read_dataset(path_of(only_object_in(path, "RTSTRUCT")), pixels=True)
     with reading(path_of(dataset)):
         grid = grid or _grid_beside(dataset)
         rois, items = defaultdict[int, list[Dataset]](list), defaultdict[int, list[Dataset]](list)
@@ -65,14 +61,19 @@ def read_structure_set(path: Path, grid: Grid | None, warn: Warn) -> Structures:
         if not kept:
             reason = next((f"{name}: {fault}" for name, fault in faults.items()), None)
             raise InputError(reason or "It has no closed contour. Export the structure set with its organs.")
-        check_same_series(_cited_series(dataset), grid.series)
+        check_same_series(cited_series(dataset), grid.series)
         if not any(layer.any() for layer in structures.layers):
             raise InputError("None of its contours lies in the image. Give the image that it was drawn on.")
         if bare:
             warn(f"These structures enclose nothing and are left out: {', '.join(bare)}.")
         for name, fault in faults.items():
             warn(f"{name} is left out. {fault}")
-        return _numbered(structures, {number: _colour(items[number][0]) for number in kept})
+        coloured = (
+            replace(one, colour=_colour(items[number][0])) for one, number in zip(structures, kept, strict=True)
+        )
+        structures = replace(structures, segments=tuple(coloured))
+        # 0 is the background of a label map, so a set that counts from 0 keeps the order of its list.
+        return structures.relabelled(kept) if min(kept) > 0 else structures
 
 
 def frame_of_structure_set(dataset: Dataset) -> str:
@@ -88,6 +89,8 @@ def _mask(rois: list[Dataset], items: list[Dataset], grid: Grid, warn: Warn) -> 
     closed = [contour for contour in contours if contour.get("ContourGeometricType") in _CLOSED]
     if not (kept := [points for points in map(_points_mm, closed) if has_area(points)]):
         return None
+    if np.prod(np.ptp(grid.to_index(np.concatenate(kept)), axis=0) + 1) > MAX_VOXELS:
+        raise InputError(f"It is far too large: a structure spans 1 to {MAX_VOXELS:,} voxels. Export it again.")
     for roi in rois:
         check_same_frame(str(roi.get("ReferencedFrameOfReferenceUID") or ""), grid.frame)
     if len(kept) < len(contours):
@@ -107,40 +110,20 @@ def _points_mm(contour: Dataset) -> Array:
     text = contour.get_item("ContourData").value if "ContourData" in contour else b""
     with suppress(ValueError):
         points = np.array(text.rstrip(b" \0").split(b"\\") if text else (), float).reshape(-1, 3)
-        if (np.abs(points) < _FARTHEST_MM).all():
+        if np.isfinite(points).all():
             return points
     raise InputError("A contour holds something other than the positions of points. Export it again.")
-
-
-def _cited_series(dataset: Dataset) -> set[str]:
-    return {
-        str(series.SeriesInstanceUID)
-        for frame in dataset.get("ReferencedFrameOfReferenceSequence") or ()
-        for study in frame.get("RTReferencedStudySequence") or ()
-        for series in study.get("RTReferencedSeriesSequence") or ()
-        if series.get("SeriesInstanceUID")
-    }
 
 
 def _colour(item: Dataset) -> tuple[float, ...] | None:
     return tuple(int(part) / 255 for part in item.get("ROIDisplayColor") or ()) or None
 
 
-def _numbered(structures: Structures, colours: dict[int, tuple[float, ...] | None]) -> Structures:
-    # 0 is the background of a label map, so a set that counts from 0 keeps the order of its list.
-    labels = list(colours) if min(colours) > 0 else [segment.label for segment in structures]
-    table = np.array([0, *labels], np.min_scalar_type(max(labels)))
-    segments = (
-        replace(segment, label=label, colour=colour)
-        for segment, label, colour in zip(structures, labels, colours.values(), strict=True)
-    )
-    is_in_order = np.array_equal(table, np.arange(len(table)))
-    layers = structures.layers if is_in_order else tuple(table[layer] for layer in structures.layers)
-    return Structures(layers, tuple(segments), structures.grid)
-
-
 def _grid_beside(dataset: Dataset) -> Grid:
-    cited, beside = _cited_series(dataset), scan_folder(path_of(dataset).parent, subfolders=False)
-    if len(series := group_series([found for found in beside if found.get("SeriesInstanceUID") in cited])) != 1:
+    cited = cited_series(dataset)
+    if (
+        len(series := group_series([found for found in beside(dataset) if found.get("SeriesInstanceUID") in cited]))
+        != 1
+    ):
         raise InputError("An RTSTRUCT has no voxels of its own. Give its image too, or put it in its image's folder.")
     return series[0].grid

@@ -16,7 +16,7 @@ from pydicom.uid import ImplicitVRLittleEndian
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
-from organmotion.io.dicom.scan import read_dataset, reading, scan_folder
+from organmotion.io.dicom.scan import datasets_at, reading
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.version import VERSION
 
@@ -59,7 +59,7 @@ def qa_identity(case: str) -> dict[str, str]:
 
 def read_identity(path: Path) -> tuple[dict[str, str], str]:
     """The patient of a DICOM file or folder, and the position in which they lay."""
-    datasets = scan_folder(path) if path.is_dir() else [read_dataset(path)] if is_dicom(path) else []
+    datasets = datasets_at(path) if path.is_dir() or is_dicom(path) else []
     with reading(path):
         datasets = [dataset for dataset in datasets if dataset.get("PatientID") or dataset.get("PatientName")]
         if not datasets:
