@@ -1,0 +1,118 @@
+"""What holds for every kind of run: it names no patient, needs no table, and opens as version 0.1.0 stored it."""
+
+import gzip
+import json
+import shutil
+import tarfile
+import zipfile
+from pathlib import Path
+
+import every_job
+import pytest
+from every_job import JOBS, PATIENT, summary_of
+
+import organmotion as om
+from organmotion.api.runs import _CLASSES
+from organmotion.core.errors import InputError
+from organmotion.registration.methods import METHODS
+
+RUNS = [name for name in JOBS if name != "fields"]
+CAN_TRAIN = METHODS["voxelmorph"].extra.is_installed()
+CAN_RUN = [name for name in JOBS if name != "weights" or CAN_TRAIN]
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    every_job.write_inputs(folder := tmp_path_factory.mktemp(PATIENT))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def results(inputs):
+    for name in CAN_RUN:
+        every_job.run(JOBS[name], inputs, inputs / "results", inputs / "results" / name, prefix=f"{PATIENT}_")
+    return inputs / "results"
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    with tarfile.open(Path(__file__).parents[1] / "format_1/runs.tar.xz") as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("released"), filter="data")
+    return folder
+
+
+def unpacked(path):
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            return b"".join(map(archive.read, archive.namelist()))
+    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+
+
+def test_no_run_report_or_export_names_the_patient(inputs, results):
+    kinds = {om.load_run(results / name).record.kind for name in CAN_RUN if name in RUNS}
+    assert set(_CLASSES) - kinds <= {"clinic-sample", *(() if CAN_TRAIN else ("weights",))}
+    for name, format in (("twin", "dicom"), ("twin", "nifti"), ("surrogate", "nrrd"), ("cine-prediction", "dicom")):
+        om.export(results / name, results / f"{name} as {format}", states=[1], format=format)
+    files = [path for path in results.rglob("*") if path.is_file()]
+    secrets = (b"7654321_", b"Doe_Jane", "Doe_Jane".encode("utf-32-le"), inputs.name.encode())
+    texts = {path: str(path.relative_to(results)).encode() + unpacked(path) for path in files}
+    assert [path for path, text in texts.items() if any(secret in text for secret in secrets)] == []
+    assert b"stomach" in (results / "twin as dicom/state_001/RTSTRUCT.dcm").read_bytes()
+
+
+@pytest.mark.parametrize("name", [name for name in RUNS if name in CAN_RUN])
+def test_a_run_reads_and_exports_the_same_without_its_tables(results, name, tmp_path):
+    bare = shutil.copytree(results / name, tmp_path / "bare", ignore=shutil.ignore_patterns("*.csv", "*.html"))
+    assert summary_of(bare, tmp_path / "export") == summary_of(results / name, tmp_path / "export")
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_released_run_reads_and_exports_as_it_did(released, name, tmp_path):
+    before, now = json.loads((released / "read.json").read_bytes())[name], summary_of(released / name, tmp_path / "out")
+    for part, numbers in before.items():
+        size = max(map(abs, numbers[1:]), default=0)
+        assert now.get(part) == pytest.approx(numbers, abs=1e-3 * size), part
+
+
+def test_released_runs_drive_new_jobs(released, inputs, results, tmp_path):
+    (tmp_path / "simulated-scan").mkdir()
+    shutil.copytree(released, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(results / "simulated-scan", tmp_path / "simulated-scan", dirs_exist_ok=True)
+    driven = ["fields", "twin-evaluation", "twin-fit", "surrogate-tracking", "cine-prediction", "carried-contours"]
+    commands = {name: JOBS[name] for name in driven} | {"prediction": f"{JOBS['prediction']} --from-s 61"}
+    commands |= {"weights": f"{JOBS['weights']} --resume $weights"} if CAN_TRAIN else {}
+    old = {name: om.load_run(released / name) for name in commands if name in RUNS}
+    new = {
+        name: every_job.run(command, inputs, tmp_path, tmp_path / (name if name == "fields" else f"new {name}"))
+        for name, command in commands.items()
+    }
+    new = {name: om.load_run(new[name]) for name in old}
+    key = "none", "stomach", "tre_mean_mm"
+    assert new["twin-evaluation"].metrics[key] == pytest.approx(old["twin-evaluation"].metrics[key], rel=0.02)
+    assert new["twin-fit"].wave.wavelength_mm == pytest.approx(old["twin-fit"].wave.wavelength_mm, rel=0.05)
+    assert new["surrogate-tracking"].signals["cp1"] == pytest.approx(old["surrogate-tracking"].signals["cp1"], abs=0.5)
+    for name, target in (("cine-prediction", f"{PATIENT}_tumour"), ("prediction", "tumour")):
+        assert new[name].centroids_mm(target) == pytest.approx(old[name].centroids_mm(target), abs=1.5)
+    assert not CAN_TRAIN or [step for step, _, _ in new["weights"].losses][::3] == [2, 4]
+
+
+def test_a_released_run_is_replaced_on_request(released, inputs, tmp_path):
+    out = shutil.copytree(released / "breathing-twin", tmp_path / "twin")
+    every_job.run(f"{JOBS['breathing-twin']} --overwrite", inputs, tmp_path, out)
+    assert om.load_run(out).record.hashes
+
+
+@pytest.mark.parametrize(
+    ("encoding", "separator", "point"), [("utf-8", ",", "."), ("utf-8-sig", ",", "."), ("utf-16", ";", ",")]
+)
+def test_a_released_runs_only_table_may_be_sorted_and_saved_but_not_changed(
+    released, tmp_path, encoding, separator, point
+):
+    path = shutil.copytree(released / "surrogate", tmp_path / "run") / "signals.csv"
+    head, *rows = (line.replace(",", separator).replace(".", point) for line in path.read_text().splitlines())
+    path.write_text("\n".join([head, *reversed(rows), ""]), encoding, newline="\r\n")
+    now, before = (om.load_run(folder).signals["diaphragm"] for folder in (path.parent, released / "surrogate"))
+    assert now.tolist() == before.tolist()
+    path.write_text("\n".join([head, *rows[1:], ""]), encoding, newline="\r\n")
+    with pytest.raises(InputError, match=r"signals\.csv is damaged"):
+        _ = om.load_run(path.parent).signals
