@@ -25,7 +25,7 @@ _NOT_PHASES = (".raw", ".zraw", ".json", ".csv", ".ini", ".db")  # halves of oth
 
 
 def asFile(option: str, source: Source, stem: Path, grid: Grid, fieldFormat: str) -> Path:
-    """The file for one of the command's options. A transform is sampled on `grid`, in its resampling direction."""
+    """The file for one of the command's options. A transform is written in its resampling direction."""
     if isinstance(source, str | Path):
         return Path(source).absolute()
     wanted = _NODE_CLASSES.get(option, SCALAR_VOLUME)

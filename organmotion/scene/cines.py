@@ -12,7 +12,7 @@ from organmotion.core.cine import Cine, ImageSeries
 from organmotion.core.errors import InputError, NoTimingError
 from organmotion.core.image import Image
 from organmotion.io.cine import cine_from_sitk, read_cines, read_volumes
-from organmotion.io.cine_frames import Frame, split_by_plane, timed_volumes
+from organmotion.io.cine_frames import Frame, split_by_plane, timed, timed_volumes
 from organmotion.io.images import PathLike
 from organmotion.scene.playback import BROWSER, SEQUENCE, index_value
 from organmotion.scene.space import Node, grid_from_ras, ijk_to_ras, linear_to_world, numpy_matrix
@@ -101,12 +101,13 @@ def cine_of(sequence: Node, frame_interval_s: float | None = None) -> Cine:
     frames, grid = np.stack([image.array for image in images]), images[0].grid
     if frame_interval_s is not None:
         check_range("The frame interval, in seconds,", frame_interval_s, 0.01, 10)
-        return Cine(frames, grid, frame_interval_s * (_turn(sequence) + np.arange(len(frames))), "the interval given")
+        times_s = frame_interval_s * (_turn(sequence) + np.arange(len(frames)))
+        return timed(frames, grid, times_s, "the interval given", None, None)
     if times_s is None:
         raise NoTimingError(
             f"{sequence.GetName()!r} does not record when its frames were taken. Set the frame interval or times."
         )
-    return Cine(frames, grid, times_s, "the sequence's index", _clock_s(sequence))
+    return replace(timed(frames, grid, times_s, "the sequence's index", None, None), clock_s=_clock_s(sequence))
 
 
 def frame_of(sequence: Node, index: int) -> Image:

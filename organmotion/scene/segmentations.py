@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.structures import Segment, Structures, same_organ
+from organmotion.io.mask_names import mask_names
+from organmotion.io.notes import log_note
 from organmotion.scene.colours import segment_colour
 from organmotion.scene.meshes import Mesh, mask_mesh
 from organmotion.scene.space import (
@@ -32,14 +35,14 @@ from organmotion.scene.waiting import in_background
 
 SEGMENTATION = "vtkMRMLSegmentationNode"
 LABEL_MAP, SURFACE, PLANAR_CONTOURS = "Binary labelmap", "Closed surface", "Planar contour"
+_MADE_INTO_SEGMENTS = ("vtkMRMLLabelMapVolumeNode", "vtkMRMLModelNode")
 
 
 def segment_names(segmentation: Node) -> dict[str, str]:
-    """Each segment's name by its ID. Slicer lets names repeat; here the later ones are numbered."""
+    """Each segment's name by its ID, as a run may store it. Slicer lets names repeat; here the later are numbered."""
     names: dict[str, str] = {}
-    for segment_id in segmentation.GetSegmentation().GetSegmentIDs() if segmentation else ():
-        name = given = segmentation.GetSegmentation().GetSegment(segment_id).GetName() or segment_id
-        count = 1
+    for segment_id, given in _without_file_names(segmentation).items() if segmentation else ():
+        name, count = given, 1
         while name in names.values():
             count += 1
             name = f"{given} ({count})"
@@ -52,7 +55,8 @@ def find_segment(segmentation: Node, wanted: str | int) -> str:
     names = segment_names(segmentation)
     if wanted in names:
         return str(wanted)
-    segments = {Segment(name, _segment(segmentation, key).GetLabelValue()): key for key, name in names.items()}
+    found = ((key, name, _segment(segmentation, key)) for key, name in names.items())
+    segments = {Segment(name, own.GetLabelValue(), file_stem=own.GetName() or ""): key for key, name, own in found}
     return segments[Structures((), tuple(segments), Grid((1, 1, 1))).find(wanted)]
 
 
@@ -92,7 +96,9 @@ def structures_of(segmentation: Node, grid: Grid, segment_ids: Collection[str] |
     }
     source = segmentation.GetSegmentation()
     if names and source.GetSourceRepresentationName() == PLANAR_CONTOURS:
-        masks = ((name, _filled_contours(segmentation, key, grid)) for key, name in names.items())
+        masks = (
+            (name, _filled_contours(segmentation, key, grid, segment_ids is not None)) for key, name in names.items()
+        )
         structures = Structures.from_masks(masks, grid)
     elif names and source.GetSourceRepresentationName() != LABEL_MAP:
         return structures_of(_as_label_maps(segmentation, grid), grid, segment_ids)
@@ -153,6 +159,20 @@ def _segment(segmentation: Node, segment_id: str) -> Any:
     return segmentation.GetSegmentation().GetSegment(segment_id)
 
 
+def _without_file_names(segmentation: Node) -> dict[str, str]:
+    """Slicer names a segment after the mask or surface that it was made from, and so after a file.
+
+    That may name the patient, so it keeps only what the name of a mask's file would.
+    """
+    keys = segmentation.GetSegmentation().GetSegmentIDs()
+    names = {key: _segment(segmentation, key).GetName() or key for key in keys}
+    sources = (node for kind in _MADE_INTO_SEGMENTS for node in slicer.util.getNodesByClass(kind))
+    stems = {segmentation.GetName(), *(node.GetName() for node in sources if node.GetStorageNode())}
+    if files := {key: Path(f"{name}.nrrd") for key, name in names.items() if name in stems}:
+        names.update(zip(files, mask_names(list(files.values()), warn=lambda note: None), strict=True))
+    return names
+
+
 def _surface_of(segment: Any) -> Mesh:
     labels, label = _labels(segment.GetRepresentation(LABEL_MAP), np.eye(4)), segment.GetLabelValue()
     return in_background(lambda: mask_mesh(Image(labels.array == label, labels.grid)))
@@ -210,11 +230,22 @@ def _as_label_maps(segmentation: Node, grid: Grid) -> Node:
     return copy
 
 
-def _filled_contours(segmentation: Node, segment_id: str, grid: Grid) -> Mask:
+def _filled_contours(segmentation: Node, segment_id: str, grid: Grid, is_needed: bool) -> Mask:
+    """As in a structure set's file, one that cannot be filled does not hold up the others. It is left empty."""
     if linear_to_world(segmentation) is None:
         raise InputError(f"{segmentation.GetName()!r} holds planar contours under a warp. Make it a label map first.")
     lines = _segment(segmentation, segment_id).GetRepresentation(PLANAR_CONTOURS)
-    return in_background(planar_contours.filled, list(_contours_mm(lines, to_world(segmentation))), grid)
+    name, contours_mm = segment_names(segmentation)[segment_id], list(_contours_mm(lines, to_world(segmentation)))
+    notes: list[str] = []
+    try:
+        mask = in_background(planar_contours.filled, contours_mm, grid, notes.append)
+    except InputError as error:
+        if is_needed:
+            raise InputError(f"{name}: {error}") from None
+        mask, notes = np.zeros(grid.shape, bool), [f"It is left empty. {error}"]
+    for note in notes:
+        log_note(f"{name}: {note}")
+    return mask
 
 
 def _contours_mm(lines: Any, transform: Any) -> Iterator[Array]:

@@ -9,7 +9,8 @@ import vtk
 
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
-from organmotion.scene.space import Node, fill_image_data, flipped, transformed, vtk_matrix
+from organmotion.scene.group import is_result
+from organmotion.scene.space import Node, fill_image_data, flipped, grid_from_ras, numpy_matrix, transformed, vtk_matrix
 from organmotion.scene.waiting import keep_alive
 
 TRANSFORM = "vtkMRMLTransformNode"
@@ -29,7 +30,11 @@ def set_backward(transform: Node, field: Field) -> Node:
 
 
 def resampling_field_of(transform: Node, grid: Grid) -> Field:
-    """The node's from-parent direction: for a registration's result, fixed(x) ≈ moving(x + u(x))."""
+    """The node's from-parent direction: for a registration's result, fixed(x) ≈ moving(x + u(x)).
+
+    A loaded field keeps its own grid, as its file would: beyond that it is unknown. Anything else is sampled on `grid`.
+    """
+    grid = _own_grid(transform) or grid
     from_world = vtk.vtkGeneralTransform()
     transform.GetTransformFromWorld(from_world)
     vectors_mm = np.empty((*grid.shape, 3), np.float32)
@@ -42,8 +47,19 @@ def resampling_field_of(transform: Node, grid: Grid) -> Field:
     return Field(vectors_mm, grid)
 
 
+def _own_grid(transform: Node) -> Grid | None:
+    if field := transform.GetTransformFromParentAs("vtkOrientedGridTransform", False):
+        field.Update()  # only then does an inverse know that it is one
+    if not field or field.GetInverseFlag() or transform.GetParentTransformNode() or is_result(transform):
+        return None
+    data, to_ras = field.GetDisplacementGrid(), np.eye(4)
+    to_ras[:3, :3] = numpy_matrix(field.GetGridDirectionMatrix() or vtk.vtkMatrix4x4())[:3, :3] * data.GetSpacing()
+    to_ras[:3, 3] = data.GetOrigin() + to_ras[:3, :3] @ data.GetExtent()[::2]
+    return grid_from_ras(data.GetDimensions(), to_ras)
+
+
 def _grid_transform(field: Field) -> Any:
-    # VTK repeats the outer voxels for ever, where a Field is zero: so one layer that holds, then one of zeros.
+    # VTK repeats the outer voxels for ever, where nothing is known to move: so one layer that holds, then one of zeros.
     vectors = np.zeros((*np.add(field.grid.shape, 4), 3), np.float32)
     to_ras = flipped(np.ones((field.grid.size[0], 3))).astype(np.float32)  # for a whole row, which is much faster
     np.multiply(field.vectors_mm, to_ras, out=vectors[2:-2, 2:-2, 2:-2])

@@ -7,11 +7,13 @@ import slicer
 import vtk
 
 from organmotion.core import planar_contours
+from organmotion.core.cine import Cine
 from organmotion.core.errors import InputError
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
+from organmotion.scene.cines import add_cine, cine_of
 from organmotion.scene.markups import POINT_LIST, points_of, set_points
 from organmotion.scene.meshes import mask_mesh, vertices_mm
 from organmotion.scene.segmentations import (
@@ -26,7 +28,7 @@ from organmotion.scene.segmentations import (
 )
 from organmotion.scene.tables import TABLE, set_table, table_of
 from organmotion.scene.transforms import TRANSFORM, resampling_field_of, set_backward, set_forward
-from organmotion.scene.volumes import SCALAR_VOLUME, image_of, set_image
+from organmotion.scene.volumes import SCALAR_VOLUME, image_of, set_image, set_voxels
 
 RAS = np.array([-1, -1, 1])
 
@@ -138,6 +140,38 @@ def test_planar_contours_are_filled_with_their_holes_along_any_axis(new, grid, a
     assert np.array_equal(mask_of(node, "ring", grid).array, expected)
 
 
+def test_one_segment_of_odd_planar_contours_holds_up_only_those_who_need_it(new, grid, caplog):
+    node = new(SEGMENTATION)
+    node.GetSegmentation().SetSourceRepresentationName(PLANAR_CONTOURS)
+    square = np.array([(2.5, 2.5), (12.5, 2.5), (12.5, 12.5), (2.5, 12.5)])
+    for name, axes in (("good", [2]), ("crossed", [0, 2])):
+        lines = vtk.vtkPolyData(points=vtk.vtkPoints(), lines=vtk.vtkCellArray())
+        for axis in axes:
+            ids = [lines.GetPoints().InsertNextPoint(p * RAS) for p in grid.to_mm(np.insert(square, axis, 5, axis=1))]
+            lines.GetLines().InsertNextCell(len(ids), ids)
+        segment = slicer.vtkSegment()
+        segment.AddRepresentation(PLANAR_CONTOURS, lines)
+        node.GetSegmentation().AddSegment(segment, name)
+    assert structures_of(node, grid).mask("good").array.sum() == 100
+    assert "crossed: It is left empty" in caplog.text
+    with pytest.raises(InputError, match=r"crossed: .*parallel"):
+        mask_of(node, "crossed", grid)
+
+
+def test_a_segment_that_slicer_named_after_a_file_loses_the_patients_name(new, grid):
+    node = new(SEGMENTATION)
+    node.GetSegmentation().AddEmptySegment("drawn", "My own words")
+    stem, mask = "Doe_Jane_7654321_stomach", Image(ball(grid, radius_mm=9).astype(np.uint8), grid)
+    storage = new("vtkMRMLVolumeArchetypeStorageNode")
+    labels = new("vtkMRMLLabelMapVolumeNode", stem)
+    labels.SetAndObserveStorageNodeID(storage.GetID())
+    set_voxels(labels, mask.array, grid)
+    slicer.modules.segmentations.logic().ImportLabelmapToSegmentationNode(labels, node)
+    assert node.GetSegmentation().GetNthSegment(1).GetName() == stem
+    assert list(structures_of(node, grid).names) == ["My own words", "stomach"]
+    assert find_segment(node, stem) == segment_called(node, "stomach") != ""
+
+
 def test_planar_contours_need_not_lie_in_the_slices_of_the_grid(grid):
     turn = np.linspace(0, 2 * np.pi, 90, endpoint=False)
     circles = [
@@ -173,7 +207,7 @@ def test_a_field_moves_points_as_it_does_in_the_library_and_not_beyond_its_grid(
     field = Field(random.normal(size=(*grid.shape, 3)), grid)
     forward, backward = set_forward(new(TRANSFORM), field), set_backward(new(TRANSFORM), field)
     for point in [*grid.to_mm(random.uniform(-0.5, np.array(grid.size) - 0.5, (20, 3))), grid.to_mm((-3, 5, 5))]:
-        expected = pytest.approx((point + field.at(point)) * RAS, abs=1e-3)
+        expected = pytest.approx((point + field.at(point, outside=0)) * RAS, abs=1e-3)
         assert forward.GetTransformToParent().TransformPoint(point * RAS) == expected
         assert backward.GetTransformFromParent().TransformPoint(point * RAS) == expected
 
@@ -183,6 +217,22 @@ def test_a_field_file_that_slicer_loaded_as_a_transform_is_the_same_field(host, 
     sitk.WriteImage(field.to_sitk(), tmp_path / "field.nrrd")
     loaded = resampling_field_of(slicer.util.loadTransform(str(tmp_path / "field.nrrd")), grid)
     assert loaded.vectors_mm == pytest.approx(field.vectors_mm, abs=1e-3)
+
+
+def test_a_loaded_field_is_unknown_beyond_its_grid_as_its_file_is(host, grid, tmp_path):
+    part = grid.crop((slice(2, 9), slice(3, 12), slice(4, 20)))
+    sitk.WriteImage(Field(np.full((*part.shape, 3), 2.0), part).to_sitk(), tmp_path / "field.nrrd")
+    loaded = resampling_field_of(slicer.util.loadTransform(str(tmp_path / "field.nrrd")), grid)
+    assert loaded.at(part.centre_mm) == pytest.approx([2, 2, 2], abs=1e-3)
+    assert loaded.known_on(grid).sum() == 7 * 9 * 16
+
+
+def test_a_cine_in_the_scene_is_refused_for_a_nan_as_its_file_is(host):
+    frames = np.ones((3, 1, 5, 4), np.float32)
+    sequence = add_cine(Cine(frames, Grid((4, 5, 1)), np.arange(3) / 4, ""), "Cine")
+    slicer.util.arrayFromVolume(sequence.GetNthDataNode(1))[0, 2, 2] = np.nan
+    with pytest.raises(InputError, match="not numbers"):
+        cine_of(sequence)
 
 
 def test_a_transform_resamples_against_the_way_that_it_moves_things_and_takes_in_its_parent(new, grid, shift):
