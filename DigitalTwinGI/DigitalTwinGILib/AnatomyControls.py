@@ -29,7 +29,7 @@ class AnatomyControls:
         ui, bind, design = panel.ui, panel.bind, logic.design
         panel.status(ui.sampleStatus, "sample")
         panel.action(ui.sampleButton, partial(logic.loadSample, wait=False), panel.job_obstacle)
-        self.dicom = DicomChooser(panel, ui.dicomButton, ui.dicomPlace, logic.loadChosenDicom)
+        self.dicom = DicomChooser(panel, ui.dicomButton, ui.zipButton, ui.dicomPlace, logic.loadChosenDicom)
         bind.selector(ui.volumeSelector, lambda: design.volume, design.setVolume, is_scan)
         bind.selector(ui.segmentationSelector, lambda: design.segmentation, design.setSegmentation)
         bind.node(ui.doseSelector, "dose")
@@ -39,7 +39,11 @@ class AnatomyControls:
         self.status = panel.status(ui.segmentStatus, "segmentation")
         panel.action(ui.segmentButton, partial(logic.segment, wait=False), self._volumeObstacle)
         for button, ask, caption in (
-            (ui.labelsButton, qt.QFileDialog.getOpenFileName, _("Choose a label map, .seg.nrrd or RTSTRUCT")),
+            (
+                ui.labelsButton,
+                qt.QFileDialog.getOpenFileName,
+                _("Choose a label map, .seg.nrrd, RTSTRUCT or DICOM SEG"),
+            ),
             (ui.masksButton, qt.QFileDialog.getExistingDirectory, _("Choose a folder of masks")),
         ):
             panel.action(button, partial(self._load, ask, caption), self._volumeObstacle)

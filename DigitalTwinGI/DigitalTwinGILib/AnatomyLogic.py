@@ -89,7 +89,7 @@ class AnatomyLogic(MotionLogic):
         return self.run_job("segmentation", prepare, load, wait=wait)
 
     def loadSegmentation(self, path: PathLike) -> Node:
-        """Load a label map, .seg.nrrd, RTSTRUCT or folder of masks on the chosen volume's grid, and choose it."""
+        """Load a label map, .seg.nrrd, RTSTRUCT, SEG or folder of masks on the chosen volume's grid, and choose it."""
         require_packages()
         if not (volume := self.design.volume):
             raise InputError(_("Choose a volume first."))

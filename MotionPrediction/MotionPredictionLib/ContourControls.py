@@ -35,7 +35,7 @@ class ContourControls:
 
         self.status = panel.status(ui.carryStatus, "contours")
         self.dicom = DicomChooser(
-            panel, ui.dicomButton, ui.dicomPlace, logic.loadChosenDicom, ("image", "segmentation")
+            panel, ui.dicomButton, ui.zipButton, ui.dicomPlace, logic.loadChosenDicom, ("image", "segmentation")
         )
         bind.node(ui.planningVolumeSelector, "planningVolume", is_scan)
         bind.node(ui.planningSegmentationSelector, "planningSegmentation")

@@ -132,8 +132,9 @@ class PhaseRoute(Route):
 
 def _onlyStructureSet(phases: Path, notes: list[str]) -> Path | None:
     from organmotion.io.dicom.contents import list_contents  # pydicom is slow to import
+    from organmotion.io.dicom.scan import is_folder
 
-    entries = list_contents(phases if phases.is_dir() else phases.parent)
+    entries = list_contents(phases if is_folder(phases) else phases.parent)
     found = [entry.paths[0] for entry in entries if entry.kind == "segmentation"]
     if len(found) > 1:
         notes.append(_("There are {0} structure sets. Choose one as the contour file.").format(len(found)))

@@ -26,7 +26,7 @@ class ScanListControls:
         self, panel: MotionWidget, place: Widget, scans: TimedScans, onChange: Callable[[], None] | None = None
     ) -> None:
         self._scans, self._onChange, self._state = scans, onChange, panel.logic.state
-        dicomButton, dicomPlace = qt.QPushButton(), qt.QWidget()
+        dicomButton, zipButton, dicomPlace = qt.QPushButton(), qt.QPushButton(), qt.QWidget()
         self.selector = slicer.qMRMLNodeComboBox()
         self.selector.nodeTypes = [SCALAR_VOLUME]
         self.selector.showChildNodeTypes = self.selector.addEnabled = self.selector.removeEnabled = False
@@ -49,7 +49,8 @@ class ScanListControls:
 
         layout = qt.QGridLayout(place)
         layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(dicomButton, 0, 0, 1, 3)
+        layout.addWidget(dicomButton, 0, 0, 1, 2)
+        layout.addWidget(zipButton, 0, 2)
         layout.addWidget(dicomPlace, 1, 0, 1, 3)
         for column, control in enumerate((self.selector, self.timeBox, self.addButton)):
             layout.addWidget(control, 2, column)
@@ -58,7 +59,7 @@ class ScanListControls:
         layout.setColumnStretch(0, 1)
 
         kinds = ("image", "segmentation") if onChange else ("image",)
-        self.dicom = DicomChooser(panel, dicomButton, dicomPlace, self._loadDicom, kinds)  # type: ignore[arg-type]
+        self.dicom = DicomChooser(panel, dicomButton, zipButton, dicomPlace, self._loadDicom, kinds)  # type: ignore[arg-type]
         panel.bind.node(self.selector, "scanToAdd", is_scan)
         self.timeBox.connect("valueChanged(double)", panel.refresh_soon)
         self.table.connect("itemSelectionChanged()", panel.refresh_soon)

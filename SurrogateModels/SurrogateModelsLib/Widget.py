@@ -61,7 +61,9 @@ class SurrogateModelsWidget(MotionWidget):
         self.action(ui.timesButton, self._readTimes, self._cineObstacle)
         bind.node(ui.segmentationSelector, "segmentation")
         bind.node(ui.planningSelector, "planningScan", is_scan)
-        self.dicom = DicomChooser(self, ui.dicomButton, ui.dicomPlace, self._loadPlanning, ("image", "segmentation"))
+        self.dicom = DicomChooser(
+            self, ui.dicomButton, ui.zipButton, ui.dicomPlace, self._loadPlanning, ("image", "segmentation")
+        )
         for name in ("motionDelayS", "volumeIntervalS", "target", "preset"):
             bind.value(getattr(ui, f"{name}Box"), name)
 

@@ -61,7 +61,7 @@ def load_chosen(chosen: Chosen, warn: Warn = log_note) -> dict[str, Node]:
     """The nodes `volume`, and `segmentation` and `dose` if chosen. None is added unless all can be read."""
     contours, dose = chosen.get("segmentation"), chosen.get("dose")
     with waiting(_("Reading DICOM")):
-        image = in_background(read_image, chosen["image"].paths[0])
+        image = in_background(read_image, chosen["image"].paths[0], warn=warn)
         return add_inputs(
             {"volume" if kind == "image" else kind: entry.label for kind, entry in chosen.items()},
             image,

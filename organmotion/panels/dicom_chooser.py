@@ -1,6 +1,7 @@
-"""The button that loads a DICOM folder, and the lists to choose from when the folder offers several series."""
+"""The buttons that load a DICOM folder or zip archive, and the lists to choose from when it offers several series."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import qt
@@ -21,7 +22,7 @@ _NONE = -1
 
 
 class DicomChooser:
-    """Fills `place`, an empty widget under `button`. `load` is given the chosen entries, and where to put notes.
+    """Fills `place`, an empty widget under the buttons. `load` is given the chosen entries, and where to put notes.
 
     The patient's name is shown while choosing, and is kept nowhere.
     """
@@ -29,7 +30,8 @@ class DicomChooser:
     def __init__(
         self,
         panel: MotionWidget,
-        button: Widget,
+        folder_button: Widget,
+        zip_button: Widget,
         place: Widget,
         load: Callable[["Chosen", Warn], Any],
         kinds: Sequence["Kind"] = ("image", "segmentation", "dose"),
@@ -37,8 +39,10 @@ class DicomChooser:
         self._place, self._load = place, load
         self._entries: list[Entry] = []
         self._folder = ""
-        button.text = _("Load a DICOM folder...")
-        button.toolTip = _("Read a patient's folder and those below it. If it holds several series, you choose.")
+        folder_button.text, zip_button.text = _("Load a DICOM folder..."), _("Zip...")
+        folder_button.toolTip = _("Read a patient's folder or disc, with all below. Of several series, you choose.")
+        zip_button.toolTip = _("Read a zip archive of DICOM files, or a DICOMDIR. Nothing is unpacked on to the disk.")
+        zip_button.setSizePolicy(qt.QSizePolicy.Fixed, qt.QSizePolicy.Fixed)
         self.lists, self.notes, self.patient = qt.QFrame(), note_label(), note_label()
         self.lists.setFrameShape(qt.QFrame.StyledPanel)
         self.boxes = {kind: qt.QComboBox() for kind in kinds}
@@ -46,7 +50,7 @@ class DicomChooser:
         self.load_button.toolTip = _("Add these to the scene, and choose them in this panel.")
         self.close_button.toolTip = _("Load nothing.")
 
-        titles = {"image": _("Series"), "segmentation": _("Structure set"), "dose": _("Dose")}
+        titles = {"image": _("Series"), "segmentation": _("Contours"), "dose": _("Dose")}
         form = qt.QFormLayout(self.lists)
         form.addRow(_("Patient"), self.patient)
         for kind, box in self.boxes.items():
@@ -63,17 +67,20 @@ class DicomChooser:
         layout.addWidget(self.notes)
 
         self.boxes["image"].connect("currentIndexChanged(int)", lambda _index: self._offer_companions())
-        panel.action(button, self._browse, panel.job_obstacle)
+        for button, ask, caption in (
+            (folder_button, qt.QFileDialog.getExistingDirectory, _("Choose a DICOM folder")),
+            (zip_button, qt.QFileDialog.getOpenFileName, _("Choose a zip archive or DICOMDIR")),
+        ):
+            panel.action(button, partial(self._browse, ask, caption), panel.job_obstacle)
         panel.action(self.load_button, self._load_chosen, panel.job_obstacle)
         panel.action(self.close_button, self._close)
         panel.addObserver(slicer.mrmlScene, slicer.mrmlScene.EndCloseEvent, self._forget)
         self._close()
 
-    def _browse(self) -> None:
+    def _browse(self, ask: Callable[..., str], caption: str) -> None:
         from organmotion.panels.dicom import candidates, contents_of  # pydicom is slow to import
 
-        folder = qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), _("Choose a DICOM folder"), self._folder)
-        if not folder:
+        if not (folder := ask(slicer.util.mainWindow(), caption, self._folder)):
             return
         self._close()
         self._folder, self._entries = folder, contents_of(folder)

@@ -1,9 +1,14 @@
 """Loading a patient's folder. The files are written by pydicom alone."""
 
+import shutil
+
+import highdicom
 import numpy as np
+import pydicom
 import pytest
 import slicer
 from dicom_files import save_dose, save_series, save_structures
+from pydicom.sr.codedict import codes
 from scipy.spatial.transform import Rotation
 
 from organmotion.core.errors import InputError
@@ -73,3 +78,40 @@ def test_what_cannot_be_read_adds_nothing_and_can_be_left_out(host, panel, logic
     panel.anatomy.dicom.boxes["dose"].currentIndex = panel.anatomy.dicom.boxes["dose"].findText("None")
     host.press("Load")
     assert logic.design.volume and logic.design.segmentation and not logic.design.dose
+
+
+def test_a_zip_archive_with_a_seg_loads_like_a_folder(host, logic, tmp_path):
+    tags = dict.fromkeys(("AccessionNumber", "PatientSex", "StudyID", "StudyDate", "StudyTime"), "")
+    files = save_series(tmp_path / "in/ct", STORED, GRID, StudyInstanceUID="1.2.5", SliceThickness="4", **tags)
+    liver = highdicom.seg.SegmentDescription(1, "Liver", codes.SCT.Organ, codes.SCT.Organ, "MANUAL")
+    sources, labels = list(map(pydicom.dcmread, files)), (STORED % 7 == 0).astype(np.uint8)
+    segments = highdicom.seg.Segmentation(sources, labels, "BINARY", [liver], "1.2.6", 1, "1.2.7", 1, *"abcd")
+    segments.save_as(tmp_path / "in/seg.dcm")
+    host.answers.append(shutil.make_archive(tmp_path / "patient", "zip", tmp_path / "in"))
+    host.press("Zip...")
+    assert np.array_equal(image_of(logic.design.volume).array, STORED - 1024)
+    assert np.array_equal(structures_of(logic.design.segmentation, GRID).mask("Liver").array, labels)
+
+
+def test_the_images_of_a_dixon_series_are_offered_apart(host, panel, logic, tmp_path):
+    for n, word in enumerate("FW"):
+        tags = {"SeriesInstanceUID": "1.2.88", "ImageType": ["DERIVED", "PRIMARY", word]}
+        save_series(tmp_path / "in" / word, STORED + n, GRID, **tags)
+    load(host, tmp_path / "in")
+    box = panel.anatomy.dicom.boxes["image"]
+    box.currentIndex = next(index for index in range(box.count) if "(W)" in box.itemText(index))
+    host.press("Load")
+    assert np.array_equal(image_of(logic.design.volume).array, STORED + 1 - 1024)
+
+
+def test_the_panel_says_that_uneven_slices_were_resampled(host, panel, logic, tmp_path):
+    grid = Grid((6, 5, 15), (2, 2, 2.5))
+    files = save_series(tmp_path / "in", np.zeros(grid.shape), grid)
+    for number, z in enumerate(kept := [0, 2, 4, 6, 7, 8, 9, 10, 12, 14]):
+        dataset = pydicom.dcmread(files[z])
+        dataset.InstanceNumber = number
+        dataset.save_as(files[z])
+    for z in set(range(15)) - set(kept):
+        files[z].unlink()
+    load(host, tmp_path / "in")
+    assert image_of(logic.design.volume).grid.matches(grid) and "interpolated" in panel.anatomy.dicom.notes.text

@@ -1,6 +1,9 @@
+import shutil
+
 import clinic_scans as patient
 import numpy as np
 import slicer
+from dicom_files import save_structures
 from drawn_contours import drawn_centre_mm
 
 from organmotion.core.structures import Structures
@@ -9,6 +12,7 @@ from organmotion.io.images import write_image
 from organmotion.io.phases import read_phases
 from organmotion.panels.inputs import add_inputs
 from organmotion.scene.group import Group
+from organmotion.scene.segmentations import segment_names
 from organmotion.scene.sequences import add_sequence
 from organmotion.scene.volumes import image_of
 
@@ -76,3 +80,11 @@ def test_a_sequence_gives_the_phases(logic, tmp_path):
     written = read_phases(logic.phases.trainingWords(tmp_path)[0])
     np.testing.assert_array_equal([each.array for each in written], [each.array for each in phases])
     assert written[0].grid.matches(patient.GRID)
+
+
+def test_a_zipped_4d_scan_brings_its_own_contours_and_not_those_beside_it(logic, tmp_path):
+    patient.save_dicom(tmp_path / "4dct", patient.phases(), patient.structures())
+    archive = shutil.make_archive(tmp_path / "patient", "zip", tmp_path / "4dct")
+    shutil.rmtree(tmp_path / "4dct")
+    save_structures(tmp_path / "other.dcm", {(1, "Other"): [patient.GRID.to_mm([(1, 1, 1), (9, 1, 1), (1, 9, 1)])]})
+    assert "tumour" in segment_names(logic.loadPhases(archive)["segmentation"]).values()
