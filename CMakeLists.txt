@@ -107,6 +107,7 @@ set(LIBRARY_SCRIPTS
   organmotion/io/cine_dicom.py
   organmotion/io/cine_frames.py
   organmotion/io/cine_nrrd.py
+  organmotion/io/columns.py
   organmotion/io/dicom/__init__.py
   organmotion/io/dicom/contents.py
   organmotion/io/dicom/dose_files.py
@@ -154,6 +155,7 @@ set(LIBRARY_SCRIPTS
   organmotion/io/staging.py
   organmotion/io/tables.py
   organmotion/io/text.py
+  organmotion/io/time_column.py
   organmotion/io/traces.py
   organmotion/io/trackrad.py
   organmotion/io/transforms.py

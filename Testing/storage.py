@@ -11,6 +11,10 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 
 
+def pick(rng, choices):
+    return choices[rng.integers(len(choices))]
+
+
 def random_grid(rng, least=5, most=12):
     """Oblique and anisotropic, and left-handed half of the time."""
     axes = Rotation.random(random_state=rng).as_matrix() * rng.choice([-1, 1])

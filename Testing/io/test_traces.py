@@ -33,9 +33,22 @@ def test_tables_are_read_however_they_are_separated(tmp_path, lines):
 def test_rows_of_zeros_wild_times_and_gaps_are_dropped_and_counted(tmp_path):
     lines = [f"{t:.1f};{v}" for t, v in ROWS]
     lines[5], lines[9], lines[20], lines[0] = "0;0", "300;1", "0.05;1", "0.0;n/a"
-    trace = read_trace(saved(tmp_path, lines))
-    assert trace.n_dropped == 4
+    notes = []
+    trace = read_trace(saved(tmp_path, lines), warn=notes.append)
+    assert trace.n_dropped == 4 and notes[0].endswith("1 with only zeros, 1 with no value, 2 with a time out of order.")
     assert trace.values == pytest.approx(np.delete(VALUES, [0, 5, 9, 20]))
+
+
+@pytest.mark.parametrize("first", ["n/a,1", ",1", "#REF!,1", "about 0.0,1", "0.0,"])
+def test_a_bad_first_row_is_counted_and_a_title_is_not(tmp_path, first):
+    lines = ["Rate,10", "time,belt", "s,mm", first, *(f"{t:.1f},{v}" for t, v in ROWS[1:])]
+    trace = read_trace(saved(tmp_path, lines), "belt")
+    assert (trace.n_dropped, trace.times_s[0]) == (1, 0.1)
+
+
+def test_a_row_of_units_gives_that_of_the_times(tmp_path):
+    lines = ["time,belt", "[min],[mm]", *(f"{t / 60},{v}" for t, v in ROWS)]
+    assert read_trace(saved(tmp_path, lines), "belt").times_s == pytest.approx(TIMES_S)
 
 
 def test_among_several_signals_one_must_be_named(tmp_path):
@@ -71,6 +84,56 @@ def test_a_vxp_is_scaled_to_millimetres_and_loses_its_invalid_rows(tmp_path):
     assert trace.n_dropped == 1
 
 
+def test_a_vxp_keeps_irregular_breathing_and_says_what_it_drops(tmp_path):
+    header = ["[Header]", "Data_layout=amplitude,phase,timestamp,validflag,ttlin,mark,ttlout", "[Data]"]
+    rows = [f"{v},1.2,{1000 * t:.0f},{-1 if i < 2 else -2 * (i > 9)},0,,0" for i, (t, v) in enumerate(ROWS)]
+    notes = []
+    trace = read_trace(saved(tmp_path, [*header, *rows, rows[-1]], "trace.vxp"), warn=notes.append)
+    assert trace.values == pytest.approx(VALUES[2:])
+    assert notes == ["3 of 41 rows of the trace were dropped: 2 with the marker lost, 1 with another row's time."]
+
+
+def test_a_real_vxp_loses_only_the_rows_without_a_marker(shared):
+    trace = read_trace(shared / "data/traces/varian_rpm.vxp")
+    assert (len(trace.values), trace.n_dropped) == (3818, 5)
+
+
+@pytest.mark.parametrize(
+    ("heading", "step", "message"),
+    [
+        ("Sample", 1, "no known unit"),
+        ("Frame no.", 6, "no known unit"),
+        ("Time (ticks)", 16, "no known unit"),
+        ("time", 1, "state no unit"),
+        ("time", 0.04 / 60, "state no unit"),
+        ("time", 40_000, "state no unit"),
+    ],
+)
+def test_times_in_an_unknown_unit_are_refused(tmp_path, heading, step, message):
+    lines = [f"{heading},belt", *(f"{row * step},{np.sin(row / 16):.4f}" for row in range(1500))]
+    with pytest.raises(InputError, match=rf"{message}.*time \(ms\)"):
+        read_trace(saved(tmp_path, lines))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ('{t:.0f},"{v:,.0f}"', "thousands separator"),
+        ("{t:.0f},{v:,.0f}", "semicolons"),
+        ("{t:.0f}\t{v:,.0f}", "not clear"),
+    ],
+)
+def test_thousands_that_could_be_decimals_or_columns_are_refused(tmp_path, row, message):
+    lines = [row.format(t=20 * n, v=1000 + 300 * np.sin(n / 8)) for n in range(49)]
+    with pytest.raises(InputError, match=message):
+        read_trace(saved(tmp_path, [row.split("}")[1][0].join(["time (ms)", "belt"]), *lines]))
+
+
+def test_a_clock_too_coarse_for_its_rows_is_named(tmp_path):
+    with pytest.raises(InputError, match="with another row's time"):
+        read_trace(saved(tmp_path, [f"00:{n / 25:04.1f},{np.sin(n / 16):.4f}" for n in range(500)]))
+
+
 @pytest.mark.parametrize("lines", [[], ["time,belt"], ["just", "words"], ["0,1", "1,2"]])
 def test_a_file_without_a_trace_is_named(tmp_path, lines):
     with pytest.raises(InputError, match=r"trace\.csv"):
@@ -79,6 +142,12 @@ def test_a_file_without_a_trace_is_named(tmp_path, lines):
 
 def test_frame_times_are_one_to_a_line(tmp_path):
     assert read_times(saved(tmp_path, ["time_s", "0", "0,25", "0.5"])) == pytest.approx([0, 0.25, 0.5])
+    for lines in (
+        ["Time (ms)", "0", "250", "500"],
+        ["frame,time", "0,0", "1,0.25", "2,0.5"],
+        ["00:00.0", "00:00.25", "00:00.5"],
+    ):
+        assert read_times(saved(tmp_path, lines)) == pytest.approx([0, 0.25, 0.5])
     with pytest.raises(InputError, match="one time"):
         read_times(saved(tmp_path, ["0", "oops", "0.5"]))
 

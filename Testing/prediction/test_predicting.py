@@ -271,7 +271,7 @@ def test_the_simulator_warns_of_a_traces_dropped_rows(tmp_path):
     (tmp_path / "trace.csv").write_text("\n".join(["time_s,depth", *rows]))
     settings = {"duration_s": 1, "matrix": 32, "slices": 8, "coils": 1}
     scan = organmotion.simulate_radial_scan(tmp_path / "scan", trace=tmp_path / "trace.csv", settings=settings)
-    assert scan.warnings == ["2 rows of the trace were empty or out of order, and were dropped."]
+    assert len(scan.warnings) == 1 and scan.warnings[0].startswith("2 of ") and "dropped: 2 with" in scan.warnings[0]
 
 
 def test_bad_input_gets_one_clear_line_and_leaves_nothing(scan, model, other_scan, tmp_path, capsys):

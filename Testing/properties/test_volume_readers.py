@@ -7,7 +7,7 @@ import nrrd
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from storage import random_grid
+from storage import pick, random_grid
 
 import organmotion as om
 from organmotion.io.cine import read_series_file
@@ -26,10 +26,6 @@ NIFTI_KINDS = (
 @pytest.fixture(params=range(24))
 def rng(request):
     return np.random.default_rng(request.param)
-
-
-def pick(rng, choices):
-    return choices[rng.integers(len(choices))]
 
 
 def assert_placed(grid, affine):

@@ -115,11 +115,10 @@ def as_traces(signals: Mapping[str, TraceLike] | None, offset_s: float, progress
     check_range("signal_offset_s", offset_s, -1e10, 1e10)
     traces = {}
     for name, trace in (signals or {}).items():
+        notes: list[str] = []
         if not isinstance(trace, Trace):
-            trace = read_trace(trace)
-        if trace.n_dropped:
-            progress.warn(
-                f"{trace.n_dropped} rows of the signal {name!r} were empty or out of order, and were dropped."
-            )
+            trace = read_trace(trace, warn=notes.append)
+        for note in notes:
+            progress.warn(f"The signal {name!r}: {note}")
         traces[name] = replace(trace, times_s=trace.times_s + offset_s)
     return traces

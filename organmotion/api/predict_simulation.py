@@ -52,9 +52,7 @@ def simulate_radial_scan(
     with new_run_folder(out, overwrite=overwrite) as folder:
         check_free_space(folder, len(scenario.times_s) * scenario.slices * scenario.matrix * 16 * (scenario.coils + 1))
         with progress.stage("Making the patient", until=0.1):
-            recorded = None if trace is None else read_trace(trace)
-            if recorded and recorded.n_dropped:
-                progress.warn(f"{recorded.n_dropped} rows of the trace were empty or out of order, and were dropped.")
+            recorded = None if trace is None else read_trace(trace, warn=progress.warn)
             patient, structures = make_patient(scenario, image, segmentation, twin, recorded)
             run = SimulationRun(folder, _record(scenario, patient, progress))
             write_image(patient.rest, folder / "rest.nrrd")

@@ -127,10 +127,7 @@ def _breath_source(
         return breathing
     if isinstance(breathing, MotionRun) or Path(breathing).is_dir():
         return as_run(breathing, MotionRun, "a run that holds motion").motion  # type: ignore[type-abstract]
-    trace = read_trace(breathing)
-    if trace.n_dropped:
-        progress.warn(f"{trace.n_dropped} rows of the breathing trace could not be used.")
-    return trace
+    return read_trace(breathing, warn=progress.warn)
 
 
 def _source_hash(source: Trace | Motion | None) -> dict[str, str]:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
 from organmotion.io.images import PathLike
-from organmotion.io.text import read_bytes
+from organmotion.io.text import read_text
 
 _SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
@@ -22,7 +22,7 @@ _TO_MM = {"mm": 1.0, "um": 1e-3}
 def read_points(path: PathLike) -> Array:
     """The placed control points of a .mrk.json file, in order, as [n, 3] in LPS mm."""
     try:
-        markups = json.loads(read_bytes(Path(path)))["markups"]
+        markups = json.loads(read_text(Path(path)))["markups"]
         points = []
         for markup in markups:
             units = markup.get("coordinateUnits", "mm")

@@ -9,6 +9,7 @@ import numpy as np
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
 from organmotion.io.raw_scan import Encoding, RawOptions, RawScan, centred_grid, stated_angles_rad
+from organmotion.io.text import read_text
 
 TITLE = "a BART array"
 _N_DIMENSIONS, _COILS, _TIME, _SLICES = 16, 3, 10, 13
@@ -20,7 +21,7 @@ def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
 
     Frames (dimension 10) continue the spokes. Partitions lie in dimension 13, or in 2 where that is free.
     """
-    text = path.with_suffix(".hdr").read_text(encoding="utf-8-sig").splitlines()
+    text = read_text(path.with_suffix(".hdr")).splitlines()
     sizes = [int(size) for size in next((line for line in text if line.strip() and line[0] != "#"), "").split()]
     sizes += [1] * (_N_DIMENSIONS - len(sizes))
     samples_path = path.with_suffix(".cfl")

@@ -1,163 +1,170 @@
 """Signals from other devices: a table of times and values, or a Varian .vxp file."""
 
-import csv
 import re
+import unicodedata
 from bisect import bisect_left
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
-from organmotion.core.arrays import Array
+from organmotion.core.arrays import Array, Mask
 from organmotion.core.cine import Trace
 from organmotion.core.errors import InputError, naming
+from organmotion.io.columns import Columns, number, read_lines, split_columns
 from organmotion.io.images import PathLike
-from organmotion.io.text import read_bytes
+from organmotion.io.notes import Warn, log_note
+from organmotion.io.text import split_choice
+from organmotion.io.time_column import TimeColumn, column_names, find_time_column
 
 _FEWEST_ROWS = 10
-_DAY_S = 86_400
-_TIME_NAME = re.compile(r"time|^(t|s|ms|secs?|seconds)([\W_]|$)", re.IGNORECASE)
-_MILLISECONDS = re.compile(r"(^|[\W_])(ms|msec|milli)", re.IGNORECASE)
-_CLOCK = re.compile(r"(?:^|[ T])(\d\d?):(\d\d):(\d\d(?:\.\d*)?)$")
+_MARKER_LOST = -1  # a .vxp's validflag. At -2 the breathing is irregular, and the marker is still tracked
+_FASTEST_SIGNAL_S, _FASTEST_BREATH_S = 0.2, 1.5
 
 
-def read_trace(path: PathLike, column: str | int | None = None) -> Trace:
+def read_trace(path: PathLike, column: str | int | None = None, *, warn: Warn = log_note) -> Trace:
     """`column` is a name, or a number from 0, and may follow the path after a `#`. It may be left out if only one
     column could be the signal.
 
-    Time is the column so named, or else the first. It is in milliseconds if the name says so, or if rows are a
-    whole unit or more apart. Rows of zeros, without a value, or out of order are dropped and counted.
+    Time is in the unit that its heading states. Without one it is in seconds, or in milliseconds if rows are a whole
+    unit or more apart. A note says how many rows were dropped, and why.
     """
-    if column is None and "#" in Path(path).name and not Path(path).exists():
-        path, _, column = str(path).rpartition("#")
-    lines = _read_lines(Path(path))
+    if column is None:
+        path, column = split_choice(path)
+    lines = read_lines(Path(path))
     with naming(path):
-        times_s, values = _vxp(lines) if "[Data]" in lines else _table(lines, column)
-        usable = np.flatnonzero(np.isfinite(times_s) & np.isfinite(values))
-        kept = usable[_longest_increasing(times_s[usable])]
+        start = next((row for row, line in enumerate(lines) if line.lstrip('"').lower().startswith("[data]")), None)
+        times_s, values, faults = _table(split_columns(lines), column) if start is None else _vxp(lines, start)
+        kept, reasons = _usable_rows(
+            times_s, faults | {"no time": ~np.isfinite(times_s), "no value": ~np.isfinite(values)}
+        )
+        dropped = (
+            f"{len(times_s) - len(kept):,} of {len(times_s):,} rows of the trace were dropped: {reasons}."
+            if reasons
+            else ""
+        )
         if len(kept) < max(_FEWEST_ROWS, len(times_s) / 2):
             raise InputError(
-                f"Only {len(kept)} of its {len(times_s)} rows have a value and a time later than the row before. "
-                f"Give at least {_FEWEST_ROWS} rows, in order, with the time in the first column."
+                f"Only {len(kept)} rows can be used. {dropped and dropped + ' '}Give at least {_FEWEST_ROWS} rows, "
+                "each with a value and a later time than the row before."
             )
+    if dropped:
+        warn(dropped)
     return Trace(times_s[kept], values[kept], len(times_s) - len(kept))
 
 
 def read_times(path: PathLike) -> Array:
-    """A time in seconds on each line, under an optional heading."""
-    lines = _read_lines(Path(path))
-    times_s = np.array([_number(line.strip('";,')) for line in lines])
-    start = int(np.isfinite(times_s).argmax()) if lines else 0
-    if not lines or not np.isfinite(times_s[start:]).all():
-        raise InputError(f"{path} must hold one time in seconds on each line, and nothing else.")
-    return times_s[start:]
+    """A time on each line, under an optional heading. It is in seconds unless that states another unit."""
+    lines = [line.rstrip(",;\t") for line in read_lines(Path(path))]
+    with naming(path):
+        columns = split_columns(lines, ";" if _is_one_column(lines) else None)
+        time = find_time_column(columns)
+        if (bad := np.flatnonzero(~np.isfinite(time.values))).size:
+            raise InputError(f"It must hold one time on each line, and {columns.cells[time.place][bad[0]]!r} is none.")
+    return time.values * (time.unit_s or 1)
 
 
-def _read_lines(path: Path) -> list[str]:
-    text = read_bytes(path).decode("utf-8-sig", "replace")
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.")
-    return [line.strip(" ") for line in text.splitlines() if line.strip(' \t;,"')]
+def _is_one_column(lines: list[str]) -> bool:
+    """With a decimal comma, one column looks like two. The heading, if there is one, tells them apart."""
+    is_number = [not np.isnan(number(line.strip('"'))) for line in lines]
+    return (
+        any(is_number)
+        and 2 * sum(is_number) >= len(lines) - 2
+        and not any("," in line for line in lines[: np.argmax(is_number)][-1:])
+    )
 
 
-def _vxp(lines: list[str]) -> tuple[Array, Array]:
-    """Time counts from the first row. A negative `validflag` means that the marker was lost.
+def _usable_rows(times_s: Array, faults: dict[str, Mask]) -> tuple[Array, str]:
+    """The rows to keep, and in words why the others go. A row counts under its first fault."""
+    usable, counts = np.ones(len(times_s), bool), {}
+    for fault, rows in faults.items():
+        counts[fault] = np.count_nonzero(rows & usable)
+        usable &= ~rows
+    kept = np.flatnonzero(usable)[_longest_increasing(times_s[usable])]
+    usable[kept] = False
+    counts["another row's time"] = n_repeated = np.count_nonzero(np.isin(times_s[usable], times_s[kept]))
+    counts["a time out of order"] = np.count_nonzero(usable) - n_repeated
+    return kept, ", ".join(f"{count:,} with {fault}" for fault, count in counts.items() if count)
+
+
+def _vxp(lines: list[str], start: int) -> tuple[Array, Array, dict[str, Mask]]:
+    """Time counts from the first row.
 
     The amplitude may fall at inhale. Phase 0 is the peak of inhale, so the values are turned to be highest there.
     """
-    start = lines.index("[Data]")
-    header = dict(line.partition("=")[::2] for line in lines[:start])
-    layout = header.get("Data_layout", "").split(",")
-    rows = _numbers(_cells(lines[start + 1 :], ","), len(layout))
-    if not {"amplitude", "timestamp"} <= set(layout) or not len(rows):
-        raise InputError("It has no rows, or its Data_layout lacks amplitude and timestamp. Export it again.")
-    columns = dict(zip(layout, rows.T, strict=True))
-    values = columns["amplitude"] * _number(header.get("Scale_factor", "1"))
-    values = np.where(columns.get("validflag", 0) < 0, np.nan, values)
+    entries = (line.replace('"', "").rstrip(",;\t").partition("=") for line in lines[:start])
+    header = {key.strip().lower(): value.strip() for key, _, value in entries}
+    layout = re.split(r"\s*[,;\t]\s*", header.get("data_layout", "").lower())
+    if not {"amplitude", "timestamp"} <= set(layout):
+        raise InputError("Its Data_layout lacks amplitude and timestamp. Export it again.")
+    table = split_columns(lines[start + 1 :])
+    if len(table.cells) > len(layout) and np.isfinite(table.values[len(layout) :]).any():
+        raise InputError("Its rows have more cells than its Data_layout. Export it again, with decimal points.")
+    columns = dict.fromkeys(layout, np.full(len(table.cells[0]), np.nan)) | dict(
+        zip(layout, table.values, strict=False)
+    )
+    for place, name in enumerate(layout[: len(table.cells)]):
+        if name in ("amplitude", "timestamp"):
+            table.check(place)
+    values, flags = columns["amplitude"] * number(header.get("scale_factor", "1")), columns.get("validflag", 0)
+    is_lost = np.broadcast_to(flags == _MARKER_LOST, values.shape)
     nearness_to_inhale = np.cos(columns.get("phase", np.nan))
-    inhaled, exhaled = (values[np.isfinite(values) & (sign * nearness_to_inhale > 0)] for sign in (1, -1))
+    is_phased = np.isfinite(values) & (flags >= 0 if np.any(flags >= 0) else ~is_lost)
+    inhaled, exhaled = (values[is_phased & (sign * nearness_to_inhale > 0)] for sign in (1, -1))
     if inhaled.size and exhaled.size and inhaled.mean() < exhaled.mean():
         values = -values
-    return (columns["timestamp"] - columns["timestamp"][0]) / 1000, values
+    stamps_ms = columns["timestamp"]
+    return (stamps_ms - stamps_ms[np.isfinite(stamps_ms).argmax()]) / 1000, values, {"the marker lost": is_lost}
 
 
-def _table(lines: list[str], column: str | int | None) -> tuple[Array, Array]:
-    middle = lines[len(lines) // 2] if lines else ""
-    delimiter = next((mark for mark in (";", "\t", "|", ",") if mark in middle), " ")
-    cells = _cells(lines, delimiter)
-    width = Counter(map(len, cells)).most_common(1)[0][0] if cells else 0
-    rows = _numbers(cells, width)
-    is_data = np.isfinite(rows).sum(axis=1) >= 2
-    if not is_data.any():
-        raise InputError("It has no rows of numbers. Give a column of times and a column of values.")
-    start = int(is_data.argmax())
-    while start and len(cells[start - 1]) == width and np.isfinite(rows[start - 1]).any():  # a bad row, not a heading
-        start -= 1
-    headings = [row for row in cells[:start] if len(row) > 1 and row[1].strip()]
-    heading = next(
-        (row for row in headings[::-1] if any(map(_TIME_NAME.search, row))), headings[-1] if headings else []
-    )
-    if heading and len(heading) < width and np.isfinite(rows[start:, len(heading) :]).any():
-        raise InputError("Its rows have more cells than its heading. With decimal commas, separate by semicolons.")
-    names = [*(name.strip() for name in heading), *map(str, range(len(heading), width))][:width]
-    rows = rows[start:]
-    rows[1:][(rows[1:] == 0).all(axis=1)] = np.nan
-    clock = next((index for index, name in enumerate(names) if _TIME_NAME.search(name)), 0)
-    times = rows[:, clock]
-    steps = np.diff(times[np.isfinite(times)])
-    if _MILLISECONDS.search(names[clock]) or (steps.size and np.median(steps) >= 1):
-        times = times / 1000
-    if (times[:3] > _DAY_S - 3600).all() and np.nanmax(times) < _DAY_S:  # a clock may pass midnight
-        times = np.where(times < _DAY_S / 2, times + _DAY_S, times)
-    chosen = _value_column(names, rows, clock, column)
-    _check_spelling([row[chosen] for row in cells[start:] if len(row) > chosen])
-    return times, rows[:, chosen]
+def _table(columns: Columns, wanted: str | int | None) -> tuple[Array, Array, dict[str, Mask]]:
+    time = find_time_column(columns)
+    chosen = _value_column(columns, time.place, wanted)
+    columns.check(chosen)
+    values, is_zeros = columns.values[chosen], ~np.nan_to_num(columns.values).any(axis=0)
+    is_zeros &= (time.values == 0) & (np.arange(len(values)) > 0)
+    return time.values * (time.unit_s or _likely_unit_s(time, values)), values, {"only zeros": is_zeros}
 
 
-def _check_spelling(texts: list[str]) -> None:
-    """Dropping all the values written as (1.5) would leave half of each breath."""
-    odd = [text for text in texts if re.search(r"[1-9]", text) and np.isnan(_number(text))]
-    if len(odd) > max(2, len(texts) / 50):
-        raise InputError(f"{len(odd)} of its values, such as {odd[0]!r}, are not plain numbers. Write them as -1.5.")
-
-
-def _value_column(names: list[str], rows: Array, clock: int, wanted: str | int | None) -> int:
-    if wanted is None:
-        steps = np.diff(rows, axis=0)
-        rises_and_falls = np.minimum((steps > 0).sum(axis=0), (steps < 0).sum(axis=0)) > 0.02 * len(rows)
-        found = [index for index in np.flatnonzero(rises_and_falls).tolist() if index != clock]
-    else:
-        text = str(wanted).strip().casefold()
-        found = [index for index, name in enumerate(names) if name.casefold() == text]
-        found = found or [index for index in range(len(names)) if str(index) == text]
-    if len(found) != 1:
-        choices = ", ".join(name for index, name in enumerate(names) if index != clock)
+def _likely_unit_s(time: TimeColumn, values: Array) -> float:
+    """Seconds or milliseconds, by the step between rows. The guess is refused unless it gives a patient's pace."""
+    known = np.isfinite(time.values) & np.isfinite(values)
+    steps = np.diff(time.values[known])
+    if len(steps := steps[steps > 0]) < _FEWEST_ROWS - 1:
+        return 1.0
+    step = float(np.median(steps))
+    unit_s = 1e-3 if step >= 1 else 1.0
+    power = np.square(np.abs(np.fft.rfft(values[known] - values[known].mean())))
+    fastest_s = _FASTEST_BREATH_S if step == 1 else _FASTEST_SIGNAL_S  # steps of 1 may just count the rows
+    is_too_fast = np.fft.rfftfreq(known.sum(), step * unit_s) > 1 / fastest_s
+    if step * unit_s >= 1 or power[is_too_fast].sum() > 0.8 * power.sum():
         raise InputError(
-            f"It is not clear which column is the breathing signal. Name one of: {choices}. Put it after the file's "
-            "name and a #."
+            f"Its times are {step:g} apart and state no unit. Neither seconds nor milliseconds are likely. Put the "
+            "unit in their heading, as in time (s), time (ms) or time (min)."
+        )
+    return unit_s
+
+
+def _value_column(columns: Columns, clock: int, wanted: str | int | None) -> int:
+    names = column_names(columns)
+    if len(names) < 2:
+        raise InputError("It has only one column. Give a column of times and a column of values.")
+    if wanted is None:
+        steps = [np.diff(own[np.isfinite(own)]) for own in columns.values]
+        least = 0.02 * columns.values.shape[1]
+        found = [place for place, own in enumerate(steps) if min((own > 0).sum(), (own < 0).sum()) > least]
+    else:
+        text = unicodedata.normalize("NFKC", str(wanted)).strip().casefold()
+        found = [place for place, name in enumerate(names) if name.casefold() == text]
+        found = found or [place for place in range(len(names)) if str(place) == text]
+    if len(found := [place for place in found if place != clock]) != 1:
+        others = [place for place in range(len(names)) if place != clock]
+        if len(others) == 1:
+            columns.check(others[0])
+        raise InputError(
+            "It is not clear which column is the breathing signal. Name one of: "
+            f"{', '.join(names[place] for place in others)}. Put it after the file's name and a #."
         )
     return found[0]
-
-
-def _cells(lines: list[str], delimiter: str) -> list[list[str]]:
-    try:
-        return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-    except csv.Error as error:
-        raise InputError(f"It is not a table ({error}). Save it as CSV.") from error
-
-
-def _numbers(cells: list[list[str]], width: int) -> Array:
-    return np.array([[*map(_number, row), *[np.nan] * width][:width] for row in cells]).reshape(len(cells), width)
-
-
-def _number(text: str) -> float:
-    text = text.strip().replace(",", ".").replace("−", "-")
-    if clock := _CLOCK.search(text):
-        return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
-    try:
-        return float(text)
-    except ValueError:
-        return np.nan
 
 
 def _longest_increasing(times: Array) -> list[int]:

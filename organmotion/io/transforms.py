@@ -1,6 +1,8 @@
 """Transform files of ITK, Elastix and Plastimatch. Each maps points of the fixed image to the moving one, in LPS."""
 
 import re
+import tempfile
+import tomllib
 from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -13,38 +15,40 @@ from organmotion.core.errors import InputError
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid, check_voxels
 from organmotion.io.itk_paths import for_reading
-from organmotion.io.text import read_bytes
+from organmotion.io.text import read_text
 
-TRANSFORM_SUFFIXES = (".txt", ".tfm", ".h5", ".hdf5", ".mat")
+_TEXT_SUFFIXES = (".txt", ".tfm", ".toml")
+TRANSFORM_SUFFIXES = (*_TEXT_SUFFIXES, ".h5", ".hdf5", ".mat")
 _ITK_GRID_SIZE = re.compile(
     r"Transform: (?:BSpline|DisplacementField).*_3_3\s+Param.*\s+FixedParameters: (\S+) (\S+) (\S+)"
 )
-_ELASTIX_ENTRY = re.compile(r"^\s*\((\w+)\s+(.*)\)\s*(?://.*)?$", re.MULTILINE)
+_ELASTIX_ENTRY = re.compile(r'^[ \t]*\([ \t]*(\w+)\s((?:"[^"]*"|[^"()])*+)\)', re.MULTILINE)
 _ELASTIX_LINEAR: dict[str, Callable[[], Any]] = {
     "TranslationTransform": lambda: sitk.TranslationTransform(3),
     "EulerTransform": sitk.Euler3DTransform,
     "AffineTransform": lambda: sitk.AffineTransform(3),
 }
 _MOST_CHAINED = 20
+_HEADING_LETTERS = 4096
 
 
 def read_transform(path: Path) -> tuple[sitk.Transform, Grid | None]:
     """The transform, and the grid of the fixed image if the file gives it."""
     try:
-        if path.suffix.lower() in (".txt", ".tfm"):
-            with path.open("rb") as file:
-                start = file.read(4096)
-            if b"MGH_GPUIT_BSP" in start:
-                return _read_plastimatch(path)
-            if b"Insight Transform File" not in start:
-                return _read_elastix(path)
-            for size in _ITK_GRID_SIZE.findall(read_bytes(path).decode("latin-1")):  # ITK would crash
-                check_voxels(*(int(float(count)) for count in size))
-        with for_reading(path) as name:
-            return sitk.ReadTransform(name), None
+        if path.suffix.lower() not in _TEXT_SUFFIXES:
+            with for_reading(path) as name:
+                return sitk.ReadTransform(name), None
+        text = read_text(path)
+        if "MGH_GPUIT_BSP" in text[:_HEADING_LETTERS]:
+            return _read_plastimatch(text)
+        if "Insight Transform File" in text[:_HEADING_LETTERS]:
+            return _read_itk(text), None
+        return _read_elastix(path, text)
     except (OSError, RuntimeError, ValueError, LookupError, TypeError, OverflowError) as error:
+        reason = f" ({error})" if isinstance(error, ValueError) else ""
         raise InputError(
-            "The transform is damaged, or of a kind that ITK does not know. Export it again, as a displacement field."
+            f"The transform is damaged, or of a kind that ITK does not know{reason}. Export it again, as a "
+            "displacement field."
         ) from error
 
 
@@ -81,9 +85,29 @@ def _spline(controls: Grid, parameters: Array, order: int = 3) -> sitk.Transform
     return spline
 
 
-def _read_plastimatch(path: Path) -> tuple[sitk.Transform, Grid]:
+def _read_itk(text: str) -> sitk.Transform:
+    """ITK reads only ASCII, and stops without a word at a number that it cannot parse."""
+    text = "\n".join(line.strip() for line in text.splitlines() if not line.lstrip().startswith("#"))
+    for size in _ITK_GRID_SIZE.findall(text):  # ITK would crash
+        check_voxels(*(int(float(count)) for count in size))
+    numbers = [np.array(line.split(), float) for line in re.findall(r"(?m)^(?:Fixed)?Parameters:(.*)", text)]
+    with tempfile.TemporaryDirectory() as folder:
+        (plain := Path(folder, "plain.tfm")).write_text(f"#Insight Transform File V1.0\n{text}\n", encoding="utf-8")
+        with for_reading(plain) as name:
+            transform = sitk.ReadTransform(name)
+    parts = [transform]
+    if isinstance(composite := transform.Downcast(), sitk.CompositeTransform):
+        parts = [composite.GetNthTransform(n) for n in range(composite.GetNumberOfTransforms())]
+    if sum(map(len, numbers)) != sum(
+        part.GetNumberOfParameters() + part.GetNumberOfFixedParameters() for part in parts
+    ):
+        raise ValueError("the parameters do not fit the transforms")
+    return transform
+
+
+def _read_plastimatch(text: str) -> tuple[sitk.Transform, Grid]:
     """Named lines, then all the x, all the y and all the z coefficients. Control point 1 lies on the first voxel."""
-    lines = read_bytes(path).decode("latin-1").splitlines()[1:]
+    lines = text.partition("MGH_GPUIT_BSP")[2].splitlines()[1:]
     named = (line.split("=") for line in lines if "=" in line)
     header = {name.strip(): np.array(values.split(), float) for name, values in named}
     axes = header.get("direction_cosines", np.eye(3))
@@ -95,26 +119,32 @@ def _read_plastimatch(path: Path) -> tuple[sitk.Transform, Grid]:
     return cubic_spline(np.moveaxis(coefficients.reshape(3, *controls.shape), 0, -1), controls), fixed
 
 
-def _read_elastix(path: Path) -> tuple[sitk.Transform, Grid | None]:
+def _read_elastix(path: Path, text: str) -> tuple[sitk.Transform, Grid | None]:
     """A TransformParameters file, after the initial transforms that it names."""
-    chain = [_elastix_entries(path)]
+    chain = [_elastix_entries(path, text)]
     while (initial := _elastix_initial(path, chain[-1])) is not None:
         if chain[-1].get("HowToCombineTransforms", ["Compose"]) != ["Compose"]:
             raise _for_transformix("adds transforms instead of composing them")
         if len(chain) > _MOST_CHAINED:
             raise InputError("Its initial transforms name each other in a circle. Restore Elastix's output folder.")
         path = initial
-        chain.append(_elastix_entries(path))
+        chain.append(_elastix_entries(path, read_text(path)))
     # Of a composite, the last transform is applied first.
     transform = sitk.CompositeTransform([_elastix_transform(entries) for entries in chain])
     return transform, _elastix_grid(chain[0], "") if "Size" in chain[0] else None
 
 
-def _elastix_entries(path: Path) -> dict[str, list[str]]:
-    entries = {
-        name: re.findall(r'"([^"]*)"', values) or values.split()
-        for name, values in _ELASTIX_ENTRY.findall(read_bytes(path).decode("utf-8-sig", "replace"))
-    }
+def _elastix_entries(path: Path, text: str) -> dict[str, list[str]]:
+    """Each parameter's values as the older format spells them, whether the file is that or TOML."""
+    text = "\n".join(text.splitlines())
+    if path.suffix.lower() == ".toml":
+        lists = {name: value if isinstance(value, list) else [value] for name, value in tomllib.loads(text).items()}
+        entries = {
+            name: [one if isinstance(one, str) else str(one).lower() for one in own] for name, own in lists.items()
+        }
+    else:
+        found = _ELASTIX_ENTRY.findall(text)
+        entries = {name: re.findall(r'"([^"]*)"', values) or values.split() for name, values in found}
     if "NumberOfParameters" not in entries:
         raise InputError(
             "It is not a transform of ITK, Plastimatch or Elastix (TransformParameters). "
@@ -131,7 +161,9 @@ def _elastix_initial(path: Path, entries: dict[str, list[str]]) -> Path | None:
     # Only this folder and its siblings are looked at: a path from another machine may name a network share.
     written = PureWindowsPath(named[0])
     beside, in_sibling = path.parent / written.name, path.resolve().parent.parent / written.parent.name / written.name
-    is_later_stage = re.fullmatch(r"TransformParameters\.[1-9]\d*\.txt", path.name)  # its start is in its own folder
+    is_later_stage = re.fullmatch(
+        r"TransformParameters\.[1-9]\d*\.(txt|toml)", path.name
+    )  # its start is in its own folder
     for candidate in (beside,) if is_later_stage or not written.parent.name else (in_sibling, beside):
         if candidate.is_file() and not candidate.samefile(path):
             return candidate
@@ -156,6 +188,8 @@ def _elastix_transform(entries: dict[str, list[str]]) -> sitk.Transform:
         transform.SetCenter([float(value) for value in entries["CenterOfRotationPoint"]])
     if kind == "EulerTransform":
         transform.SetComputeZYX(entries.get("ComputeZYX") == ["true"])
+    if len(entries["TransformParameters"]) != transform.GetNumberOfParameters():
+        raise ValueError("the parameters do not fit the transform")
     transform.SetParameters([float(value) for value in entries["TransformParameters"]])
     return transform
 
