@@ -383,6 +383,7 @@ set(LIBRARY_SCRIPTS
   organmotion/twin/evaluation_run.py
   organmotion/twin/evaluation_settings.py
   organmotion/twin/extras.py
+  organmotion/twin/fit_reading.py
   organmotion/twin/fit_run.py
   organmotion/twin/fit_save.py
   organmotion/twin/fitting.py

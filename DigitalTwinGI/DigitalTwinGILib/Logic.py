@@ -58,7 +58,7 @@ class DigitalTwinGILogic(AnatomyLogic):
         "phase": "worst",
         "minutes": 20.0,
         "measured": "images",
-        "measuredDirection": "forward",
+        "measuredDirection": "",
         "intervalS": 0.0,
         **dict.fromkeys(("modality", "resolution", "fieldFormat", "measuredFormat"), "auto"),
         **dict.fromkeys(("asGiven", "measuredAsGiven", "perPhase", "trueFields"), False),
@@ -157,7 +157,7 @@ class DigitalTwinGILogic(AnatomyLogic):
         images: PathLike | Sequence[Source] | None = None,
         organ: str | None = None,
         perPhase: bool = False,
-        fieldDirection: str = "forward",
+        fieldDirection: str | None = None,
         fieldFormat: str = "auto",
         asGiven: bool = False,
         wait: bool = True,
@@ -171,10 +171,11 @@ class DigitalTwinGILogic(AnatomyLogic):
         option, given = ("images", images) if fields is None else ("fields", fields)
         if given is None or (fields is not None and images is not None):
             raise SettingError(_("Give either measured fields, or the images of a 4D series."))
-        check_choice("field direction", fieldDirection, _DIRECTIONS)
+        check_choice("field direction", fieldDirection or "forward", _DIRECTIONS)
         check_choice("field format", fieldFormat, FIELD_FORMATS)
         phases = eachPhase(given)
-        options = [f"--interval-s={intervalS}", f"--field-direction={fieldDirection}", f"--field-format={fieldFormat}"]
+        options = [f"--interval-s={intervalS}", f"--field-format={fieldFormat}"]
+        options += [f"--field-direction={fieldDirection}"] * bool(fieldDirection)
         options += [f"--organ={organ}"] * bool(organ) + ["--per-phase"] * perPhase + ["--as-given"] * asGiven
 
         def prepare(inputs: Path) -> Command:

@@ -23,7 +23,11 @@ _SHOWN_FOR = {
 }
 _OF_THE_BAG = ("bag_amplitude_mm", "bag_size_mm", "bag_period_s")
 _MEASURED = {"images": _("Images of a 4D series, without breathing"), "fields": _("Displacement fields")}
-_DIRECTIONS = {"forward": _("The scan (forward fields)"), "backward": _("Each phase (backward fields)")}
+_DIRECTIONS = {
+    "": _("Automatic"),
+    "forward": _("The scan (forward fields)"),
+    "backward": _("Each phase (backward fields)"),
+}
 _OF_FIELDS = ("measuredDirection", "measuredFormat", "measuredAsGiven")
 
 
@@ -88,7 +92,7 @@ class RealismControls:
         if state["measured"] != "images":
             given = {
                 "fields": path,
-                "fieldDirection": state["measuredDirection"],
+                "fieldDirection": state["measuredDirection"] or None,
                 "fieldFormat": state["measuredFormat"],
             }
             given["asGiven"] = state["measuredAsGiven"]

@@ -89,6 +89,57 @@ def test_fields_read_the_wrong_way_are_refused_unless_taken_as_given(twin, hidde
     assert not fit(fields=backward, as_given=True).wave.contraction_only
 
 
+@pytest.fixture(scope="module")
+def in_and_out(twin):
+    """The fields of a wave that goes equally in and out, by direction."""
+    grid = twin.reference.grid
+    return {
+        way: [resample_field(getattr(twin.motion, way)(n), grid) for n in range(6)] for way in ("forward", "backward")
+    }
+
+
+@pytest.fixture
+def fit(twin, tmp_path, no_reports):
+    return partial(organmotion.fit_twin, twin, tmp_path / "fit", interval_s=twin.times_s[1], overwrite=True)
+
+
+def changed(fields, signs=(1, 1, 1), noise_mm=0):
+    rng = np.random.default_rng(0)
+    return [Field(one.vectors_mm * signs + rng.normal(0, noise_mm, one.vectors_mm.shape), one.grid) for one in fields]
+
+
+def test_a_wave_that_goes_in_and_out_shows_its_direction(twin, in_and_out, fit):
+    with pytest.raises(InputError, match="seem to be backward fields"):
+        fit(fields=changed(in_and_out["backward"], noise_mm=0.3))
+    with pytest.raises(InputError, match="seem to be forward fields"):
+        fit(fields=in_and_out["forward"], field_direction="backward")
+    wave = fit(fields=changed(in_and_out["forward"], noise_mm=0.3)).wave
+    assert wave.amplitude_mm == pytest.approx(twin.settings.organs[0].wave.amplitude_mm, rel=0.03)
+
+
+def test_fields_too_noisy_to_show_their_direction_need_it_stated(in_and_out, fit):
+    with pytest.raises(InputError, match="do not show their direction"):
+        fit(fields=changed(in_and_out["backward"], noise_mm=4))
+
+
+@pytest.mark.parametrize(
+    ("way", "signs", "message"),
+    [
+        ("backward", (1, 1, 1), "read as a backward field"),
+        ("forward", (-1, -1, 1), r"x and y flipped \(RAS\)"),
+        ("forward", (-1, 1, 1), "x flipped"),
+    ],
+)
+def test_images_tell_how_fields_are_to_be_read(twin, in_and_out, fit, way, signs, message):
+    with pytest.raises(InputError, match=f"the motion in its image .*{message}"):
+        fit(fields=changed(in_and_out[way], signs), images=[twin.motion.image(n) for n in range(6)])
+
+
+def test_images_confirm_fields_that_are_read_rightly(hidden, fields, fit):
+    images = [hidden.image(phase) for phase in np.roll(range(6), -2)]
+    assert_recovered(fit(fields=fields, images=images, interval_s=hidden.times_s[1]).wave)
+
+
 def test_a_series_that_does_not_start_at_000_names_the_missing_file(twin, tmp_path):
     with pytest.raises(InputError, match=r"field_000\.nrrd is missing"):
         organmotion.fit_twin(twin, tmp_path / "fit", interval_s=2, fields=tmp_path / "field_{phase}.nrrd")

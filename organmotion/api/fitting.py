@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import count, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from organmotion.api.submissions import PHASE_MARK, of_phase
 from organmotion.core.checks import check_choice, check_count, check_range
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.field import Field
+from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.evaluation.readings import DIRECTIONS
 from organmotion.fields.resample import resample_field
@@ -20,12 +21,14 @@ from organmotion.io.images import PathLike
 from organmotion.io.runs import RunRecord, content_hash, new_run_folder, write_record
 from organmotion.registration.methods import register
 from organmotion.report.twin_fit import write_fit_report
+from organmotion.twin.fit_reading import GivenFields
 from organmotion.twin.fit_run import KIND, FitRun
 from organmotion.twin.fit_save import around_organ, fit_into
 from organmotion.twin.returned import as_forward
 from organmotion.twin.run import TwinRun
 
 _PHASES = (4, 200)
+Measured = TypeVar("Measured", Image, Field)
 
 
 def fit_twin(
@@ -37,7 +40,7 @@ def fit_twin(
     images: PathLike | Sequence[ImageLike] | None = None,
     organ: str | None = None,
     per_phase: bool = False,
-    field_direction: str = "forward",
+    field_direction: str | None = None,
     field_format: str = "auto",
     as_given: bool = False,
     method: str = "bspline",
@@ -48,41 +51,58 @@ def fit_twin(
 
     Give either in order, `interval_s` apart, or as one path in which `{phase}` stands for 000, 001, ...
     The twin gives the reference scan and the organ's shape; its own wave does not matter.
-    Fields that seem to be read the wrong way are refused, unless `as_given`.
+    Fields that seem to be read the wrong way are refused, unless `as_given`. Any `images` beside them serve only to
+    check that. Without a `field_direction` they must show themselves to be "forward".
     """
     progress, run = progress or Progress(), as_run(twin, TwinRun, "the folder of `twin build`")
     organ = organ or next(iter(run.organs))
     check_choice("organ of this twin", organ, run.organs)
-    check_choice("field direction", field_direction, DIRECTIONS)
+    check_choice("field direction", direction := field_direction or DIRECTIONS[0], DIRECTIONS)
     check_range("interval_s", interval_s, 0.01, 600)
-    if (fields is None) == (images is None):
-        raise SettingError("Give either measured fields, or the images of a 4D series.")
-    given = _each_phase(images if fields is None else fields)
+    if fields is None and images is None:
+        raise SettingError("Give measured fields (--fields), the images of a 4D series (--images), or both.")
+    scans = [] if images is None else _each_phase(images)
+    given = scans if fields is None else _each_phase(fields)
+    if scans and len(scans) != len(given):
+        raise SettingError(f"There are {len(given)} fields and {len(scans)} images. Give one of each for every phase.")
     check_count("The number of phases", len(given), *_PHASES)
-    check_apart(out, run, *given)
+    check_apart(out, run, *given, *scans)
     grid, wall_mm = around_organ(run, organ), run.shell_points_mm(organ)[:, 0]
-    hashes, forwards, series = dict(run.record.inputs), [], []
+    hashes, forwards, series, as_read = dict(run.record.inputs), [], [], []
 
     def read_field(phase: int) -> Field:
         return as_field(given[phase], format=field_format, grid=run.reference.grid, warn=progress.warn)
 
+    def covering(phase: int, found: Measured) -> Measured:
+        if found.grid.contains(wall_mm[grid.contains(wall_mm)]).mean() < 0.95:
+            raise InputError(f"Phase {phase} does not cover the {organ}. Give phases in the twin's own space.")
+        return found
+
+    def around(image: Image) -> Image:
+        return image.on(grid, outside=float(image.array.min()))
+
+    def registered(image: Image) -> Field:
+        return register(run.reference.on(grid), image, method, progress=progress)
+
     with new_run_folder(out, overwrite=overwrite) as folder:
-        for phase, each in enumerate(given):
+        for phase in range(len(given)):
             with progress.stage("Registering" if fields is None else "Reading", until=0.5 * (phase + 1) / len(given)):
-                found: Any = as_image(each) if fields is None else read_field(phase)
-                if found.grid.contains(wall_mm[grid.contains(wall_mm)]).mean() < 0.95:
-                    raise InputError(f"Phase {phase} does not cover the {organ}. Give phases in the twin's own space.")
-                hashes[f"phase {phase}"] = content_hash(found.grid, found.array if fields is None else found.vectors_mm)
                 if fields is None:
-                    series.append(found.on(grid, outside=float(found.array.min())))
-                    found = register(run.reference.on(grid), series[-1], method, progress=progress)
-                elif field_direction == "backward":
-                    found = as_forward(f"phase {phase}", found, progress)
-                forwards.append(resample_field(found, grid))
+                    image = covering(phase, as_image(scans[phase]))
+                    hashes[f"phase {phase}"] = content_hash(image.grid, image.array)
+                    series.append(around(image))
+                    forwards.append(resample_field(registered(series[-1]), grid))
+                    continue
+                field = covering(phase, read_field(phase))
+                hashes[f"phase {phase}"] = content_hash(field.grid, field.vectors_mm)
+                as_read.append(resample_field(field, grid))
+                inverse = as_forward(f"phase {phase}", field, progress) if direction == "backward" else None
+                forwards.append(resample_field(inverse, grid) if inverse else as_read[-1])
         times_s = interval_s * np.arange(len(given))
-        to_check = None if series or as_given else (field_direction, read_field)
+        own = (lambda phase: registered(around(covering(phase, as_image(scans[phase]))))) if scans else None
+        to_check = None if series or as_given else GivenFields(as_read, read_field, field_direction, own)
         results = fit_into(folder, run, organ, times_s, forwards, series, per_phase, to_check, progress)
-        read = {"method": method} if series else {"method": "", "direction": field_direction, "format": field_format}
+        read = {"method": method} if series else {"method": "", "direction": direction, "format": field_format}
         settings = {
             "organ": organ,
             "interval_s": interval_s,

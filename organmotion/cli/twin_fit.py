@@ -11,14 +11,16 @@ from organmotion.core.progress import Progress
 def add_fit(commands: Commands) -> None:
     parser = add_command(commands, "fit", "fit a wave to an organ's measured motion", _fit)
     parser.add_argument("twin", type=Path, metavar="RUN", help="a twin of the reference scan, with any wave")
-    measured = parser.add_mutually_exclusive_group(required=True)
+    measured = parser.add_argument_group("what was measured", "With both, the images check how the fields are read.")
     measured.add_argument("--fields", nargs="+", metavar="FILE", help="in order, or one with {phase} for 000, 001, ...")
-    measured.add_argument("--images", nargs="+", metavar="FILE", help="or the phases of a breathing-free 4D series")
+    measured.add_argument("--images", nargs="+", metavar="FILE", help="the phases of a breathing-free 4D series")
     parser.add_argument("--interval-s", type=float, required=True, metavar="S", help="the time between phases")
     parser.add_argument("--organ", metavar="KIND", help="default: the twin's first")
     parser.add_argument("--per-phase", action="store_true", help="fit the wave's height and place to each phase alone")
     parser.add_argument(
-        "--field-direction", default="forward", choices=("forward", "backward"), help="forward if the scan was fixed"
+        "--field-direction",
+        choices=("forward", "backward"),
+        help="forward if the scan was fixed (default: if they show it)",
     )
     parser.add_argument("--field-format", default="auto", choices=FIELD_FORMATS, help="the fields' units and axes")
     parser.add_argument("--as-given", action="store_true", help="fit fields that seem to be read the wrong way")

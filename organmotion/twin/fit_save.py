@@ -1,6 +1,6 @@
 """Fitting a twin's wave to measured motion, and comparing the two, into a run folder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 
 from organmotion.core.arrays import Array, bounding_box
-from organmotion.core.errors import InputError
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.evaluation.readings import better_readings, opposite
 from organmotion.fields.resample import resample_field
 from organmotion.fields.smooth import gaussian
 from organmotion.io.tables import write_table
 from organmotion.twin.build import build
+from organmotion.twin.fit_reading import GivenFields
 from organmotion.twin.fit_run import AGREEMENT, FITTED, MEASURED, WAVE_SETTINGS
-from organmotion.twin.fitting import Probes, fit_each_phase, fit_wave, only_swells
+from organmotion.twin.fitting import Probes, fit_each_phase, fit_wave
 from organmotion.twin.lumen import Lumen
 from organmotion.twin.motion import TwinMotion
 from organmotion.twin.run import TwinRun
@@ -29,8 +28,6 @@ from organmotion.twin.waves import Wave
 
 SMOOTHING_MM = 2.0
 _ROOM_MM = 25
-_LEAST_PEAK_MM = 2.0
-_REMEDY = "Set --field-direction or --field-format. To fit them as they are, add --as-given."
 _COMPARED = ("mean_mm", "max_mm", "log_jacobian_mean")
 
 
@@ -50,12 +47,12 @@ def fit_into(
     fields: Sequence[Field],
     images: Sequence[Image],
     per_phase: bool,
-    to_check: tuple[str, Callable[[int], Field]] | None,
+    to_check: GivenFields | None,
     progress: Progress,
 ) -> dict[str, Any]:
     """`fields` are forward, and they and any `images` lie on `around_organ`. Returns the results for run.json.
 
-    `to_check` is the direction of fields that the user gave, and a reader of each. With it, their reading is checked.
+    The reading of the fields `to_check` is checked.
     """
     organ, grid = next(organ for organ in twin.settings.organs if organ.kind == kind), fields[0].grid
     mask = twin.structures.mask(organ.segment)
@@ -68,16 +65,12 @@ def fit_into(
     with progress.stage("Fitting the wave", until=0.9):
         probes = Probes.of(fit_tract(Lumen(mask, kind), organ), grid)
         measured_mm = probes.of_fields(fields)
-        if to_check and only_swells(probes, measured_mm):
-            raise InputError(
-                f"Read as {to_check[0]} fields, these only ever push the {kind}'s wall outward, and a gut contracts. "
-                f"They may be {opposite(to_check[0])} fields, or in RAS. {_REMEDY}"
-            )
+        if to_check:
+            to_check.check_before_fitting(probes, measured_mm, kind)
         series = (twin.reference.on(grid), images) if images else None
         fit, modes = fit_wave(probes, times_s, measured_mm, series, build_motion, progress)
         if to_check:
-            phase = int(np.linalg.norm(measured_mm, axis=-1).mean(axis=1).argmax())
-            _check_reading(to_check[1](phase), to_check[0], phase, modes.field(phase))
+            to_check.check_against_wave(probes, measured_mm, modes)
         modes = fit_each_phase(probes, modes, measured_mm) if per_phase else modes
 
     with progress.stage("Comparing", until=0.95):
@@ -99,18 +92,6 @@ def fit_into(
     heights_mm = fit.wave.amplitude_mm * np.hypot(*modes.weights[:, :2].T) * (1 + fit.wave.contraction_only)
     start_s = fit.start_s % fit.wave.cycle_s(0)
     return {"wave": asdict(fit.wave), "start_s": start_s, "amplitudes_mm": heights_mm.tolist()}
-
-
-def _check_reading(field: Field, direction: str, phase: int, fitted: Field) -> None:
-    """The wave was fitted to the given reading, so another that suits it clearly better is suspect indeed."""
-    # A flipped axis leaves almost nothing to fit, but that little has the right shape.
-    gain = max(1, _LEAST_PEAK_MM / (float(fitted.magnitude().array.max()) + 1e-6))
-    correlation, better = better_readings(field, direction, Field(gain * fitted.vectors_mm, fitted.grid))
-    if better:
-        raise InputError(
-            f"The fields seem to be read the wrong way. The correlation of phase {phase} with the fitted wave is "
-            f"{correlation:.2f}; read {better[0].description}, it is {better[0].correlation:.2f}. {_REMEDY}"
-        )
 
 
 def _smoothed(field: Field) -> Field:
