@@ -149,7 +149,9 @@ set(LIBRARY_SCRIPTS
   organmotion/io/raw_bart.py
   organmotion/io/raw_ismrmrd.py
   organmotion/io/raw_scan.py
+  organmotion/io/raw_stacks.py
   organmotion/io/raw_twix.py
+  organmotion/io/raw_writing.py
   organmotion/io/runs.py
   organmotion/io/segmentations.py
   organmotion/io/staging.py

@@ -38,7 +38,7 @@ def spoke_lines(angle, delay=0.0, partitions=SLICES):
     return (signal[:, None] * GAINS[:, None]).astype(np.complex64)
 
 
-def header(trajectory, partitions):
+def header(trajectory, partitions, vendor="", tr_ms=None, centre=None, first_view=0):
     def space(name, x, z):
         return (
             f"<{name}><matrixSize><x>{x}</x><y>{PIXELS}</y><z>{z}</z></matrixSize><fieldOfView_mm>"
@@ -46,9 +46,13 @@ def header(trajectory, partitions):
         )
 
     return (
-        f'<ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD"><encoding>{space("encodedSpace", 2 * PIXELS, partitions)}'
-        f"{space('reconSpace', PIXELS, SLICES)}<encodingLimits><kspace_encoding_step_2>"
-        f"<center>{partitions // 2}</center></kspace_encoding_step_2></encodingLimits>"
+        '<ismrmrdHeader xmlns="http://www.ismrm.org/ISMRMRD">'
+        f"<acquisitionSystemInformation><systemVendor>{vendor}</systemVendor></acquisitionSystemInformation>"
+        f"<sequenceParameters>{f'<TR>{tr_ms}</TR>' if tr_ms else ''}</sequenceParameters>"
+        f"<encoding>{space('encodedSpace', 2 * PIXELS, partitions)}{space('reconSpace', PIXELS, SLICES)}"
+        f"<encodingLimits><kspace_encoding_step_1><minimum>{first_view}</minimum></kspace_encoding_step_1>"
+        f"<kspace_encoding_step_2><center>{partitions // 2 if centre is None else centre}</center>"
+        "</kspace_encoding_step_2></encodingLimits>"
         f"<trajectory>{trajectory}</trajectory></encoding></ismrmrdHeader>"
     )
 
@@ -76,8 +80,10 @@ def write_ismrmrd(
     first_tick=1000,
     lost_lines=(),
     cartesian=False,
+    edit=lambda line, spoke, partition: None,
+    **stated,
 ):
-    """`reach` is the trajectory's value at the edge of k-space, or None to store none."""
+    """`reach` is the trajectory's value at the edge of k-space, or None to store none. `stated` is for the header."""
     rng, lines = np.random.default_rng(0), []
 
     def noise(scale):
@@ -98,6 +104,7 @@ def write_ismrmrd(
             line.idx.kspace_encode_step_1, line.idx.kspace_encode_step_2 = spoke, partition
             line.center_sample = PIXELS - first_sample
             line.acquisition_time_stamp = (first_tick + 68 * spoke + 2 * partition) % 34_560_000
+            edit(line, spoke, partition)
             if (spoke, partition) not in lost_lines:
                 lines.append(line)
             if extras and partition == 3:
@@ -105,7 +112,7 @@ def write_ismrmrd(
     with ismrmrd.File(path, "w") as file:
         file["dataset"].acquisitions = lines
     with ismrmrd.Dataset(path) as dataset:
-        dataset.write_xml_header(header(trajectory, partitions))
+        dataset.write_xml_header(header(trajectory, partitions, **stated))
     return path
 
 

@@ -19,9 +19,8 @@ from organmotion.scene.waiting import in_background, waiting
 
 DEFAULTS = {
     "preset": PRESETS[0],
-    "tickMs": RawOptions.tick_ms,
     **dict.fromkeys(("raw", "lastRaw", "angles"), ""),
-    **dict.fromkeys(("spokeIntervalS", "pixelMm", "sliceMm"), 0.0),
+    **dict.fromkeys(("tickMs", "spokeIntervalS", "pixelMm", "sliceMm"), 0.0),
 }
 _LEAST_TRAINING_S, _MOST_TRAINING_S = 65.0, 300.0
 _TWIX = Extra("twix", "twixtools")
@@ -59,10 +58,11 @@ class RadialRoute(Route):
         state = self.state
         sidesMm = (state["pixelMm"] or state["sliceMm"], state["sliceMm"] or state["pixelMm"])
         angles = state["angles"].strip().lower() or None
-        return RawOptions(angles, state["tickMs"], state["spokeIntervalS"] or None, sidesMm if any(sidesMm) else None)
+        tickMs, intervalS = state["tickMs"] or None, state["spokeIntervalS"] or None
+        return RawOptions(angles, tickMs, intervalS, sidesMm if any(sidesMm) else None)
 
     def setRawOptions(self, options: RawOptions) -> None:
-        self.state["angles"], self.state["tickMs"] = options.angles or "", options.tick_ms
+        self.state["angles"], self.state["tickMs"] = options.angles or "", options.tick_ms or 0.0
         self.state["spokeIntervalS"] = options.spoke_interval_s or 0.0
         self.state["pixelMm"], self.state["sliceMm"] = options.voxel_mm or (0.0, 0.0)
 

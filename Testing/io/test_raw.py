@@ -1,11 +1,14 @@
 import h5py
+import ismrmrd
 import numpy as np
 import pytest
 from radial_files import GOLDEN, PIXELS, SLICES, blobs_at, spoke_lines, still_image, write_ismrmrd, write_twix
+from scipy.spatial.transform import Rotation
 
 from organmotion.core.errors import InputError, SettingError
 from organmotion.io.raw import open_raw
 from organmotion.io.raw_scan import RawOptions
+from organmotion.prediction.reconstruction import check_pace
 
 
 @pytest.mark.parametrize(
@@ -18,6 +21,9 @@ from organmotion.io.raw_scan import RawOptions
         ({"reach": None, "trajectory": "radial", "step": np.pi / 34}, {"angles": "half-turn"}),
         ({"reach": None, "trajectory": "other", "step": np.deg2rad(-23.63)}, {"angles": "-23.63"}),
         ({"reach": None, "spokes": [*range(10), *range(13, 40)]}, {}),
+        ({"trajectory": "cartesian"}, {}),
+        ({"trajectory": "cartesian", "reach": None}, {"angles": "golden"}),
+        ({"centre": 0, "first_partition": 2}, {}),
         ({"partitions": SLICES + 4}, {}),
         ({"first_sample": 6}, {}),
         ({"delays": (0.7, -0.4)}, {}),
@@ -54,6 +60,45 @@ def test_times_count_from_the_first_imaging_line_across_midnight_and_lost_spokes
         assert scan.times_s[1] == 0.068
 
 
+def test_calibration_lines_are_kept_if_they_also_image_and_what_is_left_out_is_counted(tmp_path):
+    def edit(line, spoke, partition):
+        if partition in (3, 4, 5, 7):
+            line.set_flag(ismrmrd.ACQ_IS_PARALLEL_CALIBRATION)
+        if partition in (3, 4, 5):
+            line.set_flag(ismrmrd.ACQ_IS_PARALLEL_CALIBRATION_AND_IMAGING)
+        line.idx.contrast = 1 + (partition == 0 and spoke > 0)
+
+    with open_raw(write_ismrmrd(tmp_path / "scan.h5", spokes=range(4), edit=edit, vendor="Siemens")) as scan:
+        np.testing.assert_array_equal(scan.spoke(2).lines, spoke_lines(2 * GOLDEN)[1:7])
+        assert [note.partition(",")[0] for note in scan.notes] == [
+            "1 lines lie in partitions that most spokes lack",
+            "4 lines serve calibration alone",
+            "3 lines belong to later echoes",
+        ]
+
+
+@pytest.mark.parametrize("written", [{"vendor": "Philips"}, {"tr_ms": 900}, {"first_tick": 40_000_000}])
+def test_time_stamps_in_a_unit_that_nothing_tells_are_refused(tmp_path, written):
+    def edit(line, spoke, partition):
+        line.acquisition_time_stamp = written.get("first_tick", 0) + 68 * spoke + 2 * partition
+
+    path = write_ismrmrd(tmp_path / "scan.h5", spokes=range(3), edit=edit, **written)
+    with pytest.raises(InputError, match="--tick-ms"), open_raw(path):
+        pass
+    with open_raw(path, RawOptions(tick_ms=1)) as scan:
+        assert scan.interval_s == 0.068
+
+
+def test_an_assumed_unit_of_time_is_refused_if_it_makes_breathing_too_slow(tmp_path):
+    path, times_s = write_ismrmrd(tmp_path / "scan.h5", spokes=range(3)), 0.17 * np.arange(600)
+    usual_mm, slow_mm = (12 * np.sin(np.pi * times_s / breath_s) ** 4 for breath_s in (5, 10))
+    with open_raw(path) as assumed, open_raw(path, RawOptions(tick_ms=2.5)) as stated:
+        check_pace(assumed, times_s, usual_mm)
+        check_pace(stated, times_s, slow_mm)
+        with pytest.raises(InputError, match=r"would last 10 s.*--tick-ms"):
+            check_pace(assumed, times_s, slow_mm)
+
+
 def test_a_compressed_file_reads_the_same(tmp_path):
     plain = write_ismrmrd(tmp_path / "plain.h5", spokes=range(4))
     with h5py.File(plain) as source, h5py.File(tmp_path / "small.h5", "w") as target:
@@ -67,6 +112,7 @@ def test_a_compressed_file_reads_the_same(tmp_path):
     ("written", "message"),
     [
         ({"trajectory": "cartesian", "reach": None}, "Cartesian, not radial"),
+        ({"trajectory": "cartesian", "cartesian": True}, "not radial"),
         ({"trajectory": "other", "cartesian": True}, "not radial"),
         ({"trajectory": "radial", "step": 0}, "not radial"),
         ({"trajectory": "radial", "reach": None}, "--angles"),
@@ -143,6 +189,26 @@ def test_a_3d_twix_file_gives_the_blobs_where_they_are_in_the_patient(tmp_path):
     assert (scan.encoding.grid.size, scan.encoding.n_partitions) == ((PIXELS, PIXELS, SLICES), SLICES + 2)
     assert scan.interval_s == pytest.approx(0.17)
     assert np.abs(volume - blobs_at(scan.encoding.grid.points_mm())).max() < 0.03
+
+
+def test_a_twix_file_and_its_conversion_to_ismrmrd_give_the_same_image_in_the_same_place(tmp_path):
+    """As siemens_to_ismrmrd converts: the samples stay, and the quaternion's columns are phase, read and slice."""
+    twixtools, twix = pytest.importorskip("twixtools"), write_twix(tmp_path / "stack.dat")
+    blocks = iter(twixtools.read_twix(str(twix), parse_geometry=False, parse_pmu=False, verbose=False)[-1]["mdb"])
+
+    def edit(line, *_):
+        block = next(blocks)
+        axes = Rotation.from_quat(np.roll(block.mdh.SliceData.Quaternion, -1)).as_matrix()
+        line.phase_dir[:], line.read_dir[:], line.slice_dir[:] = axes.T
+        line.data[:], line.acquisition_time_stamp = block.data, block.mdh.TimeStamp
+        line.idx.kspace_encode_step_2, line.idx.user[6] = block.mdh.Counter.Par, block.mdh.CenterPar
+
+    stated = {"trajectory": "radial", "vendor": "SIEMENS", "centre": 0, "reach": None}
+    copy = write_ismrmrd(tmp_path / "copy.h5", partitions=SLICES + 2, first_partition=2, edit=edit, **stated)
+    (first, own, _), (second, other, _) = (still_image(path, RawOptions("golden")) for path in (twix, copy))
+    assert own.encoding.grid.matches(other.encoding.grid) and own.notes == other.notes
+    np.testing.assert_array_equal(own.times_s, other.times_s)
+    np.testing.assert_allclose(first, second, atol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning", "ignore::ResourceWarning")  # twixtools'

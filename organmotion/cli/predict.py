@@ -53,7 +53,9 @@ def add_commands(commands: Commands) -> None:
     for parser in (reconstruct, train, run):
         raw = parser.add_argument_group("what the file does not say")
         raw.add_argument("--angles", metavar="SCHEME", help="golden, half-turn, full-turn, or the step in degrees")
-        raw.add_argument("--tick-ms", type=float, metavar="MS", help="the unit of its time stamps (default: 2.5)")
+        raw.add_argument(
+            "--tick-ms", type=float, metavar="MS", help="the unit of its time stamps (default: by its TR or vendor)"
+        )
         raw.add_argument("--spoke-interval-s", type=float, metavar="S", help="in place of time stamps")
         raw.add_argument("--voxel-mm", type=float, nargs=2, metavar=("PIXEL", "SLICE"), help="for a BART array")
 

@@ -19,7 +19,7 @@ CLOCK = re.compile(
     r"(?:^|[ T])(?:(\d+):)?(\d\d?):(\d\d(?:[.,]\d*)?) ?(?:([AP])M)?(?:Z|[+-]\d\d:?\d\d)?$", re.IGNORECASE
 )
 """A time of day, perhaps after a date; or minutes and seconds."""
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[,.'’\s])\d{3}(?:(?P=mark)\d{3})*(?:(?!(?P=mark))[.,]\d*)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[,.'’ ])\d{3}(?:(?P=mark)\d{3})*(?:(?!(?P=mark))[.,]\d*)?")
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _DECIMAL_MARK = re.compile(r"([.,])\d+(?:[eE][+-]?\d+)?$")
 _WHOLE = re.compile(r"[+-]?[1-9]\d*")

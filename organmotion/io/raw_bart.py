@@ -8,7 +8,8 @@ import numpy as np
 
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
-from organmotion.io.raw_scan import Encoding, RawOptions, RawScan, centred_grid, stated_angles_rad
+from organmotion.io.raw_scan import Encoding, RawOptions, RawScan, centred_grid
+from organmotion.io.raw_stacks import stated_angles_rad
 from organmotion.io.text import read_text
 
 TITLE = "a BART array"
@@ -19,7 +20,7 @@ _OVERSAMPLING = 2
 def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
     """Samples, spokes and coils lie in dimensions 0, 1 and 3, or as `bart nufft` wants them in 1, 2 and 3.
 
-    Frames (dimension 10) continue the spokes. Partitions lie in dimension 13, or in 2 where that is free.
+    Frames (dimension 10) hold further spokes. Partitions lie in dimension 13, or in 2 where that is free.
     """
     text = read_text(path.with_suffix(".hdr")).splitlines()
     sizes = [int(size) for size in next((line for line in text if line.strip() and line[0] != "#"), "").split()]
@@ -41,18 +42,19 @@ def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
     grid = centred_grid(size, (pixel_mm, pixel_mm, slice_mm), np.zeros(3), np.eye(3))
     encoding = Encoding(grid, n_coils, n_samples, n_partitions, tuple(range(n_partitions)))
     frames, views = np.divmod(np.arange(n_frames * n_views), n_views)
-    angles_rad = stated_angles_rad(options.angles, views, frames)
     strides = [8 * math.prod(sizes[:axis]) for axis in used]
     file = files.enter_context(samples_path.open("rb", buffering=0))
 
-    def read(index: int) -> tuple[float, Array]:
+    def read_lines(index: int) -> Array:
         lines = np.empty((n_partitions, n_coils, n_samples), np.complex64)
         for partition, coil in np.ndindex(n_partitions, n_coils):
             file.seek(int(np.dot(strides, (partition, coil, 0, views[index], frames[index]))))
             lines[partition, coil] = np.frombuffer(file.read(8 * n_samples), np.complex64)
-        return float(angles_rad[index]), lines
+        return lines
+
+    angles_rad = stated_angles_rad(options.angles, views, read_lines)
 
     note = "A BART array has no geometry. It was taken as axial, with a readout oversampled twice"
     note += "." if options.voxel_mm else " and voxels of 1 mm: give --voxel-mm."
     times_s = np.round((options.spoke_interval_s or 0) * np.arange(len(views), dtype=float), 6)
-    return RawScan(path, encoding, times_s, read, None, [note])
+    return RawScan(path, encoding, times_s, lambda index: (float(angles_rad[index]), read_lines(index)), None, [note])

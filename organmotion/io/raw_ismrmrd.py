@@ -1,7 +1,7 @@
 """Stack-of-stars scans in ISMRMRD's HDF5 files."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from xml.etree import ElementTree
@@ -15,11 +15,16 @@ from organmotion.io.raw_scan import (
     Encoding,
     RawOptions,
     RawScan,
-    Spoke,
     centred_echo,
     centred_grid,
     full_echo_length,
+)
+from organmotion.io.raw_stacks import (
+    SIEMENS_NOTE,
+    SIEMENS_TICK_MS,
+    Stacks,
     gather_stacks,
+    passed_over,
     stated_angles_rad,
 )
 
@@ -32,10 +37,11 @@ _ROWS_AT_ONCE = 1024
 _MOST_NOISE_LINES = 256
 _NOISE = 1 << (ismrmrd.ACQ_IS_NOISE_MEASUREMENT - 1)
 _REVERSED = 1 << (ismrmrd.ACQ_IS_REVERSE - 1)
+_CALIBRATION = 1 << (ismrmrd.ACQ_IS_PARALLEL_CALIBRATION - 1)
+_CALIBRATION_AND_IMAGING = 1 << (ismrmrd.ACQ_IS_PARALLEL_CALIBRATION_AND_IMAGING - 1)
 _NOT_IMAGING = _NOISE + sum(
     1 << (flag - 1)
     for flag in (
-        ismrmrd.ACQ_IS_PARALLEL_CALIBRATION,
         ismrmrd.ACQ_IS_NAVIGATION_DATA,
         ismrmrd.ACQ_IS_PHASECORR_DATA,
         ismrmrd.ACQ_IS_HPFEEDBACK_DATA,
@@ -46,8 +52,15 @@ _NOT_IMAGING = _NOISE + sum(
         ismrmrd.ACQ_IS_PHASE_STABILIZATION,
     )
 )
-_COUNTERS = ("kspace_encode_step_1", "repetition", "average", "kspace_encode_step_2", "contrast", "slice")
-_SUMMARY = np.dtype([("flags", "u8"), ("acquisition_time_stamp", "u4"), *((name, "u2") for name in _COUNTERS)])
+_SPOKE_COUNTERS, _SPARE_COUNTERS = ("kspace_encode_step_1", "repetition", "average", "phase"), ("segment", "set")
+_COUNTERS = (*_SPOKE_COUNTERS, *_SPARE_COUNTERS, "kspace_encode_step_2", "contrast", "slice")
+_SUMMARY = np.dtype(
+    [("flags", "u8"), ("acquisition_time_stamp", "u4"), *((name, "u2") for name in ("encoding_space_ref", *_COUNTERS))]
+)
+_TICKS_MS = np.array([SIEMENS_TICK_MS, 1, 0.1, 0.01, 0.001])
+_TR_TOLERANCE = 1.3
+_SIEMENS_TICKS_IN_A_DAY = 34_560_000
+_SIEMENS_CENTRE_PARTITION = 6  # among the user's counters, where its converter puts it
 
 
 def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
@@ -57,83 +70,101 @@ def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
         raise InputError("It holds no ISMRMRD header with acquisitions. Convert the scanner's file again.")
     group = max(groups, key=lambda candidate: len(candidate["data"]))
     header, table = ElementTree.fromstring(group["xml"][0]), group["data"]
-    kind = (_text(header, "trajectory") or "").strip().lower()
-    if kind in ("cartesian", "epi", "spiral"):
-        raise InputError(f"Its trajectory is {kind.capitalize()}, not radial. Give a radial stack-of-stars scan.")
-
     summary = _summarise(table)
-    rows = np.flatnonzero((summary["flags"] & _NOT_IMAGING == 0) & (summary["contrast"] == 0))
-    if not rows.size:
-        raise InputError("It holds no imaging lines. Give the imaging scan, not the noise or adjustment scan.")
-    imaging = summary[rows]
-    if np.ptp(imaging["slice"]):
-        raise InputError("It holds several slices or slabs. Give one stack of stars.")
-    counters = np.column_stack([imaging[name] for name in _COUNTERS[:3]])
-    stacks = gather_stacks(counters, imaging["kspace_encode_step_2"], imaging["acquisition_time_stamp"], options)
-    spoke_rows = rows[stacks.lines].astype(np.int32)
+    rows, left_out = _imaging_rows(summary)
+    imaging, head = summary[rows], table[int(rows[0])]["head"]
+    encoding_header = header.findall("{*}encoding")[head["encoding_space_ref"]]
+    kind, has_trajectory = _text(encoding_header, "trajectory").lower(), head["trajectory_dimensions"] >= 2
+    # Siemens' converter calls every scan Cartesian whose sequence does not declare otherwise.
+    if kind in ("epi", "spiral") or (kind == "cartesian" and not (has_trajectory or options.angles)):
+        raise InputError(
+            f"By its header its trajectory is {kind.capitalize()}, not radial. Give a radial stack-of-stars scan."
+            + (" If it is one, state its angles with --angles." if kind == "cartesian" else "")
+        )
+    counters, spares = (np.column_stack([imaging[name] for name in own]) for own in (_SPOKE_COUNTERS, _SPARE_COUNTERS))
+    stacks = gather_stacks(counters, spares, imaging["kspace_encode_step_2"])
+    spoke_rows, ticks = rows[stacks.lines].astype(np.int32), imaging["acquisition_time_stamp"]
+    vendor = _text(header, "acquisitionSystemInformation/systemVendor")
+    is_timed = np.ptp(ticks) and not options.spoke_interval_s
+    tick_ms = (options.tick_ms or _tick_ms(header, vendor, ticks, stacks)) if is_timed else SIEMENS_TICK_MS
+    times_s = stacks.times_s(ticks, tick_ms or SIEMENS_TICK_MS, options)
 
-    head = table[int(spoke_rows[0, 0])]["head"]
     n_stored, n_coils = int(head["number_of_samples"]), int(head["active_channels"])
     kept = slice(int(head["discard_pre"]), n_stored - int(head["discard_post"]))
     centre = (int(head["center_sample"]) or n_stored // 2) - kept.start
     n_samples = full_echo_length(kept.stop - kept.start, centre)
-    encoding, notes = _encoding(header, head, stacks.acquired, n_samples)
-    angles_rad = None
-    if options.angles or head["trajectory_dimensions"] < 2:
-        views, repetitions = counters[stacks.lines[:, 0], :2].T.astype(int)
-        angles_rad = stated_angles_rad(
-            options.angles or ("golden" if kind == "goldenangle" else None), views, repetitions
-        )
 
-    def read(index: int) -> tuple[float, Array]:
+    def read_stored(index: int) -> tuple[Array, Array]:
+        """A spoke's lines, and its trajectory."""
         own = spoke_rows[index]
         block = table[own.min() : own.max() + 1][own - own.min()]
         if (block["head"]["flags"] & _REVERSED).any():
             raise InputError(f"{path} holds reversed readouts. Export the first echo alone.")
         lines = np.stack(block["data"]).view(np.complex64).reshape(len(own), n_coils, n_stored)
-        lines = centred_echo(lines[..., kept], centre, n_samples)
-        if angles_rad is not None:
-            return float(angles_rad[index]), lines
-        return _angle_rad(path, block["traj"][0].reshape(n_stored, -1)[kept, :2], centre), lines
+        return centred_echo(lines[..., kept], centre, n_samples), block["traj"][0]
+
+    def read(index: int) -> tuple[float, Array]:
+        lines, trajectory = read_stored(index)
+        if has_trajectory and (angles_rad is None or (kind == "cartesian" and trajectory.any())):
+            stored_rad = _angle_rad(path, trajectory.reshape(n_stored, -1)[kept, :2], centre)
+        return stored_rad if angles_rad is None else float(angles_rad[index]), lines
+
+    angles_rad = None
+    if options.angles or not has_trajectory:
+        first = int(_text(encoding_header, "encodingLimits/kspace_encoding_step_1/minimum") or 0)
+        scheme, views = options.angles or ("golden" if kind == "goldenangle" else None), stacks.views
+        angles_rad = stated_angles_rad(scheme, views - min(first, views.min()), lambda index: read_stored(index)[0])
+    if kind == "cartesian":  # a Cartesian scan is refused now, not half way through a job
+        read(0)
+    encoding, notes = _encoding(encoding_header, head, stacks.acquired, n_samples, _is_siemens(vendor), read_stored)
+    if _is_siemens(vendor) and angles_rad is not None:
+        notes.append(SIEMENS_NOTE)
+    if tick_ms is None:
+        notes.append("The file has no TR and no vendor. Its time stamps were taken as 2.5 ms, which --tick-ms changes.")
 
     noise = [
         table[int(row)]["data"].view(np.complex64).reshape(n_coils, -1)
         for row in np.flatnonzero(summary["flags"] & _NOISE)[:_MOST_NOISE_LINES]
     ]
-    return RawScan(path, encoding, stacks.times_s, read, np.hstack(noise) if noise else None, stacks.notes + notes)
+    notes = stacks.notes + left_out + notes
+    return RawScan(path, encoding, times_s, read, np.hstack(noise) if noise else None, notes, tick_ms is None)
 
 
-def write_scan(path: Path, encoding: Encoding, spokes: Iterable[Spoke], interval_s: float, noise: Array) -> None:
-    """Golden-angle spokes, after one line of `noise` [coil, sample]."""
-    n_lines, grid, tick_s = len(encoding.acquired), encoding.grid, RawOptions.tick_ms / 1000
-    rows = np.zeros(n_lines, ismrmrd.hdf5.acquisition_dtype)
-    head = rows["head"]
-    head["version"], head["trajectory_dimensions"] = 1, 2
-    head["number_of_samples"], head["center_sample"] = encoding.n_samples, encoding.n_samples // 2
-    head["active_channels"] = head["available_channels"] = encoding.n_coils
-    head["position"] = grid.to_mm(np.array(grid.size) // 2)
-    head["read_dir"], head["phase_dir"], head["slice_dir"] = grid.axes.T
-    head["idx"]["kspace_encode_step_2"] = encoding.acquired
-    radii = np.arange(encoding.n_samples) / encoding.n_samples - 0.5
-    with h5py.File(path, "w") as file:
-        file.create_dataset("dataset/xml", data=[_xml_header(encoding).encode()], dtype=h5py.string_dtype("ascii"))
-        table = file.create_dataset("dataset/data", (1,), rows.dtype, maxshape=(None,), chunks=(n_lines,))
-        first = rows[:1].copy()
-        first["head"]["flags"], first["head"]["trajectory_dimensions"] = _NOISE, 0
-        first["head"]["number_of_samples"] = noise.shape[1]
-        first["traj"][0], first["data"][0] = np.zeros(0, np.float32), noise.astype(np.complex64).view("f4").ravel()
-        table[:1] = first
-        for spoke in spokes:
-            head["idx"]["kspace_encode_step_1"] = round(spoke.time_s / interval_s)
-            head["scan_counter"] = len(table) + np.arange(n_lines)
-            head["acquisition_time_stamp"] = np.rint(
-                (spoke.time_s + np.arange(n_lines) * interval_s / n_lines) / tick_s
-            )
-            trajectory = np.outer(radii, [np.cos(spoke.angle_rad), np.sin(spoke.angle_rad)]).astype(np.float32).ravel()
-            for row, line in enumerate(np.ascontiguousarray(spoke.lines, np.complex64)):
-                rows["traj"][row], rows["data"][row] = trajectory, line.view(np.float32).ravel()
-            table.resize((len(table) + n_lines,))
-            table[-n_lines:] = rows
+def _imaging_rows(summary: Array) -> tuple[Array, list[str]]:
+    """Those of the first echo in the main encoding, and notes on the other lines that hold parts of an image."""
+    flags = summary["flags"]
+    is_image = flags & _NOT_IMAGING == 0
+    is_calibration = is_image & (flags & (_CALIBRATION | _CALIBRATION_AND_IMAGING) == _CALIBRATION)
+    if not (is_image := is_image & ~is_calibration).any():
+        raise InputError("It holds no imaging lines. Give the imaging scan, not the noise or adjustment scan.")
+    spaces, echoes = summary["encoding_space_ref"], summary["contrast"]
+    is_main = is_image & (spaces == np.bincount(spaces[is_image]).argmax())
+    rows = np.flatnonzero(is_main & (echoes == echoes[is_main].min()))
+    if np.ptp(summary["slice"][rows]):
+        raise InputError("It holds several slices or slabs. Give one stack of stars.")
+    n_lines = {
+        "serve calibration alone": is_calibration.sum(),
+        "belong to another encoding": is_image.sum() - is_main.sum(),
+        "belong to later echoes": is_main.sum() - len(rows),
+    }
+    return rows, passed_over(n_lines)
+
+
+def _tick_ms(header: ElementTree.Element, vendor: str, ticks: Array, stacks: Stacks) -> float | None:
+    """ISMRMRD leaves the unit of its time stamps to each converter. None if nothing in the file tells."""
+    if (tr_ms := float(_text(header, "sequenceParameters/TR") or 0)) > 0:
+        stamps, n_lines = np.sort(ticks[stacks.lines].astype(float)), stacks.lines.shape[1]
+        per_spoke = np.median(np.diff(stamps[:, 0])) if len(stamps) > 1 else 0
+        for step in (np.median(np.ptp(stamps, axis=1)) / max(n_lines - 1, 1), per_spoke / n_lines, per_spoke):
+            if (fits := (step * _TICKS_MS < tr_ms * _TR_TOLERANCE) & (step * _TICKS_MS > tr_ms / _TR_TOLERANCE)).any():
+                return float(_TICKS_MS[fits][0])
+    if (_is_siemens(vendor) or not (vendor or tr_ms)) and ticks.max() < _SIEMENS_TICKS_IN_A_DAY:
+        return SIEMENS_TICK_MS if vendor else None
+    raise InputError("Neither its TR nor its vendor tells the unit of its time stamps. Give it with --tick-ms.")
+
+
+def _is_siemens(vendor: str) -> bool:
+    return "siemens" in vendor.lower()
 
 
 def _summarise(table: h5py.Dataset) -> Array:
@@ -161,15 +192,20 @@ def _heads(table: h5py.Dataset, start: int, stop: int) -> Array:
     return np.frombuffer(chunks, stored, stop - start)["head"]
 
 
-def _text(header: ElementTree.Element, path: str) -> str | None:
-    return header.findtext("/".join(f"{{*}}{name}" for name in f"encoding/{path}".split("/")))
+def _text(element: ElementTree.Element, path: str) -> str:
+    return element.findtext("/".join(f"{{*}}{name}" for name in path.split("/")), "").strip()
 
 
 def _encoding(
-    header: ElementTree.Element, head: Array, partitions: tuple[int, ...], n_samples: int
+    header: ElementTree.Element,
+    head: Array,
+    partitions: tuple[int, ...],
+    n_samples: int,
+    is_siemens: bool,
+    read: Callable[[int], tuple[Array, Array]],
 ) -> tuple[Encoding, list[str]]:
     def along_x_and_z(path: str) -> Array:
-        return np.array([float(_text(header, f"{path}/{axis}") or "") for axis in "xz"])
+        return np.array([float(_text(header, f"{path}/{axis}")) for axis in "xz"])
 
     matrix = along_x_and_z("encodedSpace/matrixSize")
     if not matrix.all() or not (extent_mm := along_x_and_z("encodedSpace/fieldOfView_mm")).all():
@@ -177,10 +213,18 @@ def _encoding(
     pixel_mm, slice_mm = voxel_mm = extent_mm / matrix
     n_pixels, n_slices = np.rint(along_x_and_z("reconSpace/fieldOfView_mm") / voxel_mm).astype(int).tolist()
     n_partitions = int(matrix[1])
-    centre = int(_text(header, "encodingLimits/kspace_encoding_step_2/center") or n_partitions // 2)
+    # For a radial scan, Siemens' converter writes 0 as the centre.
+    centre = int(_text(header, "encodingLimits/kspace_encoding_step_2/center") or 0)
+    centre = centre or (int(head["idx"]["user"][_SIEMENS_CENTRE_PARTITION]) if is_siemens else 0)
+    if not centre and len(partitions) == n_partitions:
+        centre = partitions[n_partitions // 2]
+    elif not centre:
+        centre = partitions[int(np.linalg.norm(read(0)[0], axis=(1, 2)).argmax())]
     axes, notes = np.column_stack([head[name] for name in ("read_dir", "phase_dir", "slice_dir")]).astype(float), []
     if not axes.any():
         axes, notes = np.eye(3), ["The file gives no orientation. It was taken as axial: check left, front and head."]
+    elif is_siemens:  # its k has the opposite sign to ours, and its converter changes neither samples nor axes
+        axes = -axes
     size = (n_pixels, n_pixels, min(n_slices, n_partitions))
     grid = centred_grid(size, (pixel_mm, pixel_mm, slice_mm), head["position"].astype(float), axes)
     acquired = tuple(partition - centre + n_partitions // 2 for partition in partitions)
@@ -193,31 +237,3 @@ def _angle_rad(path: Path, trajectory: Array, centre: int) -> float:
     if not np.linalg.norm(trajectory[centre]) < 0.02 * np.linalg.norm(along):
         raise InputError(f"{path} is not radial: its lines miss the centre of k-space. Give a stack-of-stars scan.")
     return float(np.arctan2(along[1], along[0], dtype=float))
-
-
-def _xml_header(encoding: Encoding) -> str:
-    xsd, (pixel_mm, _, slice_mm) = ismrmrd.xsd, encoding.grid.spacing_mm
-    n_pixels, _, n_slices = encoding.grid.size
-
-    def space(x: int, z: int) -> object:
-        return xsd.encodingSpaceType(
-            matrixSize=xsd.matrixSizeType(x=x, y=n_pixels, z=z),
-            fieldOfView_mm=xsd.fieldOfViewMm(x=x * pixel_mm, y=n_pixels * pixel_mm, z=z * slice_mm),
-        )
-
-    limits = xsd.limitType(
-        minimum=min(encoding.acquired), maximum=max(encoding.acquired), center=encoding.n_partitions // 2
-    )
-    described = xsd.encodingType(
-        encodedSpace=space(encoding.n_samples, encoding.n_partitions),
-        reconSpace=space(n_pixels, n_slices),
-        encodingLimits=xsd.encodingLimitsType(kspace_encoding_step_2=limits),
-        trajectory=xsd.trajectoryType.GOLDENANGLE,
-    )
-    return xsd.ToXML(
-        xsd.ismrmrdHeader(
-            experimentalConditions=xsd.experimentalConditionsType(H1resonanceFrequency_Hz=63_870_000),
-            acquisitionSystemInformation=xsd.acquisitionSystemInformationType(receiverChannels=encoding.n_coils),
-            encoding=[described],
-        )
-    )

@@ -14,8 +14,7 @@ from organmotion.core.grid import Grid
 
 GOLDEN_ANGLE_RAD = math.pi * (math.sqrt(5) - 1) / 2
 ANGLE_SCHEMES = ("golden", "half-turn", "full-turn")
-_DAY_S = 86_400
-_TIME_DIGITS = 6
+TIME_DIGITS = 6
 
 
 @dataclass(frozen=True)
@@ -24,15 +23,16 @@ class RawOptions:
 
     angles: str | None = None
     """For a file without a trajectory: golden, half-turn, full-turn, or the degrees from one spoke to the next."""
-    tick_ms: float = 2.5
-    """The unit of ISMRMRD and twix time stamps."""
+    tick_ms: float | None = None
+    """The unit of ISMRMRD and twix time stamps. By default it follows from the file's TR, or its vendor."""
     spoke_interval_s: float | None = None
     """For a file without time stamps."""
     voxel_mm: tuple[float, ...] | None = None
     """For a BART array: the pixel's side and the slices' spacing."""
 
     def __post_init__(self) -> None:
-        check_range("tick_ms", self.tick_ms, 1e-6, 1000)
+        if self.tick_ms is not None:
+            check_range("tick_ms", self.tick_ms, 1e-6, 1000)
         if self.spoke_interval_s is not None:
             check_range("spoke_interval_s", self.spoke_interval_s, 1e-4, 10)
         if self.voxel_mm is not None:
@@ -99,6 +99,8 @@ class RawScan:
     noise: Array | None = None
     """[coil, sample], acquired without excitation."""
     notes: list[str] = field(default_factory=list)
+    is_tick_assumed: bool = False
+    """Whether neither the file nor the user gave the unit of its time stamps."""
 
     def __len__(self) -> int:
         return len(self.times_s)
@@ -111,8 +113,8 @@ class RawScan:
 
     def between(self, from_s: float | None = None, until_s: float | None = None) -> range:
         """The spokes in [from, until)."""
-        start = 0 if from_s is None else int(np.searchsorted(self.times_s, round(from_s, _TIME_DIGITS)))
-        stop = len(self) if until_s is None else int(np.searchsorted(self.times_s, round(until_s, _TIME_DIGITS)))
+        start = 0 if from_s is None else int(np.searchsorted(self.times_s, round(from_s, TIME_DIGITS)))
+        stop = len(self) if until_s is None else int(np.searchsorted(self.times_s, round(until_s, TIME_DIGITS)))
         return range(start, stop)
 
     def spoke(self, index: int) -> Spoke:
@@ -143,59 +145,8 @@ def angle_step_rad(scheme: str, n_spokes: int) -> float:
     raise SettingError(f"The angles are {', '.join(ANGLE_SCHEMES)} or a step in degrees such as 23.63, not {scheme!r}.")
 
 
-def stated_angles_rad(scheme: str | None, views: Array, repetitions: Array | int = 0) -> Array:
-    """From the spokes' counters, so that a lost spoke shifts no other. Even schemes restart at each repetition."""
-    if scheme is None:
-        raise InputError(
-            "It stores no spoke angles, and may be Cartesian. If it is radial, state them with --angles: "
-            f"{', '.join(ANGLE_SCHEMES)}, or the step in degrees."
-        )
-    n_views = int(views.max()) + 1
-    turns = views if scheme in ANGLE_SCHEMES[1:] else views + n_views * np.asarray(repetitions, np.int64)
-    return turns * angle_step_rad(scheme, n_views)
-
-
 def centred_grid(size: tuple[int, ...], spacing_mm: tuple[float, ...], centre_mm: Array, axes: Array) -> Grid:
     return Grid(size, spacing_mm, centre_mm - axes @ (np.array(size) // 2 * spacing_mm), axes)
-
-
-@dataclass(frozen=True, eq=False)
-class Stacks:
-    """A file's imaging lines, gathered into whole spokes."""
-
-    lines: Array
-    """[spoke, acquired partition]: which line that is."""
-    acquired: tuple[int, ...]
-    times_s: Array
-    notes: list[str]
-
-
-def gather_stacks(counters: Array, partitions: Array, ticks: Array, options: RawOptions) -> Stacks:
-    """Lines that follow each other with the same `counters` [line, counter] make up a spoke."""
-    is_first = np.r_[True, (counters[1:] != counters[:-1]).any(axis=1)]
-    starts, spokes = np.flatnonzero(is_first), np.cumsum(is_first) - 1
-    present, columns = np.unique(partitions, return_inverse=True)
-    usual = np.bincount(columns) > len(starts) / 2
-    if not usual.any():
-        raise InputError(
-            "Its spokes do not hold the same partitions. A stack of stars acquires all of them before the next angle."
-        )
-    table = np.full((len(starts), len(present)), -1, np.int32)
-    table[spokes, columns] = np.arange(len(partitions))
-    if np.count_nonzero(table >= 0) < len(partitions):
-        raise InputError("A spoke holds a partition twice. Export one slab and one echo, with a counter for spokes.")
-    table = table[:, usual]
-    whole = (table >= 0).all(axis=1)
-    if not whole.any():
-        raise InputError("It holds no whole spoke. Copy it again.")
-    if options.spoke_interval_s:
-        times_s = options.spoke_interval_s * np.arange(len(starts))
-    else:
-        times_s = np.unwrap((ticks[starts] - float(ticks[0])) * options.tick_ms / 1000, period=_DAY_S)
-        if (np.diff(times_s) < 0).any():
-            raise InputError("Its time stamps run backward. Convert it again, or give --spoke-interval-s.")
-    notes = [] if whole.all() else [f"{np.count_nonzero(~whole)} spokes lack some of their lines, and were left out."]
-    return Stacks(table[whole], tuple(present[usual].tolist()), np.round(times_s[whole], _TIME_DIGITS), notes)
 
 
 def centred_echo(lines: Array, centre: int, n_samples: int) -> Array:

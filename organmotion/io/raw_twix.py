@@ -1,7 +1,7 @@
 """Radial scans in Siemens twix files, through the extra `twix`."""
 
 import io
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
@@ -15,11 +15,16 @@ from organmotion.io.raw_scan import (
     Encoding,
     RawOptions,
     RawScan,
-    Stacks,
     centred_echo,
     centred_grid,
     full_echo_length,
+)
+from organmotion.io.raw_stacks import (
+    SIEMENS_NOTE,
+    SIEMENS_TICK_MS,
+    Stacks,
     gather_stacks,
+    passed_over,
     stated_angles_rad,
 )
 
@@ -30,10 +35,6 @@ except ImportError:
 
 TITLE = "Siemens twix"
 _MOST_NOISE_LINES = 256
-_ORIENTATION_NOTE = (
-    "A twix file does not say where the first spoke points. It was taken along the readout axis, turning toward "
-    "the phase axis: check left, front and head against the scanner's own images."
-)
 
 
 def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
@@ -42,32 +43,43 @@ def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
         measurements = twixtools.read_twix(str(path), parse_data=False, parse_geometry=False, verbose=False)
     file, imaging = files.enter_context(path.open("rb")), measurements[-1]
 
-    rows, noise = [], deque[Any](maxlen=_MOST_NOISE_LINES)
+    rows, noise, n_lines = [], deque[Any](maxlen=_MOST_NOISE_LINES), Counter[str]()
     for measurement in measurements:
         for block in _blocks(file, measurement):
             count = block.mdh.Counter
             if block.is_flag_set("NOISEADJSCAN"):
                 noise.append(block)
-            elif measurement is imaging and block.is_image_scan() and count.Eco == 0:
-                rows.append((count.Lin, count.Rep, count.Ave, count.Par, block.mdh.TimeStamp, count.Sli, block.mem_pos))
+            elif measurement is not imaging:
+                continue
+            elif not block.is_image_scan():
+                n_lines["serve calibration alone"] += block.is_flag_set("PATREFSCAN")
+            elif count.Eco:
+                n_lines["belong to later echoes"] += 1
+            else:
+                counters = count.Lin, count.Rep, count.Ave, count.Phs, count.Seg, count.Set
+                rows.append((*counters, count.Par, block.mdh.TimeStamp, count.Sli, block.mem_pos))
     if not rows:
         raise InputError("It holds no imaging lines. Give the imaging scan, not the noise or adjustment scan.")
     table = np.array(rows)
-    partitions, ticks, slabs, offsets = table.T[3:]
+    partitions, ticks, slabs, offsets = table.T[6:]
     if np.ptp(slabs):
         raise InputError("It holds several slices or slabs. Give one stack of stars.")
-    stacks = gather_stacks(table[:, :3], partitions, ticks, options)
-    angles_rad, offsets = stated_angles_rad(options.angles, *table[stacks.lines[:, 0], :2].T), offsets[stacks.lines]
+    stacks = gather_stacks(table[:, :4], table[:, 4:6], partitions)
+    times_s, offsets = stacks.times_s(ticks, options.tick_ms or SIEMENS_TICK_MS, options), offsets[stacks.lines]
     first = _block_at(file, imaging, offsets[0, 0])
     encoding = _encoding(imaging["hdr"], first, stacks)
 
-    def read(index: int) -> tuple[float, Array]:
+    def read_lines(index: int) -> Array:
         lines = np.stack([_block_at(file, imaging, offset).data for offset in offsets[index]])
-        return float(angles_rad[index]), centred_echo(lines, first.mdh.CenterCol, encoding.n_samples)
+        return centred_echo(lines, first.mdh.CenterCol, encoding.n_samples)
 
+    def read(index: int) -> tuple[float, Array]:
+        return float(angles_rad[index]), read_lines(index)
+
+    angles_rad = stated_angles_rad(options.angles, stacks.views, read_lines)
     samples = [block.data for block in noise if block.mdh.UsedChannels == encoding.n_coils]
-    notes = [*stacks.notes, _ORIENTATION_NOTE]
-    return RawScan(path, encoding, stacks.times_s, read, np.hstack(samples) if samples else None, notes)
+    notes = [*stacks.notes, *passed_over(n_lines), SIEMENS_NOTE]
+    return RawScan(path, encoding, times_s, read, np.hstack(samples) if samples else None, notes)
 
 
 def _block_at(file: BinaryIO, measurement: dict[str, Any], offset: int) -> Any:
@@ -94,7 +106,7 @@ def _encoding(header: dict[str, Any], line: Any, stacks: Stacks) -> Encoding:
     n_partitions = space["lPartitions"] if len(stacks.acquired) > 1 else 1
     n_slices = n_partitions / (1 + space.get("dSliceOversamplingForDialog", 0)) if n_partitions > 1 else 1
     pixel_mm, slab_mm = geometry.voxelsize[0], geometry.fov[2]
-    # After an inverse Fourier transform, the slices run against the slab's normal.
+    # Siemens' k has the opposite sign to ours, so all three axes run against those of its quaternion.
     axes = geometry.prs_to_pcs() @ geometry.rps_to_prs()
     size, spacing_mm = (n_pixels, n_pixels, round(n_slices)), (pixel_mm, pixel_mm, slab_mm / n_slices)
     grid = centred_grid(size, spacing_mm, np.array(geometry.offset, float), axes.astype(float))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from organmotion.core.arrays import Array, Mask
+from organmotion.core.errors import InputError
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
@@ -28,7 +29,9 @@ from organmotion.radial.gridding import coil_spectra, grid_coils
 from organmotion.radial.sorting import extremes, hysteresis_bins, thinned
 from organmotion.radial.store import SpokeStore
 from organmotion.registration.bspline.engine import BSplineSeries, register_bspline
+from organmotion.signals.components import count_breaths
 
+_LONGEST_LIKELY_BREATH_S = 7
 LEAST_SCAN_S = 60.0
 LEAST_SPOKES = 300
 LEAST_SLICES = 8
@@ -89,6 +92,16 @@ def why_no_breathing(scan: RawScan, spokes: range) -> str | None:
             f"breathing needs {LEAST_SPOKES} spokes and {LEAST_SCAN_S:.0f} s. Give a longer scan, or a later --until-s."
         )
     return None
+
+
+def check_pace(scan: RawScan, times_s: Array, depths_mm: Array) -> None:
+    """Stamps in milliseconds that were taken for Siemens' ticks make each breath 2.5 times too long."""
+    breath_s = np.ptp(times_s) / max(count_breaths(depths_mm, scan.interval_s), 1)
+    if scan.is_tick_assumed and breath_s > _LONGEST_LIKELY_BREATH_S:
+        raise InputError(
+            f"{scan.path} does not state the unit of its time stamps, and at 2.5 ms a breath would last "
+            f"{breath_s:.0f} s. Give the unit with --tick-ms."
+        )
 
 
 def load_spokes(scan: RawScan, spokes: range, store: SpokeStore, progress: Progress) -> tuple[Array, Array]:

@@ -48,6 +48,7 @@ def reconstruct_into(folder: Path, scan: RawScan, spokes: range, progress: Progr
                 write_image(Image(_still_image(store, maps), grid), folder / REFERENCE)
             return results
 
+        reconstruction.check_pace(scan, found.times_s, found.depths_mm)
         write_table(folder / "signal.csv", ("time_s", "depth_mm"), np.c_[found.times_s, found.depths_mm].tolist())
         with progress.stage("Making 11 breathing states", until=0.65):
             state_path(folder, 0).parent.mkdir()

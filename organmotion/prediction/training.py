@@ -58,6 +58,7 @@ def train(
             found = reconstruction.find_breathing(store, maps, profiles, angles_rad, progress)
         if found.is_still:
             raise InputError(f"{scan.path}: {reconstruction.NOTHING_BREATHES}")
+        reconstruction.check_pace(scan, found.times_s, found.depths_mm)
         with progress.stage("Making the reference", until=0.9 * share):
             blocks = islice(reconstruction.slow_blocks(store, maps, found), reconstruction.REFERENCE_BLOCKS)
             reference = reconstruction.make_reference(list(blocks), scan.encoding.grid)
