@@ -12,7 +12,7 @@ from organmotion.core.errors import InputError, OutputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
-from organmotion.io.cine import read_series_file
+from organmotion.io.cine import read_cines, read_series_file
 from organmotion.io.images import read_image, write_image
 from organmotion.io.markups import read_points, write_points
 from organmotion.io.segmentations import read_segmentation, write_segmentation
@@ -203,3 +203,13 @@ def test_an_ordinary_nifti_file_needs_no_slow_import(image, tmp_path):
     script = "import sys, organmotion as om; om.read_image(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.nii.gz"], text=True).split()
     assert not {"nibabel", "nrrd", "pydicom", "scipy", "charset_normalizer"} & set(loaded)
+
+
+def test_a_missing_frame_file_shifts_no_later_one_and_other_files_are_counted(tmp_path):
+    frame, notes = Image(np.ones((1, 5, 6), np.int16), Grid((6, 5, 1))), []
+    for name in ("s7_frame1", "s7_frame2", "s7_frame3", "s7_frame5", "s7_frame6", "mask"):
+        write_image(frame, tmp_path / f"{name}.nii")
+    with pytest.raises(InputError, match=r"between the numbers 3 and 5.*--times"):
+        read_cines(tmp_path, 0.2)
+    assert len(read_cines(tmp_path, times_s=[0, 0.2, 0.4, 0.8, 1], warn=notes.append)[0]) == 5
+    assert notes[0].startswith("1 image files beside the 5")

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -42,7 +42,7 @@ def read_cines(
             return [timed(frames, grid, recorded_s, _HEADER, frame_interval_s, times_s)]
         from organmotion.io.cine_dicom import list_images, read_frames  # pydicom is slow to import
 
-        frames_found = read_frames(list_images(path), warn) or _numbered_frames(path)
+        frames_found = read_frames(list_images(path), warn) or _numbered_frames(path, times_s is None, warn)
         return split_by_plane(frames_found, frame_interval_s, times_s, warn)
 
 
@@ -55,7 +55,7 @@ def read_volumes(path: PathLike, interval_s: float | None = None, *, warn: Warn 
         from organmotion.io import cine_dicom
 
         images = cine_dicom.list_images(path)
-        return cine_dicom.read_volumes(images, interval_s, warn) or _numbered_volumes(path, interval_s)
+        return cine_dicom.read_volumes(images, interval_s, warn) or _numbered_volumes(path, interval_s, warn)
 
 
 def are_volumes(frames: Array) -> bool:
@@ -140,20 +140,20 @@ def _comes_back(unlikeness: Array) -> bool:
     return bool(nearest_far <= max(0.03, 2 * np.median(unlikeness[apart == 1])))
 
 
-def _families(folder: Path, n_axes: int) -> dict[str, list[Image]]:
-    """Slices or volumes whose files' names differ only in a number. A mask beside them is not one more frame."""
+def _families(folder: Path, n_axes: int) -> dict[str, dict[str, Image]]:
+    """Slices or volumes by name, in families whose names differ only in a number. A mask is not one more frame."""
     from organmotion.io.dicom.scan import natural_order
 
-    families = defaultdict(list)
-    for file in sorted(filter(is_volume_file, folder.glob("[!.]*")), key=natural_order):
+    families = defaultdict[str, dict[str, Image]](dict)
+    for file in sorted(_volume_files(folder), key=natural_order):
         volume = read_volume(file)
         is_wanted = sum(count > 1 for count in volume.GetSize()[:3]) == n_axes and math.prod(volume.GetSize()[3:]) == 1
         if is_wanted and volume.GetNumberOfComponentsPerPixel() == 1 and not volume.HasMetaDataKey("Segment0_Name"):
-            families[re.sub(r"\d+", "N", file.name)].append(Image.from_sitk(volume))
+            families[re.sub(r"\d+", "N", file.name)][file.name] = Image.from_sitk(volume)
     longest = max(map(len, families.values()), default=0)
     kept = {name: images for name, images in families.items() if 2 * len(images) >= longest}
     for (name, images), (other_name, others) in combinations(kept.items(), 2):
-        if images[0].grid.matches(others[0].grid) and longest > 1:
+        if next(iter(images.values())).grid.matches(next(iter(others.values())).grid) and longest > 1:
             raise InputError(
                 f"Both {name} and {other_name} lie in one place. Keep only one series' frames in the folder, "
                 "with names that differ only in a number."
@@ -161,10 +161,35 @@ def _families(folder: Path, n_axes: int) -> dict[str, list[Image]]:
     return kept
 
 
-def _numbered_frames(folder: Path) -> list[Frame]:
-    if frames := [Frame(image, {}) for images in _families(folder, 2).values() for image in images]:
+def _volume_files(folder: Path) -> list[Path]:
+    return list(filter(is_volume_file, folder.glob("[!.]*")))
+
+
+def _note_other_files(folder: Path, n_used: int, warn: Warn) -> None:
+    if n_others := len(_volume_files(folder)) - n_used:
+        warn(f"{n_others} image files beside the {n_used} numbered ones differ in name or shape, and were left out.")
+
+
+def _check_none_missing(names: Iterable[str]) -> None:
+    """At an even interval, a missing file would make all later ones too early."""
+    numbers = np.array([re.findall(r"\d+", name) for name in names], float).T
+    for own in numbers:
+        if (steps := np.diff(own)).size and 0 < steps.min() == np.median(steps) and steps.max() >= 2 * steps.min():
+            gap = steps.argmax()
+            raise InputError(
+                f"Files are missing between the numbers {own[gap]:.0f} and {own[gap + 1]:.0f}. Copy them all again, "
+                "or for a cine give each frame's time with --times."
+            )
+
+
+def _numbered_frames(folder: Path, is_even: bool, warn: Warn) -> list[Frame]:
+    families = _families(folder, 2).values()
+    if frames := [Frame(image, {}) for images in families for image in images.values()]:
+        for images in families if is_even else ():
+            _check_none_missing(images)
+        _note_other_files(folder, len(frames), warn)
         return frames
-    if file := min(filter(is_volume_file, folder.glob("[!.]*")), default=None):
+    if file := min(_volume_files(folder), default=None):
         raise InputError(f"No file in it is a single frame. If {file.name} is a whole cine, give that file.")
     raise InputError(
         "No frames were found. Give a DICOM, NRRD, NIfTI or MHA cine, or a folder of its frames. "
@@ -172,9 +197,11 @@ def _numbered_frames(folder: Path) -> list[Frame]:
     )
 
 
-def _numbered_volumes(folder: Path, interval_s: float | None) -> ImageSeries | None:
-    if len(volumes := max(_families(folder, 3).values(), key=len, default=[])) < _FEWEST_VOLUME_FILES:
+def _numbered_volumes(folder: Path, interval_s: float | None, warn: Warn) -> ImageSeries | None:
+    if len(family := max(_families(folder, 3).values(), key=len, default={})) < _FEWEST_VOLUME_FILES:
         return None
+    _check_none_missing(family)
+    _note_other_files(folder, len(volumes := list(family.values())), warn)
     if not all(volume.grid.matches(volumes[0].grid) for volume in volumes):
         raise InputError(
             "The volumes lie on different grids. Give those of one series, or resample them onto one grid."

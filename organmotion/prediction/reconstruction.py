@@ -29,9 +29,8 @@ from organmotion.radial.gridding import coil_spectra, grid_coils
 from organmotion.radial.sorting import extremes, hysteresis_bins, thinned
 from organmotion.radial.store import SpokeStore
 from organmotion.registration.bspline.engine import BSplineSeries, register_bspline
-from organmotion.signals.components import count_breaths
 
-_LONGEST_LIKELY_BREATH_S = 7
+_LONGEST_LIKELY_BREATH_S = 9
 LEAST_SCAN_S = 60.0
 LEAST_SPOKES = 300
 LEAST_SLICES = 8
@@ -96,12 +95,19 @@ def why_no_breathing(scan: RawScan, spokes: range) -> str | None:
 
 def check_pace(scan: RawScan, times_s: Array, depths_mm: Array) -> None:
     """Stamps in milliseconds that were taken for Siemens' ticks make each breath 2.5 times too long."""
-    breath_s = np.ptp(times_s) / max(count_breaths(depths_mm, scan.interval_s), 1)
-    if scan.is_tick_assumed and breath_s > _LONGEST_LIKELY_BREATH_S:
+    if scan.is_tick_assumed and (breath_s := _usual_breath_s(times_s, depths_mm)) > _LONGEST_LIKELY_BREATH_S:
         raise InputError(
             f"{scan.path} does not state the unit of its time stamps, and at 2.5 ms a breath would last "
             f"{breath_s:.0f} s. Give the unit with --tick-ms."
         )
+
+
+def _usual_breath_s(times_s: Array, depths_mm: Array) -> float:
+    """The lower quartile of the times between inhales: pauses and missed shallow breaths do not lengthen it."""
+    from scipy.signal import find_peaks  # slow to import
+
+    peaks = find_peaks(depths_mm, prominence=0.2 * np.ptp(np.percentile(depths_mm, (5, 95))))[0]
+    return float(np.percentile(np.diff(times_s[peaks]), 25)) if len(peaks) > 1 else 0.0
 
 
 def load_spokes(scan: RawScan, spokes: range, store: SpokeStore, progress: Progress) -> tuple[Array, Array]:
