@@ -2,8 +2,11 @@ import os
 import shutil
 import threading
 import time
+import zipfile
 from pathlib import Path
 
+import dicom_files
+import numpy as np
 import pytest
 
 import organmotion
@@ -121,6 +124,7 @@ DICOM = "x" * 128 + "DICM"
         ("p{phase}/u_{phase}.nrrd", {"p000/u_000.nrrd": "", "p001/u_001.nrrd": ""}),
         ("scans/1.dcm", {"scans/1.dcm": DICOM, "scans/2": DICOM}),
         ("scans/DICOMDIR", {"scans/DICOMDIR": DICOM, "scans/a/b/2": DICOM}),
+        ("scans.zip/ct/1.dcm", {"scans.zip": ""}),
         ("k.hdr", {"k.hdr": "", "k.cfl": ""}),
         ("p/images/frames.mha", {"p/images/frames.mha": "", "p/frame-rate.json": ""}),
         ("cine.nii.gz", {"cine.nii.gz": "", "cine.json": ""}),
@@ -146,6 +150,18 @@ def test_a_changed_input_is_not_taken_for_finished_nor_are_the_steps_after_it(tm
     last.write_text(last.read_text()[:-1] + "2")
     os.utime(last, (1e9, 1e9))
     assert not folders() & before
+
+
+def test_a_dicom_file_stands_for_its_series_in_other_folders_too(tmp_path, grid):
+    dicom_files.save_series(first := tmp_path / "scan/first", np.zeros(grid.shape), grid)
+    chosen, *_, last = sorted(first.iterdir())
+    first.with_name("second").mkdir()
+    last = last.rename(first.with_name("second") / last.name)
+    study = f"patients.a = {{}}\nsteps.one = ['x', '{chosen}']"
+    before = planned(tmp_path, study).jobs
+    assert planned(tmp_path, study).jobs == before
+    last.write_bytes(last.read_bytes()[:-1] + b"\1")
+    assert planned(tmp_path, study).jobs != before
 
 
 @pytest.fixture
@@ -284,6 +300,8 @@ def test_a_failure_names_the_placeholder_and_never_the_patients_file(tmp_path, v
         ("x {scan}", "scans/Doe Jane/Doe Jane 2.dcm is cut short.", "… is cut short."),
         ("x {scan}", "Its folder Doe Jane is empty.", "Its folder … is empty."),
         ("x --dose=Doe_Jane/dose.nrrd", "Doe_Jane/dose.nrrd is missing.", "… is missing."),
+        ("x a.zip", "Give one of them: Doe/Jane Doe.dcm.", "Give one of them: …/…."),
+        ("x a.mhd", 'It is damaged (cannot open "Doe.raw").', 'It is damaged (cannot open "…").'),
         ("x Doe_{phase}.nrrd", "Doe_000.nrrd is missing.", "… is missing."),
     ],
 )
@@ -291,6 +309,8 @@ def test_nor_does_it_name_the_files_in_a_folder_or_in_the_step_itself(tmp_path, 
     (tmp_path / "scans/Doe Jane").mkdir(parents=True)
     for name in ("Doe Jane 1.dcm", "Doe Jane/Doe Jane 2.dcm"):
         (tmp_path / "scans" / name).touch()
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("Doe/Jane Doe.dcm", "")
     study = planned(tmp_path, f'patients.p1.scan = "scans"\nsteps.twin = "{command}"')
     (job,) = study.jobs["twin"].values()
     write_cohort(study, tmp_path, {job: printed})

@@ -2,12 +2,16 @@
 
 import os
 import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from organmotion.study.inputs import files_of, paths_in
 from organmotion.study.plan import Job, Study, files_within
 
 _UNNAMED = "…"
+_MISSING_HALF = re.compile(r"""[^\s"(]*\w\.(z?raw|gz|txt|toml)\b""", re.IGNORECASE)  # that a header names
 
 
 def without_paths(problem: str, job: Job, study: Study) -> str:
@@ -23,15 +27,7 @@ def without_paths(problem: str, job: Job, study: Study) -> str:
         for spelling in (os.path.realpath(study.home / text), str(study.home / text), text, str(Path(text)))
     }
     for path in (path for argument in arguments for path in paths_in(argument, study.home)):
-        # A message may name the files in a folder, or those beside a header.
-        for file in (path, *files_of(path)):
-            names = (
-                str(file),
-                str(file).removeprefix(f"{study.home}{os.sep}"),
-                file.name,
-                *file.parts[len(path.parts) :],
-            )
-            by_spelling |= {name: _UNNAMED for name in names if name not in by_spelling and name != "run.json"}
+        by_spelling |= {name: _UNNAMED for name in _names_at(path, study.home) if name not in by_spelling}
     for spelling in sorted(by_spelling, key=len, reverse=True):
         # The command prints single spaces, and escapes the bytes of a name that are not UTF-8.
         printed = " ".join(spelling.split()).encode(errors="backslashreplace").decode()
@@ -39,4 +35,13 @@ def without_paths(problem: str, job: Job, study: Study) -> str:
         if printed.partition("{phase}")[0] in problem:
             stand_in = by_spelling[spelling].replace("\\", "/")
             problem = re.sub(rf"(?<![\w{{]){literal}(?!\w)([/\\]\S*\w)?", stand_in, problem)
-    return problem
+    return _MISSING_HALF.sub(_UNNAMED, problem)
+
+
+def _names_at(path: Path, home: Path) -> Iterator[str]:
+    """A message may name the files in a folder or an archive, or those beside a header."""
+    for file in (path, *files_of(path)):
+        if file.name != "run.json":
+            yield from (str(file), str(file).removeprefix(f"{home}{os.sep}"), file.name, *file.parts[len(path.parts) :])
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        yield from (part for member in archive.namelist() for part in Path(member).parts)

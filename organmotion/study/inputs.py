@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 from organmotion.core.errors import InputError
-from organmotion.io.dicom.signature import is_dicom
+from organmotion.io.dicom.signature import archive_of, is_dicom_file
 from organmotion.io.inventory import contents_of, file_hash, is_for_people
 from organmotion.io.runs import is_run_folder, read_record
 from organmotion.io.trackrad import frame_rate_file
@@ -30,9 +30,10 @@ def paths_in(argument: str, home: Path) -> list[Path]:
     found: list[Path] = []
     for text in filter(None, (each for whole in texts for each in (whole, whole.rpartition("#")[0]))):
         pattern = glob.escape(os.path.expanduser(text)).replace(f"{{{PHASE}}}", "[0-9]*")  # noqa: PTH111, never raises
-        with suppress(ValueError):  # most arguments are not paths
+        with suppress(OSError, ValueError):  # most arguments are not paths
+            found += filter(None, [archive_of(home / text)])
             found += (home / name for name in sorted(glob.glob(pattern, root_dir=home)))  # noqa: PTH207, may be absolute
-    return found
+    return list(dict.fromkeys(found))
 
 
 def files_of(path: Path, skipping: Path | None = None) -> list[Path]:
@@ -68,11 +69,16 @@ def _with_its_kin(file: Path) -> Iterator[Path]:
     yield file
     stem = Path(file.name.removesuffix(".gz")).stem
     with suppress(OSError, InputError):
-        if is_dicom(file):
-            yield from filter(is_dicom, sorted(file.parent.iterdir()))
         endings = (".hdr", ".cfl", ".img", ".json")
         yield from filter(Path.is_file, (file.with_name(stem + ending) for ending in endings))
         yield from filter(None, [frame_rate_file(file)])
+        if is_dicom_file(file):
+            from organmotion.io.dicom.neighbours import series_elsewhere  # pydicom is slow to import
+            from organmotion.io.dicom.scan import path_of, read_dataset, reading
+
+            yield from filter(is_dicom_file, sorted(file.parent.iterdir()))
+            with reading(file):
+                yield from (path_of(other) for part in series_elsewhere(read_dataset(file)) for other in part)
 
 
 def _named_in(header: Path) -> list[Path]:
