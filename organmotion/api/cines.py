@@ -15,6 +15,7 @@ from organmotion.core.progress import Progress
 from organmotion.io.cine import are_volumes, choose_plane, cine_from_sitk, read_cines, read_volumes
 from organmotion.io.cine_frames import DAY_S, LONGEST_INTERVAL_S, SHORTEST_INTERVAL_S, timed, timed_volumes
 from organmotion.io.images import PathLike, series_from_sitk
+from organmotion.io.notes import Warn, log_note
 from organmotion.io.traces import read_times, read_trace
 
 CineLike: TypeAlias = PathLike | sitk.Image | Cine
@@ -23,9 +24,11 @@ TimesLike: TypeAlias = PathLike | ArrayLike
 TraceLike: TypeAlias = PathLike | Trace
 
 
-def as_cines(cine: CineLike, frame_interval_s: float | None = None, times: TimesLike | None = None) -> list[Cine]:
+def as_cines(
+    cine: CineLike, frame_interval_s: float | None = None, times: TimesLike | None = None, *, warn: Warn = log_note
+) -> list[Cine]:
     """A cine for each plane. Milliseconds are not taken for seconds."""
-    cines = _as_timed(cine, frame_interval_s, times)
+    cines = _as_timed(cine, frame_interval_s, times, warn)
     for one in cines:
         if len(one) > 2 and not SHORTEST_INTERVAL_S <= round(one.interval_s, 6) <= LONGEST_INTERVAL_S:
             raise NoTimingError(
@@ -35,10 +38,10 @@ def as_cines(cine: CineLike, frame_interval_s: float | None = None, times: Times
     return cines
 
 
-def _as_timed(cine: CineLike, frame_interval_s: float | None, times: TimesLike | None) -> list[Cine]:
+def _as_timed(cine: CineLike, frame_interval_s: float | None, times: TimesLike | None, warn: Warn) -> list[Cine]:
     times_s = read_times(times) if isinstance(times, str | Path) else times
     if isinstance(cine, str | Path):
-        return read_cines(cine, frame_interval_s, times_s)
+        return read_cines(cine, frame_interval_s, times_s, warn=warn)
     if not isinstance(cine, Cine):
         return [cine_from_sitk(cine, frame_interval_s, times_s)]
     again = timed(cine.frames, cine.grid, cine.times_s, cine.time_source, frame_interval_s, times_s)
@@ -58,14 +61,14 @@ def surrogate_and_motion(
     volume_interval_s: float | None = None,
 ) -> tuple[Cine, ImageSeries]:
     """On one clock. Of interleaved planes, the sagittal one gives the signals and another the motion, unless told."""
-    cines = as_cines(cine, frame_interval_s, times)
+    cines = as_cines(cine, frame_interval_s, times, warn=progress.warn)
     surrogate = choose_plane(cines, plane)
-    moving = _as_volumes(motion, volume_interval_s) if motion is not None and motion_plane is None else None
+    moving = _as_volumes(motion, volume_interval_s, progress) if motion is not None and motion_plane is None else None
     if moving is None and volume_interval_s is not None:
         raise SettingError("--volume-interval-s is for a series of volumes, given as --motion.")
     is_same_path = isinstance(motion, str | Path) and isinstance(cine, str | Path) and Path(motion) == Path(cine)
     if moving is None and isinstance(motion, str | Path | sitk.Image | Cine) and not is_same_path:
-        moving = choose_plane(as_cines(motion, frame_interval_s, times), motion_plane)
+        moving = choose_plane(as_cines(motion, frame_interval_s, times, warn=progress.warn), motion_plane)
     if moving is None:
         moving = _modelled_plane(cines, surrogate, plane, motion_plane, progress)
     elif motion_delay_s is None and surrogate.clock_s is not None and moving.clock_s is not None:
@@ -80,9 +83,9 @@ def surrogate_and_motion(
     return surrogate, moving
 
 
-def _as_volumes(motion: SeriesLike, interval_s: float | None) -> ImageSeries | None:
+def _as_volumes(motion: SeriesLike, interval_s: float | None, progress: Progress) -> ImageSeries | None:
     if isinstance(motion, str | Path):
-        return read_volumes(motion, interval_s)
+        return read_volumes(motion, interval_s, warn=progress.warn)
     if isinstance(motion, sitk.Image):
         array, grid = series_from_sitk(motion)
         return timed_volumes(array, grid, None, "", interval_s) if are_volumes(array) else None

@@ -88,7 +88,7 @@ def fit_twin(
         for phase in range(len(given)):
             with progress.stage("Registering" if fields is None else "Reading", until=0.5 * (phase + 1) / len(given)):
                 if fields is None:
-                    image = covering(phase, as_image(scans[phase]))
+                    image = covering(phase, as_image(scans[phase], warn=progress.warn))
                     hashes[f"phase {phase}"] = content_hash(image.grid, image.array)
                     series.append(around(image))
                     forwards.append(resample_field(registered(series[-1]), grid))
@@ -99,7 +99,11 @@ def fit_twin(
                 inverse = as_forward(f"phase {phase}", field, progress) if direction == "backward" else None
                 forwards.append(resample_field(inverse, grid) if inverse else as_read[-1])
         times_s = interval_s * np.arange(len(given))
-        own = (lambda phase: registered(around(covering(phase, as_image(scans[phase]))))) if scans else None
+        own = (
+            (lambda phase: registered(around(covering(phase, as_image(scans[phase], warn=progress.warn)))))
+            if scans
+            else None
+        )
         to_check = None if series or as_given else GivenFields(as_read, read_field, field_direction, own)
         results = fit_into(folder, run, organ, times_s, forwards, series, per_phase, to_check, progress)
         read = {"method": method} if series else {"method": "", "direction": direction, "format": field_format}

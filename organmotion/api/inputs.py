@@ -1,5 +1,7 @@
 """What callers may pass: a path, a SimpleITK image, or the library's own type."""
 
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -7,9 +9,10 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
+from organmotion.anatomy.belonging import check_belongs
 from organmotion.core.arrays import Array
 from organmotion.core.checks import check_choice
-from organmotion.core.errors import InputError
+from organmotion.core.errors import InputError, naming
 from organmotion.core.field import Field
 from organmotion.core.field_formats import FIELD_FORMATS
 from organmotion.core.grid import Grid
@@ -33,9 +36,9 @@ FieldLike: TypeAlias = PathLike | sitk.Image | sitk.Transform | Field
 PointsLike: TypeAlias = PathLike | ArrayLike
 
 
-def as_image(image: ImageLike) -> Image:
+def as_image(image: ImageLike, *, warn: Warn = log_note) -> Image:
     if isinstance(image, str | Path):
-        return read_image(image)
+        return read_image(image, warn=warn)
     return image if isinstance(image, Image) else Image.from_sitk(image)
 
 
@@ -47,9 +50,18 @@ def as_structures(segmentation: StructuresLike, grid: Grid, *, warn: Warn = log_
     return segmentation.on(grid)
 
 
+def drawn_on(scan: Image, segmentation: StructuresLike, *, warn: Warn = log_note) -> Structures:
+    """The structures on the scan's grid, unless they belong to another scan."""
+    structures = as_structures(segmentation, scan.grid, warn=warn)
+    with naming(segmentation) if isinstance(segmentation, str | Path) else nullcontext():
+        check_belongs(structures, scan)
+    return structures
+
+
 def as_region(segmentation: StructuresLike, grid: Grid) -> Image:
     """All the segments of a mask or a segmentation, as one mask on `grid`."""
-    return Image(np.any(as_structures(segmentation, grid).layers, axis=0), grid)
+    # A copy of the grid names no series: a region may come from any scan in its frame of reference.
+    return Image(np.any(as_structures(segmentation, replace(grid)).layers, axis=0), grid)
 
 
 def as_dose(dose: ImageLike, grid: Grid | None = None, *, warn: Warn = log_note) -> Image:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from organmotion.api.inputs import ImageLike, StructuresLike, as_image, as_structures
+from organmotion.api.inputs import ImageLike, StructuresLike, as_image, as_structures, drawn_on
 from organmotion.api.runs import as_run, check_apart, load_run
 from organmotion.core.checks import check_choice, check_range
 from organmotion.core.errors import InputError, SettingError
@@ -72,8 +72,8 @@ def carry_contours(
     check_apart(out, reconstruction, image, segmentation)
     with new_run_folder(out, overwrite=overwrite) as folder:
         with progress.stage("Reading", until=0.1):
-            planning = as_image(image)
-            structures = as_structures(segmentation, planning.grid, warn=progress.warn)
+            planning = as_image(image, warn=progress.warn)
+            structures = drawn_on(planning, segmentation, warn=progress.warn)
         with progress.stage("Registering", until=0.85):
             field = register(reference, planning, progress=progress)
             seen = Image(planning.grid.contains(reference.grid.points_mm() + field.vectors_mm), reference.grid)

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from organmotion.api.inputs import ImageLike, StructuresLike, as_dose, as_structures
+from organmotion.api.inputs import ImageLike, StructuresLike, as_dose, drawn_on
 from organmotion.api.predict import write_anatomy
 from organmotion.api.predict_cine import LATEST_S, finish_run, roles_of, scan_readers
 from organmotion.api.runs import check_apart, load_run
@@ -41,7 +41,7 @@ def predict_drift(
     the last scan for the mean time between two.
     """
     progress, settings = progress or Progress(), ForecastSettings(0, margin_mm, allowed_outside_percent)
-    readers = scan_readers(scans)
+    readers = scan_readers(scans, progress)
     if len(readers) < 2:
         raise SettingError("Drift needs two scans or more, and three to extrapolate. Give each with --scan.")
     times_s = sorted(readers)
@@ -57,7 +57,7 @@ def predict_drift(
             reference = readers.pop(times_s[0])()
             if 1 in reference.grid.size:
                 raise InputError("The first scan is a single slice. Drift needs 3D scans.")
-            structures = as_structures(segmentation, reference.grid, warn=progress.warn)
+            structures = drawn_on(reference, segmentation, warn=progress.warn)
             structures = _followed(structures, target, [gi] if isinstance(gi, str) else list(gi))
             roles = roles_of(structures, target, structures.names, progress)
             planned = None if dose is None else as_dose(dose, reference.grid, warn=progress.warn)

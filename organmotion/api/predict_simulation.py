@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from organmotion.anatomy.belonging import check_belongs
 from organmotion.api.inputs import ImageLike, StructuresLike, as_image, as_structures
 from organmotion.api.runs import as_run, check_apart, load_run
 from organmotion.core.changes import changed
@@ -86,6 +87,7 @@ def make_patient(
     grid = radial_patient.field_of_view(scenario, scan.grid if scan else None)
     if scan:
         structures = Structures.from_masks((), grid) if segmentation is None else as_structures(segmentation, grid)
+        check_belongs(structures, scan.on(grid, outside=float(scan.array.min())))
     else:
         torso = make_torso(grid, noise=False)
         scan, kept = torso.mr, tuple(map(torso.structures.find, _SAMPLE_STRUCTURES))

@@ -29,7 +29,7 @@ def register(
     methods.check_weights(method, weights)
     folder = None if weights is None else open_weights(weights, str(method)).folder
     with progress.stage("Reading", until=0.05):
-        fixed, moving = as_image(fixed), as_image(moving)
+        fixed, moving = as_image(fixed, warn=progress.warn), as_image(moving, warn=progress.warn)
         mask = None if mask is None else as_region(mask, fixed.grid)
         sliding_region = None if sliding_region is None else as_region(sliding_region, moving.grid)
     with progress.stage("Registering", until=0.95):

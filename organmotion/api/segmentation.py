@@ -25,8 +25,9 @@ def segment_organs(
     `modality` is "ct" or "mr", by default as the voxels suggest. `resolution` is "fine" (1.5 mm) or "fast" (3 mm), by
     default fine only with a GPU. The result is also saved as totalsegmentator.seg.nrrd in any new folder `out`.
     """
+    progress = progress or Progress()
     with new_result_folder(out, "segmentation", overwrite=overwrite) if out else nullcontext() as folder:
-        structures = segment(as_image(image), progress or Progress(), modality, resolution)
+        structures = segment(as_image(image, warn=progress.warn), progress, modality, resolution)
         if folder:
             write_segmentation(structures, folder / FILE_NAME)
     return structures

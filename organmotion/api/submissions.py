@@ -115,7 +115,7 @@ class Submissions:
             masks = returned.organ_contours(name, contours, on_phase, self.twin, self.progress)
             return {"contours": masks, "contours_on_phase": on_phase}
         is_ready = role == IMAGE or isinstance(given, Dose)  # which `warp_image` may have left unknown in places
-        warped = as_image(given) if is_ready else as_dose(given, self.twin.reference.grid, warn=warn)
+        warped = as_image(given, warn=warn) if is_ready else as_dose(given, self.twin.reference.grid, warn=warn)
         self.hashes[key] = content_hash(warped.grid, warped.array)
         if role == IMAGE:
             return {"image": returned.image_on_reference(name, warped, on_phase, truth)}

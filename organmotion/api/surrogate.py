@@ -6,8 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from organmotion.anatomy.belonging import check_belongs
 from organmotion.api.cines import CineLike, SeriesLike, TimesLike, TraceLike, as_cines, as_traces, surrogate_and_motion
-from organmotion.api.inputs import ImageLike, PointsLike, StructuresLike, as_image, as_points, as_region, as_structures
+from organmotion.api.inputs import (
+    ImageLike,
+    PointsLike,
+    StructuresLike,
+    as_image,
+    as_points,
+    as_region,
+    as_structures,
+    drawn_on,
+)
 from organmotion.api.runs import as_run, check_apart, load_run
 from organmotion.core.arrays import Array
 from organmotion.core.cine import off_plane_mm
@@ -90,10 +100,12 @@ def fit_surrogate_model(
                 points_frame,
                 *(None if mask is None else as_region(mask, moving.grid) for mask in drawn[:2]),
             )
-            scan = None if planning_scan is None else as_image(planning_scan)
+            scan = None if planning_scan is None else as_image(planning_scan, warn=progress.warn)
             structures = Structures.from_masks((), moving.grid)
-            if segmentation is not None:
-                structures = as_structures(segmentation, scan.grid if scan else moving.grid, warn=progress.warn)
+            if segmentation is not None and scan:
+                structures = drawn_on(scan, segmentation, warn=progress.warn)
+            elif segmentation is not None:
+                structures = as_structures(segmentation, moving.grid, warn=progress.warn)
         with progress.stage("Finding the breathing", until=0.1):
             plan = make_plan(surrogate, moving, chosen, choices, progress)
             if reference_frame is None and any(mask is not None for mask in drawn):
@@ -108,6 +120,8 @@ def fit_surrogate_model(
 
             plan = prepared(plan, chosen, progress) if plan.is_3d else plan
             reference = moving.frame(plan.reference_frame)
+            if scan is None:
+                check_belongs(structures, reference)
             carried = (
                 None if scan is None else carry_contours(scan, structures, reference, plan.sliding_region, progress)
             )
@@ -159,7 +173,10 @@ def apply_surrogate_model(
             from organmotion.surrogate.tracking import track_into
 
             grid = fitted.fitted.sensors.registration.reference.grid
-            later = min(as_cines(cine, frame_interval_s, times), key=lambda one: off_plane_mm(one.grid, grid))
+            later = min(
+                as_cines(cine, frame_interval_s, times, warn=progress.warn),
+                key=lambda one: off_plane_mm(one.grid, grid),
+            )
             external = external_values(as_traces(signals, signal_offset_s, progress), later.times_s)
             tracker = fitted.tracker(model)
         with progress.stage("Tracking", until=0.9):

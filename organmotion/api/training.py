@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from organmotion.api.inputs import StructuresLike, as_image, as_structures
+from organmotion.api.inputs import StructuresLike, as_image, drawn_on
 from organmotion.api.runs import as_run, check_apart
 from organmotion.core.changes import changed
 from organmotion.core.checks import check_count, check_range
@@ -134,10 +134,10 @@ def _check_checkpoint(folder: Path, earlier: Weights | None, overwrite: bool) ->
 
 
 def _read_pair(pair: PairLike, progress: Progress) -> tuple[list[Image], list[Structures]]:
-    scans = [as_image(image) for image in pair[:2]]  # type: ignore[arg-type]
+    scans = [as_image(image, warn=progress.warn) for image in pair[:2]]  # type: ignore[arg-type]
     check_pair(*scans)
     drawn = zip(pair[2:], scans, strict=False)
-    return scans, [as_structures(segmentation, scan.grid, warn=progress.warn) for segmentation, scan in drawn]
+    return scans, [drawn_on(scan, segmentation, warn=progress.warn) for segmentation, scan in drawn]
 
 
 def _listed(given: Sequence[Any] | str | Path | TwinRun) -> list[Any]:

@@ -12,7 +12,7 @@ from organmotion.api.inputs import (
     as_dose,
     as_image,
     as_points,
-    as_structures,
+    drawn_on,
 )
 from organmotion.api.runs import as_run, check_apart, load_run
 from organmotion.core.cine import Trace
@@ -79,10 +79,10 @@ def build_twin(
         with progress.stage("Reading", until=0.08):
             from organmotion.twin.save import build_into
 
-            scan = as_image(image)
+            scan = as_image(image, warn=progress.warn)
             hashes = {} if dose is None else write_dose(folder, as_dose(dose, scan.grid, warn=progress.warn))
             is_automatic = isinstance(segmentation, str) and segmentation == "auto"
-            structures = None if is_automatic else as_structures(segmentation, scan.grid, warn=progress.warn)
+            structures = None if is_automatic else drawn_on(scan, segmentation, warn=progress.warn)
         structures = structures or _segmented(scan, progress)
         chosen = settings_for(
             {kind: structures.storable(name) for kind, name in (organs or _named_organs(structures)).items()},

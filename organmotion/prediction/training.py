@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from organmotion.anatomy.belonging import check_belongs
 from organmotion.core.arrays import Array, Mask
 from organmotion.core.errors import InputError
 from organmotion.core.field import Field
@@ -62,6 +63,7 @@ def train(
         with progress.stage("Making the reference", until=0.9 * share):
             blocks = islice(reconstruction.slow_blocks(store, maps, found), reconstruction.REFERENCE_BLOCKS)
             reference = reconstruction.make_reference(list(blocks), scan.encoding.grid)
+        check_belongs(structures, reference)
 
         if settings.is_paper:
             liver = structures.mask(settings.liver).array

@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from organmotion import Image, Structures, build_twin, read_image, read_segmentation, write_segmentation
+from organmotion.anatomy.belonging import check_belongs
+from organmotion.core.errors import InputError
+from organmotion.phantom.torso import make_torso, torso_grid
+
+REAL = {
+    "ct": ("abdomen/ct/image.nii.gz", "abdomen/ct/labels.nii.gz"),
+    "mr": ("abdomen/mr_slab/image.nii.gz", "abdomen/mr_slab/labels.nii.gz"),
+    "planning": ("pairs/pancreas/planning", "pairs/pancreas/planning_rtstruct.dcm"),
+    "cbct": ("pairs/pancreas/cbct", "pairs/pancreas/cbct_rtstruct.dcm"),
+}
+
+
+@pytest.fixture(scope="module")
+def torso():
+    return make_torso(torso_grid(5))
+
+
+def moved(structures, offset_mm):
+    grid = structures.grid
+    return replace(structures, grid=replace(grid, origin_mm=np.add(grid.origin_mm, offset_mm))).on(grid)
+
+
+def mirrored(structures):
+    return replace(structures, layers=tuple(layer[..., ::-1] for layer in structures.layers))
+
+
+def only(structures, name, called):
+    return replace(structures, segments=(replace(structures.find(name), name=called),))
+
+
+@pytest.mark.parametrize("modality", ["ct", "mr"])
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        lambda own: own,
+        lambda own: only(own, "stomach", "Stomach_final"),
+        lambda own: Structures.from_label_map(Image(own.layers[0], own.grid)),
+    ],
+    ids=["all", "one organ", "no names"],
+)
+def test_organs_may_be_a_breath_off_but_not_mirrored_or_far_away(torso, modality, chosen):
+    scan, own = getattr(torso, modality), chosen(torso.structures)
+    for offset_mm in ((0, 0, 0), (2, -3, 10)):
+        check_belongs(moved(own, offset_mm), scan)
+    for wrong in (mirrored(own), moved(own, (0, 0, 100)), moved(own, (0, 0, -60))):
+        with pytest.raises(InputError, match="does not belong to this scan"):
+            check_belongs(wrong, scan)
+
+
+def test_in_a_ct_the_tissue_must_suit_the_name_and_gas_suits_a_stomach(torso):
+    own, ct = torso.structures, torso.ct
+    for wrong, reason in (
+        (only(own, "liver", "Lung_R"), "soft tissue"),
+        (only(own, "lungs", "Liver"), "in lung"),
+        (moved(only(own, "stomach", "stomach"), (90, -70, 0)), "outside the body"),
+    ):
+        with pytest.raises(InputError, match=reason):
+            check_belongs(wrong, ct)
+    check_belongs(own, Image(np.where(own.mask("stomach").array, -1000, ct.array), ct.grid))
+
+
+def test_shapes_that_follow_no_anatomy_and_scans_without_edges_are_not_judged(torso):
+    for name in ("PTV_liver", "Stomach_PRV", "Bowel_Bag", "lung tumour", "Couch"):
+        check_belongs(mirrored(only(torso.structures, "stomach", name)), torso.ct)
+    grid = torso.ct.grid
+    for values in (np.zeros(grid.shape), np.random.default_rng(0).normal(100, 20, grid.shape)):
+        check_belongs(torso.structures, Image(values, grid))
+
+
+def test_a_job_refuses_it_by_its_file_and_leaves_nothing(torso, tmp_path):
+    write_segmentation(mirrored(torso.structures), tmp_path / "other.seg.nrrd")
+    with pytest.raises(InputError, match=r"other\.seg\.nrrd: The segmentation does not belong.*if mirrored"):
+        build_twin(torso.ct, tmp_path / "other.seg.nrrd", {"stomach": "stomach"}, out=tmp_path / "twin")
+    assert not (tmp_path / "twin").exists()
+
+
+@pytest.mark.parametrize("case", REAL)
+def test_real_segmentations_belong_to_their_scans_and_another_patients_does_not(shared, case):
+    scan = read_image(shared / "data" / REAL[case][0])
+    own = read_segmentation(shared / "data" / REAL[case][1], scan.grid)
+    check_belongs(own, scan)
+    other = read_segmentation(shared / "data/abdomen/amos_0013/labels.nii.gz")
+    own_mm, other_mm = (each.grid.to_mm(np.argwhere(each.layers[0])[::50, ::-1].mean(axis=0)) for each in (own, other))
+    other = replace(other, grid=replace(other.grid, origin_mm=other.grid.origin_mm + own_mm - other_mm))
+    for wrong in (mirrored(own), other.on(scan.grid)):
+        with pytest.raises(InputError, match="does not belong to this scan"):
+            check_belongs(wrong, scan)
