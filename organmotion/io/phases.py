@@ -127,6 +127,8 @@ def _list_files(folder: Path, warn: Warn) -> list[Phase]:
     numbers = numbers[:, max(range(numbers.shape[1]), key=lambda place: len(set(numbers[:, place])))]
     files = [files[place] for place in np.argsort(numbers)]
     check_none_missing(sorted(numbers))
+    if others := sum(sizes) - len(files):
+        warn(f"{others} volume file(s) beside the {len(files)} phases are named otherwise, and are left out.")
     if numbers.min() > 0:
         warn(f"Phases count from 0, so phase 0 is the file numbered {numbers.min():g}. Check the reference phase.")
     return [Phase(partial(read_image, file)) for file in files]
