@@ -15,6 +15,8 @@ from storage import random_grid
 from organmotion import Grid, read_dose, read_image, read_segmentation
 from organmotion.core.errors import InputError
 from organmotion.io.dicom.contents import list_contents
+from organmotion.io.dicom.scan import scan_folder
+from organmotion.io.dicom.series import group_series
 from organmotion.study.inputs import hash_of, paths_in
 
 
@@ -217,3 +219,16 @@ def test_a_study_sees_a_change_in_any_file_that_one_file_stands_for(tmp_path, gr
         shutil.make_archive(tmp_path / "disc", "zip", tmp_path / "disc")
         hashes += [hash_of(paths_in(f"{top}/0/{first.name}", tmp_path)) for top in ("disc", "disc.zip")]
     assert len(set(hashes)) == 4
+
+
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian, uid.RLELossless])
+def test_pixels_that_are_read_after_their_header_can_be_read_twice(tmp_path, syntax):
+    grid = Grid((64, 64, 3))
+    stored = np.random.default_rng(0).integers(0, 3000, grid.shape)
+    for path in save_series(tmp_path, stored, grid):
+        dataset = pydicom.dcmread(path)
+        dataset.compress(syntax) if syntax.is_compressed else setattr(dataset.file_meta, "TransferSyntaxUID", syntax)
+        dataset.save_as(path, enforce_file_format=True)
+    (series,) = group_series(scan_folder(tmp_path))
+    assert all(np.array_equal(series.read().array, stored - 1024) for _ in range(2))
+    assert series.frames[0].dataset.get_item("PixelData", keep_deferred=True).value is None

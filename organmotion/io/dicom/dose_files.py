@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from pydicom import Dataset
 
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
+from organmotion.core.grid import Grid
 from organmotion.io.dicom import stacking
 from organmotion.io.dicom.frames import Frame
 from organmotion.io.dicom.scan import path_of, reading
@@ -17,6 +19,8 @@ ROUNDING_MM = 0.02
 # A fraction group and its beams or brachytherapy set-ups: over the whole course, and in one session.
 COURSE_PARTS = ("FRACTION", "BEAM", "BRACHY")
 SESSION_PARTS = ("FRACTION_SESSION", "BEAM_SESSION", "BRACHY_SESSION")
+_Span: TypeAlias = tuple[Grid, float, float]
+"""A file's first plane, and the heights of its lowest and highest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +83,20 @@ def group_doses(datasets: Sequence[Dataset]) -> list[list[DosePart]]:
 
 def dose_parts(datasets: Sequence[Dataset]) -> list[DosePart]:
     """Files that say the same of their dose, and hold different planes of one grid, are one part."""
-    alike = defaultdict[tuple[object, ...], list[DosePart]](list)
+    alike, spans = defaultdict[tuple[object, ...], list[DosePart]](list), dict[int, _Span]()
+
+    def span_of(file: Dataset) -> _Span:
+        if id(file) not in spans:
+            heights_mm = plane_heights_mm(file)
+            spans[id(file)] = Frame(file).grid, heights_mm.min(), heights_mm.max()
+        return spans[id(file)]
+
     for dataset in [dataset for dataset in datasets if "PixelData" in dataset] or datasets:  # not histograms alone
         with reading(path_of(dataset)):
             new = DosePart.of(dataset)
             parts = alike[new.kind, new.plan, new.groups, new.beams, dataset.get("DoseType")]
-            if part := next((part for part in parts if _adds_planes(dataset, part.files)), None):
+            fitting = (one for one in parts if _adds_planes(span_of(dataset), list(map(span_of, one.files))))
+            if "PixelData" in dataset and (part := next(fitting, None)):
                 part.files.append(dataset)
             else:
                 parts.append(new)
@@ -118,13 +130,9 @@ def _sums(parts: list[DosePart]) -> list[list[DosePart]]:
     return [groups + beams] if parts else []
 
 
-def _adds_planes(dataset: Dataset, files: list[Dataset]) -> bool:
-    if "PixelData" not in dataset:
-        return False
-    plane, first = Frame(dataset).grid, Frame(files[0]).grid
+def _adds_planes(new: _Span, held: list[_Span]) -> bool:
+    (plane, lowest, highest), first = new, held[0][0]
     aside_mm = np.linalg.norm(np.cross(np.subtract(plane.origin_mm, first.origin_mm), first.axes[:, 2]))
     if not stacking.are_parallel(plane, first) or aside_mm > stacking.ROUNDING_MM:
         return False
-    new = plane_heights_mm(dataset)
-    held = map(plane_heights_mm, files)
-    return all(own.max() < new.min() - ROUNDING_MM or own.min() > new.max() + ROUNDING_MM for own in held)
+    return all(high < lowest - ROUNDING_MM or low > highest + ROUNDING_MM for _, low, high in held)

@@ -25,7 +25,7 @@ from organmotion.io.dicom.dose_files import (
 from organmotion.io.dicom.frames import Frame
 from organmotion.io.dicom.neighbours import beside
 from organmotion.io.dicom.pixels import stored_values
-from organmotion.io.dicom.scan import datasets_at, identity_of, is_folder, of_modality, path_of, read_whole, reading
+from organmotion.io.dicom.scan import datasets_at, identity_of, is_folder, of_modality, path_of, reading
 from organmotion.io.notes import Warn
 
 _NOT_THE_COURSE = {"CONTROL_POINT": "some control points in one session", "RECORD": "one recorded session"}
@@ -125,7 +125,7 @@ def _summed(doses: list[Image], warn: Warn) -> Image:
 
 
 def _read_part(part: DosePart) -> Image:
-    dose_gy = np.concatenate([_read_file(read_whole(file)) for file in part.files])
+    dose_gy = np.concatenate([_read_file(file) for file in part.files])
     with reading(path_of(part.files[0])):
         by_file, plane = [plane_heights_mm(file) for file in part.files], Frame(part.files[0]).grid
         if any(abs(np.sign(np.diff(own)).sum()) < len(own) - 1 for own in by_file):

@@ -12,7 +12,7 @@ from pydicom.pixels.utils import pixel_array
 from organmotion.core.arrays import Array
 from organmotion.core.grid import check_voxels
 from organmotion.io.dicom.frames import Frame
-from organmotion.io.dicom.scan import read_whole, reading
+from organmotion.io.dicom.scan import reading
 from organmotion.io.itk_paths import for_reading
 
 _AIR_HU = -1000
@@ -31,7 +31,7 @@ def read_pixels(frames: Sequence[Frame]) -> Array:
     result: Array = np.empty(shape, np.int16)
     for path, numbers in by_file.items():
         with reading(path):
-            stored = stored_values(read_whole(frames[numbers[0]].dataset))
+            stored = stored_values(frames[numbers[0]].dataset)
             for number in numbers:
                 values = _rescaled(frames[number], stored[frames[number].index])
                 if result.dtype == np.int16 and not np.array_equal(values.astype(np.int16), values):
@@ -40,10 +40,13 @@ def read_pixels(frames: Sequence[Frame]) -> Array:
     return result
 
 
-def stored_values(dataset: Dataset) -> Array:
+def stored_values(header: Dataset) -> Array:
     """[frame, row, column], as the file holds them."""
-    is_compressed = dataset.file_meta.TransferSyntaxUID.is_compressed
-    return (_decoded(dataset) if is_compressed else pixel_array(dataset)).reshape(-1, dataset.Rows, dataset.Columns)
+    unread = header.get_item("PixelData", keep_deferred=True)
+    values = _decoded(header) if header.file_meta.TransferSyntaxUID.is_compressed else pixel_array(header)
+    if unread is not None:
+        header[unread.tag] = unread  # or the header would keep the pixels
+    return values.reshape(-1, header.Rows, header.Columns)
 
 
 def _decoded(dataset: Dataset) -> Array:
