@@ -25,6 +25,7 @@ set(LIBRARY_SCRIPTS
   organmotion/__init__.py
   organmotion/__main__.py
   organmotion/anatomy/__init__.py
+  organmotion/anatomy/belonging.py
   organmotion/anatomy/body.py
   organmotion/anatomy/field_of_view.py
   organmotion/anatomy/masks.py

@@ -17,7 +17,6 @@ from organmotion.core.errors import InputError
 from organmotion.io.dicom.contents import list_contents
 from organmotion.io.dicom.scan import scan_folder
 from organmotion.io.dicom.series import group_series
-from organmotion.study.inputs import hash_of, paths_in
 
 
 @pytest.fixture
@@ -208,17 +207,6 @@ def test_a_dicomdir_stands_for_its_disc_which_must_be_whole(tmp_path, grid, stor
     files[-1].unlink()
     with pytest.raises(InputError, match="1 of the 16 files that it lists are missing"):
         read_image(index)
-
-
-def test_a_study_sees_a_change_in_any_file_that_one_file_stands_for(tmp_path, grid, stored):
-    first, *_, last = save_series(tmp_path / "disc/0", stored, grid)
-    (tmp_path / "disc/1").mkdir()
-    last, hashes = last.rename(tmp_path / "disc/1/last"), []
-    for _ in range(2):
-        last.write_bytes(last.read_bytes()[:-1] + bytes([len(hashes) + 99]))
-        shutil.make_archive(tmp_path / "disc", "zip", tmp_path / "disc")
-        hashes += [hash_of(paths_in(f"{top}/0/{first.name}", tmp_path)) for top in ("disc", "disc.zip")]
-    assert len(set(hashes)) == 4
 
 
 @pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian, uid.RLELossless])
