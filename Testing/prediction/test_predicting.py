@@ -280,6 +280,7 @@ def test_bad_input_gets_one_clear_line_and_leaves_nothing(scan, model, other_sca
     organmotion.write_segmentation(replace(structures, layers=(no_liver,)), tmp_path / "empty.seg.nrrd")
     train = ("train", scan.raw, "--liver", "liver", "--segmentation")
     for words, message in (
+        ((*train, scan.segmentation, "--until-s", 400), "the scan ends at 160 s"),
         ((*train, scan.segmentation, "--until-s", 20), "too short: 118 spokes in 20 s"),
         ((*train, tmp_path / "empty.seg.nrrd"), "The liver mask 'liver' is empty"),
         ((*train, scan.segmentation, "--gi", "spleen"), "no segment 'spleen'"),

@@ -79,7 +79,7 @@ def test_forward_undoes_backward_on_both_sides_of_the_sliding_border(run):
         run.reference.grid.points_mm(run.evaluation_mask.array),
     )
     moved_mm = points_mm + run.motion.forward(frame).at(points_mm)
-    miss_mm = np.linalg.norm(moved_mm + run.motion.backward(frame).at(moved_mm) - points_mm, axis=-1)
+    miss_mm = np.linalg.norm(moved_mm + run.motion.backward(frame).held_at(moved_mm) - points_mm, axis=-1)
     for side in (True, False):
         assert np.percentile(miss_mm[(run.sliding_region.at(points_mm) > 0.5) == side], 75) < 0.02
 

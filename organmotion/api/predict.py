@@ -28,6 +28,7 @@ from organmotion.prediction.runs import ContouredRun, ModelRun, PredictionRun, R
 from organmotion.prediction.settings import PRESETS, ForecastSettings, TrainingSettings
 
 _LONGEST_SCAN_S = 86_400
+_MOST_OVERSHOOT = 1.25  # beyond this, the user and the file disagree on how long the scan lasted
 
 
 def reconstruct_radial(
@@ -118,6 +119,11 @@ def train_predictor(
         )
         training.check_roles(structures, settings)
         spokes = _spokes(scan, None, until_s)
+        if until_s is not None and until_s > _MOST_OVERSHOOT * scan.times_s[-1] > 0:
+            raise SettingError(
+                f"--until-s is {until_s:g}, but the scan ends at {scan.times_s[-1]:.0f} s. Give an earlier time, or "
+                "none to train on all of it. If the scan lasted longer, give the unit of its stamps with --tick-ms."
+            )
         model, check = training.train(scan, spokes, structures, settings, folder, progress)
         for name in set(structures.names) - set(model.motion.markers.names):
             progress.warn(f"The segment {name!r} is empty within the scan, so it is not forecast.")
