@@ -21,6 +21,14 @@ CAN_TRAIN = METHODS["voxelmorph"].extra.is_installed()
 CAN_RUN = [name for name in JOBS if name != "weights" or CAN_TRAIN]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _no_pixels():
+    """The reports are written, but rendering their plots would take a good part of the time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("matplotlib.figure.Figure.savefig", lambda *given, **options: None)
+        yield
+
+
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
     every_job.write_inputs(folder := tmp_path_factory.mktemp(PATIENT))
