@@ -196,5 +196,5 @@ def _arranged(frames: Sequence[Frame]) -> tuple[list[Frame], Grid, Array]:
             np.array([frame.grid.spacing_mm[2] for frame in frames]),
             np.array([float(frame.get("InstanceNumber", 0)) for frame in frames]),
         )
-        count = stacking.even_count(heights_mm, most_parts=2)
+        count = stacking.even_count(heights_mm, most_parts=1)
         return frames, stacking.spanning_grid([frame.grid for frame in frames], count), heights_mm
