@@ -65,6 +65,10 @@ def test_in_a_ct_the_tissue_must_suit_the_name_and_gas_suits_a_stomach(torso):
     check_belongs(own, Image(np.where(own.mask("stomach").array, -1000, ct.array), ct.grid))
 
 
+def test_the_tissue_of_an_uncalibrated_cbct_is_not_judged(torso):
+    check_belongs(torso.structures, Image(0.4 * torso.ct.array - 600, torso.ct.grid))
+
+
 def test_shapes_that_follow_no_anatomy_and_scans_without_edges_are_not_judged(torso):
     for name in ("PTV_liver", "Stomach_PRV", "Bowel_Bag", "lung tumour", "Couch"):
         check_belongs(mirrored(only(torso.structures, "stomach", name)), torso.ct)

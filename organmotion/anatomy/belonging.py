@@ -49,7 +49,7 @@ def check_belongs(structures: Structures, scan: Image) -> None:
     if not (organs := _organs(structures, box)):
         return
     coarse = scan.crop(box)
-    if reason := (scan.is_ct and _wrong_tissue(organs, coarse)) or _wrong_edges(organs, coarse):
+    if reason := (_is_calibrated(coarse) and _wrong_tissue(organs, coarse)) or _wrong_edges(organs, coarse):
         raise InputError(
             f"The segmentation does not belong to this scan: {reason}. Give the one that was drawn on it, in this "
             "state of breath, or check that it was not flipped or moved when it was saved."
@@ -100,6 +100,12 @@ def _at(values: Array, points: Array) -> Array:
 def _slopes(values: Array, points: Array, spacing_mm: Array) -> Array:
     rises = [_at(values, points + step) - _at(values, points - step) for step in np.eye(3, dtype=int)]
     return np.column_stack(rises) / (2 * spacing_mm)
+
+
+def _is_calibrated(scan: Image) -> bool:
+    """Whether it is a CT whose soft tissue lies near 0 HU. That of some CBCTs lies hundreds lower."""
+    values = scan.array[::2, ::2, ::2]
+    return scan.is_ct and np.count_nonzero(abs(values) < 200) > np.count_nonzero(values > -600) / 2
 
 
 def _wrong_tissue(organs: list[_Organ], ct: Image) -> str:
