@@ -95,8 +95,7 @@ class qMRMLNodeComboBox(QWidget):
         self._scene_events, self._node_events = Observations(self._refresh), Observations(self._refresh)
         self._rebuild_events = Observations(self._rebuild)
         self._filter, self._highlighted_id = qMRMLSortFilterProxyModel(self), ""
-        # CTK's combo box measures its names anew whenever they change.
-        self._combo = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self._combo = QComboBox()  # as wide as its longest name
         self._combo.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         row(self, self._combo)
         self._combo.currentIndexChanged.connect(self._announce)

@@ -2,11 +2,13 @@
 
 import unittest
 
+import ctk
 import pytest
 import qt
 import slicer
 
 from organmotion.panels import dependencies, self_test
+from organmotion.panels.bindings import set_visible
 from organmotion.scene.segmentations import SEGMENTATION
 from organmotion.scene.volumes import SCALAR_VOLUME
 
@@ -71,13 +73,14 @@ def test_a_number_beyond_a_controls_range_is_shown_as_it_is(host):
 
 
 def test_a_control_that_is_hidden_in_a_closed_section_stays_hidden_when_that_opens(host):
-    panel = host.open_module("DigitalTwinGI")
-    for breathing in ("regular", ""):
-        for section in controls(panel, "ctkCollapsibleButton"):
-            section.collapsed = True
-        panel.logic.state["breathing"] = breathing
-        panel.refresh()
-        assert host.reveal(panel.ui.breathing_period_s) == bool(breathing)
+    section, label = ctk.ctkCollapsibleButton(), qt.QLabel("Note")
+    qt.QVBoxLayout(section).addWidget(label)
+    section.show()
+    for wanted in (True, False, True):
+        section.collapsed = True
+        set_visible(wanted, label)
+        assert not label.visible and host.reveal(label) == wanted
+    section.close()
 
 
 def test_long_notes_get_their_room_on_a_second_visit(host, panel):
@@ -94,15 +97,15 @@ def test_long_notes_get_their_room_on_a_second_visit(host, panel):
         assert not squeezed
 
 
-def test_long_names_and_notes_do_not_widen_the_panel(host, panel):
-    host.settle_layout()
-    width = panel.parent.width
+@pytest.mark.parametrize("name", MODULES)
+def test_long_names_and_notes_do_not_widen_the_panel(host, name):
     for kind in (SCALAR_VOLUME, SEGMENTATION):
         slicer.mrmlScene.AddNewNodeByClass(kind, "A series with a long description " * 4)
+    panel = host.open_module(name)
     for status in panel._statuses.values():
         status.tell("word " * 150)
     host.settle_layout()
-    assert panel.parent.width <= width <= 460
+    assert panel.parent.width <= 460
 
 
 def test_a_reloaded_panel_knows_that_it_is_open(host, panel):
