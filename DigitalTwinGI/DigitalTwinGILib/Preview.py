@@ -124,7 +124,7 @@ class Preview:
             self._sortInViaPoint(kind)
         design.labelPoints(kind)
         if (placed := len(design.points(kind))) < 2:
-            where = _("Click where the wave of the {0} {1}, toward the {2}. Or press Propose.")
+            where = _("Click where the wave of the {0} {1}, near the {2}. Or press Propose.")
             raise InputError(where.format(kind, _("ends") if placed else _("starts"), _ENDS[kind][placed]))
         tract = in_background(fit_tract, lumen, design.organ(kind))
         self.warnings[kind] = in_background(list, tract.warnings(kind))

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any, ClassVar
 
-import slicer
 from slicer.i18n import tr as _
 
 from MotionPredictionLib import Contours, Phases, Radial, Route
@@ -124,7 +123,6 @@ class Display(MotionLogic):
             views.show_in_slices(self.route.reference if view == REFERENCE else state.node("planningVolume"))
         if view == MOTION and group["browser"]:
             views.show_in_slices(group["image"], None if state["backdrop"] == "forecast" else group["cine"], opacity=1)
-            slicer.modules.sequences.showSequenceBrowser(group["browser"])
 
     def _showReference(self) -> None:
         self.show(REFERENCE)

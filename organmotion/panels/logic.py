@@ -144,7 +144,6 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
             self.player.show(motion, self.title, contours=contours, like=like)
             self.remember("run", run)
             self.show(MOTION)
-        slicer.modules.sequences.showSequenceBrowser(self.player.group["browser"])
 
     def show(self, view: str) -> None:
         """Give the views over to one thing: `MOTION`, `SEQUENCE`, or a view that the subclass's `arrange` knows."""
@@ -178,7 +177,10 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
         if view != MOTION and (browser := self.player.group["browser"]):
             browser.SetPlaybackActive(False)
         if view in (MOTION, SEQUENCE):
-            show_in_slices((self.player.group if view == MOTION else self.sequence)["image"])
+            group = self.player.group if view == MOTION else self.sequence
+            show_in_slices(group["image"])
+            if group["browser"]:
+                slicer.modules.sequences.showSequenceBrowser(group["browser"])
 
     def remember(self, key: str, run: Path) -> None:
         """Keep a run's path in the scene, with enough to know it again elsewhere."""
@@ -274,7 +276,6 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
             with one_render():
                 browser = add_sequence(self.sequence, self.sequence.title, contents, like=self.player.group["image"])
                 self.show(SEQUENCE)
-            slicer.modules.sequences.showSequenceBrowser(browser)
             return browser
 
         return self.run_job("sequence", lambda inputs: command, load, wait=wait, keep=False)

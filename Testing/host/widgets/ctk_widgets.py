@@ -142,7 +142,7 @@ class ctkSliderWidget(QWidget):
     def _follow_box(self):
         self._slider.blockSignals(True)
         self._slider.setRange(round(self.minimum / self.singleStep), round(self.maximum / self.singleStep))
-        self._slider.setValue(round(self.value / self.singleStep))
+        self._slider.setValue(round(self._box.value() / self.singleStep))
         self._slider.blockSignals(False)
 
     def _announce(self, value):

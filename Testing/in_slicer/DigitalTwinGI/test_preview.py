@@ -42,7 +42,7 @@ def test_two_clicks_place_the_ends_and_the_centerline_runs_between_them(host, pa
     ends = case.centre_mm + np.array([[-20, 0, 0], [22, 0, 0]])
     host.press("Place ends")
     settle()
-    assert "starts, toward the fundus" in panel.ui.buildButton.toolTip
+    assert "starts, near the fundus" in panel.ui.buildButton.toolTip
     host.click("Red", ends[0] * RAS)
     settle()
     assert "Click where the wave of the stomach ends" in panel.ui.buildButton.toolTip

@@ -209,6 +209,9 @@ def test_another_module_opens_clear_of_the_twin_which_comes_back_as_it_was(host,
         assert before[0] and not drawn()
         host.open_module("DigitalTwinGI")
         assert (drawn(), layers()) == before
+    host.toolbar.browser = None
+    logic.show("motion")
+    assert host.toolbar.browser is logic.player.group["browser"]
 
 
 def test_the_folders_of_results_can_be_deleted_in_the_data_module(host, panel, logic, study, settle):
