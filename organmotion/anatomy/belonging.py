@@ -105,7 +105,7 @@ def _slopes(values: Array, points: Array, spacing_mm: Array) -> Array:
 def _is_calibrated(scan: Image) -> bool:
     """Whether it is a CT whose soft tissue lies near 0 HU. That of some CBCTs lies hundreds lower."""
     values = scan.array[::2, ::2, ::2]
-    return scan.is_ct and np.count_nonzero(abs(values) < 200) > np.count_nonzero(values > -600) / 2
+    return scan.is_ct and bool(np.count_nonzero(abs(values) < 200) > np.count_nonzero(values > -600) / 2)
 
 
 def _wrong_tissue(organs: list[_Organ], ct: Image) -> str:
