@@ -165,6 +165,10 @@ def test_a_cartesian_file_is_refused(host, panel, settle, study, tmp_path):
         file["dataset/xml"][0] = (
             file["dataset/xml"][0].replace(b"goldenangle", b"cartesian").replace(b"radial", b"cartesian")
         )
+        lines = file["dataset/data"][:]  # with its spokes' trajectories, it would be radial whatever the header says
+        lines["head"]["trajectory_dimensions"] = 0
+        lines["traj"].fill(np.empty(0, np.float32))
+        file["dataset/data"][:] = lines
     panel.ui.rawEdit.currentPath = str(path)
     assert "Cartesian" in error_of(host, settle, "Reconstruct")
 
