@@ -27,8 +27,10 @@ set(LIBRARY_SCRIPTS
   organmotion/anatomy/__init__.py
   organmotion/anatomy/belonging.py
   organmotion/anatomy/body.py
+  organmotion/anatomy/bone.py
   organmotion/anatomy/field_of_view.py
   organmotion/anatomy/masks.py
+  organmotion/anatomy/sliding.py
   organmotion/api/__init__.py
   organmotion/api/cines.py
   organmotion/api/demo.py
@@ -100,7 +102,10 @@ set(LIBRARY_SCRIPTS
   organmotion/fields/invert.py
   organmotion/fields/jacobian.py
   organmotion/fields/resample.py
+  organmotion/fields/separable.py
+  organmotion/fields/shrink.py
   organmotion/fields/smooth.py
+  organmotion/fields/unfold.py
   organmotion/fields/warp.py
   organmotion/io/__init__.py
   organmotion/io/anatomical_words.py
@@ -168,12 +173,14 @@ set(LIBRARY_SCRIPTS
   organmotion/kernels/compiler.py
   organmotion/kernels/composition.py
   organmotion/kernels/correction.py
+  organmotion/kernels/cut.py
   organmotion/kernels/distance.py
   organmotion/kernels/flow.py
   organmotion/kernels/gather.py
   organmotion/kernels/inversion.py
   organmotion/kernels/jacobian.py
   organmotion/kernels/regions.py
+  organmotion/kernels/relaxing.py
   organmotion/kernels/sampling.py
   organmotion/kernels/similarity.py
   organmotion/kernels/slabs.py
@@ -277,29 +284,36 @@ set(LIBRARY_SCRIPTS
   organmotion/radial/store.py
   organmotion/registration/__init__.py
   organmotion/registration/bspline/__init__.py
+  organmotion/registration/bspline/descent.py
   organmotion/registration/bspline/engine.py
   organmotion/registration/bspline/folding.py
-  organmotion/registration/bspline/foreground.py
-  organmotion/registration/bspline/inputs.py
+  organmotion/registration/bspline/guides.py
   organmotion/registration/bspline/lattice.py
   organmotion/registration/bspline/lbfgs.py
   organmotion/registration/bspline/level.py
   organmotion/registration/bspline/metrics.py
   organmotion/registration/bspline/penalties.py
-  organmotion/registration/bspline/prealign.py
-  organmotion/registration/bspline/pyramid.py
-  organmotion/registration/bspline/separable.py
+  organmotion/registration/bspline/rows.py
   organmotion/registration/bspline/settings.py
-  organmotion/registration/bspline/shifts.py
+  organmotion/registration/bspline/sliding.py
   organmotion/registration/bspline/space.py
   organmotion/registration/bspline/warping.py
+  organmotion/registration/bspline/whole_scans.py
   organmotion/registration/demons.py
+  organmotion/registration/edges.py
   organmotion/registration/elastix.py
   organmotion/registration/evolution.py
   organmotion/registration/frame.py
   organmotion/registration/horn_schunck.py
+  organmotion/registration/judge.py
   organmotion/registration/methods.py
+  organmotion/registration/orientation.py
+  organmotion/registration/other_methods.py
+  organmotion/registration/pair.py
+  organmotion/registration/prealign.py
   organmotion/registration/regions.py
+  organmotion/registration/scan.py
+  organmotion/registration/shading.py
   organmotion/registration/variational.py
   organmotion/registration/volumes.py
   organmotion/report/__init__.py

@@ -107,6 +107,15 @@ def test_evolution_aligns_a_contrast_that_is_partly_inverted(volume):
     assert error_mm(register(fixed, folded, "evolution"), motion(volume)) < 0.7
 
 
+@pytest.mark.parametrize("method", DENSE)
+def test_every_method_is_given_scans_that_are_aligned_and_without_padding(method, volume):
+    fixed, moving = pair(volume)
+    radii_mm = np.linalg.norm(volume.points_mm() - volume.centre_mm, axis=-1)
+    apart = replace(volume, origin_mm=np.add(volume.origin_mm, (900, -40, 70)))
+    field = register(Image(np.where(radii_mm < 30, fixed.array, -3000), volume), Image(moving.array, apart), method)
+    assert error_mm(field, motion(volume) + np.array([900, -40, 70]), radii_mm < 22) < 0.7
+
+
 @pytest.mark.parametrize("method", ["hsof", "demons"])
 def test_a_method_for_one_contrast_warns_of_two(method, grid):
     fixed, moving = pair(grid)
@@ -168,7 +177,6 @@ def test_an_option_that_a_method_cannot_honour_is_refused(method, option, grid):
         (lambda image: Image(np.where(image.array > 0, np.nan, image.array), image.grid), "holds NaN"),
         (lambda image: image.crop(np.s_[0:1, 0:20, 0:20]), "single slice"),
         (lambda image: image.crop(np.s_[0:2, 0:20, 0:20]), "4 voxels or more"),
-        (lambda image: Image(image.array, replace(image.grid, origin_mm=(900, 0, 0))), "do not overlap"),
     ],
 )
 def test_an_unusable_image_is_refused(spoil, message, grid):

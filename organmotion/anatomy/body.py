@@ -1,14 +1,15 @@
-"""The patient's outline, in a slice or a volume of any modality. This needs no numba, so Slicer's process may use it."""
+"""The patient's outline, in a slice or a volume of any modality. It needs no numba."""
 
 import numpy as np
 
-from organmotion.anatomy.masks import between, largest_pieces
+from organmotion.anatomy.masks import between, dilated, eroded, largest_pieces
 from organmotion.core.arrays import Array, Mask
 from organmotion.core.image import Image
+from organmotion.fields.shrink import blur
 
 _VOXEL_MM = 3.0
 """A volume's voxels are thinned out to about this size."""
-_CT_TISSUE = 0.5
+_CT_TISSUE_HU = -500
 """Half way from air to water."""
 _LEAST_TISSUE, _SHARE_OF_NEARBY = 0.06, 0.35
 """MR is darker far from the coil. So tissue is a share of the brightest nearby, and above the noise of air."""
@@ -29,23 +30,18 @@ def body_mask(image: Image) -> Mask:
 
 
 def _outlined(image: Image) -> Mask:
-    from scipy import ndimage  # slow to import
+    def reach(width_mm: float) -> Array:
+        return (width_mm / np.array(image.grid.spacing_mm[::-1])).astype(int) // 2
 
-    per_mm = (np.array(image.grid.shape) > 1) / np.array(image.grid.spacing_mm[::-1])
-
-    def window(width_mm: float) -> Array:
-        return (width_mm * per_mm).astype(int) | 1
-
-    values = ndimage.gaussian_filter(image.array, 1.5 * per_mm, output=np.float32, mode="nearest")
+    values = blur(image.array, image.grid, 1.5)
     if image.is_ct:
-        tissue = values > 1000 * (_CT_TISSUE - 1)
+        tissue = values > _CT_TISSUE_HU
     else:
         air, white = np.percentile(values, (5, 99))
         values -= air
-        nearby = ndimage.maximum_filter(values, window(8))
-        tissue = values > np.maximum(_LEAST_TISSUE * (white - air), _SHARE_OF_NEARBY * nearby)
-    tissue = ndimage.grey_opening(tissue, window(6))
-    tissue = largest_pieces(ndimage.grey_closing(tissue, window(12)), 0.05)
+        tissue = values > np.maximum(_LEAST_TISSUE * (white - air), _SHARE_OF_NEARBY * dilated(values, reach(8)))
+    tissue = dilated(eroded(tissue, reach(6)), reach(6))
+    tissue = largest_pieces(eroded(dilated(tissue, reach(12)), reach(12)), 0.05)
     # The lungs may be as dark as air, and open at the top of the scan.
     axes = [axis for axis in range(3) if image.grid.shape[axis] > 1]
     along_body = np.abs(image.grid.axes[2, ::-1])

@@ -22,15 +22,16 @@ def between(mask: Mask, axis: int) -> Mask:
     return np.moveaxis(up & down, 0, axis)
 
 
-def dilated(mask: Mask, voxels: int | Array) -> Mask:
-    """Grown by a box of this half-width: one number, or one for each axis of the array."""
-    mask = mask.copy()
-    for axis, count in enumerate(np.broadcast_to(voxels, mask.ndim)):
-        lines = np.moveaxis(mask, axis, 0)
-        for _ in range(count):
-            lines[1:] |= lines[:-1]
-            lines[:-1] |= lines[1:]
-    return mask
+def dilated(values: Array, voxels: int | Array) -> Array:
+    """The largest value in a box of this half-width: one number, or one for each axis of the array."""
+    values = values.copy()
+    for axis, count in enumerate(np.broadcast_to(voxels, values.ndim)):
+        lines = np.moveaxis(values, axis, 0)
+        for _ in range(min(int(count), len(lines) - 1)):
+            pairs = np.maximum(lines[1:], lines[:-1])
+            lines[0], lines[-1] = pairs[0], pairs[-1]
+            np.maximum(pairs[1:], pairs[:-1], out=lines[1:-1])
+    return values
 
 
 def eroded(mask: Mask, voxels: int | Array) -> Mask:

@@ -108,7 +108,7 @@ def _registering(method: str | OwnMethod, weights: Weights | None, progress: Pro
 
     def estimate(truth: Truth) -> Estimate:
         moving, began = truth.image, time.perf_counter()
-        forward = register(truth.motion.reference, moving, method, weights=folder, progress=progress)
+        forward = register(truth.motion.reference, moving, method, weights=folder, progress=progress, judged=False)
         return Estimate(forward, time_s=time.perf_counter() - began)
 
     return estimate

@@ -11,7 +11,7 @@ from organmotion.core.checks import check_choice
 from organmotion.core.errors import OutputError
 from organmotion.core.progress import Progress
 from organmotion.learning.settings import NETWORKS
-from organmotion.registration.bspline.settings import METRICS, PREALIGNMENTS, BSplineSettings
+from organmotion.registration.bspline.settings import METRICS, PREALIGNMENTS, SLIDING, BSplineSettings
 
 # A detached header would also replace the .raw file of its name, which may be an input's.
 _ENDINGS = (".nrrd", ".nii", ".nii.gz", ".mha")
@@ -33,9 +33,16 @@ def add_commands(commands: Commands) -> None:
     add_weights(parser)
     parser.add_argument("--mask", type=Path, metavar="FILE", help="on FIXED: compare the images only here")
     parser.add_argument("--sliding-region", type=Path, metavar="FILE", help="on MOVING: this slides along the rest")
+    contours = parser.add_argument_group("contours that guide the method bspline")
+    contours.add_argument("--fixed-structures", type=Path, metavar="SEG", help="drawn on FIXED")
+    contours.add_argument("--moving-structures", type=Path, metavar="SEG", help="drawn on MOVING")
+    contours.add_argument(
+        "--guide", action="append", metavar="SEGMENT[=SEGMENT]", help="on FIXED and MOVING (default: all of one name)"
+    )
     engine = parser.add_argument_group("settings of the method bspline")
     engine.add_argument("--metric", choices=METRICS, help="default: nmi between a CT and anything else, otherwise lncc")
-    engine.add_argument("--prealign", choices=PREALIGNMENTS, help="default: auto, which is affine where it is needed")
+    engine.add_argument("--prealign", choices=PREALIGNMENTS, help="default: auto, which is rigid where it is needed")
+    engine.add_argument("--sliding", choices=SLIDING, help="default: auto, which slides where the images show it")
     engine.add_argument("--grid-spacing-mm", type=float, nargs="+", metavar="MM", help="one, or x y z (default: 10)")
     engine.add_argument("--levels", type=int, metavar="N", help="one more reaches twice as far (default: 4)")
     engine.add_argument("--iterations", type=int, metavar="N", help="the most at each level (default: 40)")
@@ -71,12 +78,14 @@ def _run(arguments: argparse.Namespace, progress: Progress) -> str:
 
     out, settings = arguments.out, _engine_settings(arguments)
     inputs = fixed, moving, mask, region = (arguments.fixed, arguments.moving, arguments.mask, arguments.sliding_region)
+    structures = arguments.fixed_structures, arguments.moving_structures
+    guides = assignments("--guide", [own if "=" in own else f"{own}={own}" for own in arguments.guide or ()])
     weights = given_weights(arguments)
     if weights and arguments.method not in weights:
         progress.warn(f"The weights are not used, since the method is {arguments.method}. Choose theirs with --method.")
     if not out.name.lower().endswith(_ENDINGS):
         raise OutputError(f"--out {out} must end in one of: {', '.join(_ENDINGS)}.")
-    if any(path and path.resolve() == out.resolve() for path in inputs):
+    if any(path and path.resolve() == out.resolve() for path in (*inputs, *structures)):
         raise OutputError(f"--out {out} is one of the inputs. Choose another name.")
     with staged_file(out, overwrite=arguments.overwrite, is_ours=_has_the_note) as staged:
         field = register(
@@ -85,6 +94,9 @@ def _run(arguments: argparse.Namespace, progress: Progress) -> str:
             arguments.method,
             mask=mask,
             sliding_region=region,
+            fixed_structures=structures[0],
+            moving_structures=structures[1],
+            guides=guides,
             settings=settings,
             weights=weights.get(arguments.method),
             progress=progress,

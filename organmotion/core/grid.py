@@ -127,6 +127,10 @@ class Grid:
         """Whether both are the same lattice, but for the rounding of file headers."""
         return self.size == other.size and np.allclose(self.corners_mm, other.corners_mm, rtol=0, atol=_SAME_PLACE_MM)
 
+    def shares_frame(self, other: Grid) -> bool:
+        """Whether both are known to lie in one DICOM frame of reference."""
+        return bool(self.frame) and self.frame == other.frame
+
     def crop(self, box: Box) -> Grid:
         """The grid of `array[box]`. The box's slices may have steps."""
         parts = [range(count)[part] for count, part in zip(self.size, box[::-1], strict=True)]

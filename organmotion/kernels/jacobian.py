@@ -128,3 +128,18 @@ def _least_of_face(
     z_low, z_high = _edge(steps, 2, a, i, c, i, one), _edge(steps, 2, b, i, d, i, one)
     low = min(scale * dot(xa, cross(y_low, z_low)), scale * dot(xb, cross(y_low, z_high)))
     return min(low, min(scale * dot(xc, cross(y_high, z_low)), scale * dot(xd, cross(y_high, z_high))))
+
+
+@kernel
+def least_determinants_of(vectors: Array, cells: Array, steps: Array, volume: float) -> Array:
+    """As `least_corner_determinants`, for the cells whose first corners are given as (z, y, x)."""
+    one, scale, out = f32(1), f32(1 / volume), np.empty(len(cells), np.float32)
+    for number in range(len(cells)):
+        k, j, i = cells[number, 0], cells[number, 1], cells[number, 2]
+        k1, j1, n = min(k + 1, vectors.shape[0] - 1), min(j + 1, vectors.shape[1] - 1), min(i + 1, vectors.shape[2] - 1)
+        a, b, c, d = vectors[k, j], vectors[k, j1], vectors[k1, j], vectors[k1, j1]
+        xa, xb = _edge(steps, 0, a, i, a, n, one), _edge(steps, 0, b, i, b, n, one)
+        xc, xd = _edge(steps, 0, c, i, c, n, one), _edge(steps, 0, d, i, d, n, one)
+        near = _least_of_face(steps, a, b, c, d, i, xa, xb, xc, xd, scale)
+        out[number] = min(near, _least_of_face(steps, a, b, c, d, n, xa, xb, xc, xd, scale))
+    return out

@@ -62,9 +62,9 @@ def correlation_terms(
     """Each slice's cost, and each window's a, b and c in: d cost / d warped = a + b × warped + c × fixed.
 
     `fixed_windows` holds each window's share of the cost, 1 / its weight, its mean, and 1 / (its variance + floor).
-    `constants` holds the moving variance's floor, and the sharpness.
+    `constants` holds the moving variance's floor, the sharpness, and the only sign of correlation that counts, or 0.
     """
-    floor, sharpness = constants[0], constants[1]
+    floor, sharpness, sign = constants[0], constants[1], constants[2]
     windows = np.empty(moments.shape[1:], np.float32)
     scratch = np.zeros(windows.size, np.float32)
     sums = windows.reshape(3, -1)
@@ -77,6 +77,7 @@ def correlation_terms(
             variance = sums[1, i] * per_weight - mean * mean
             precision = _ONE / ((variance if variance > _ZERO else _ZERO) + floor)
             covariance = sums[2, i] * per_weight - mean * fixed_mean
+            covariance = covariance if covariance * sign >= _ZERO else _ZERO
             gain = covariance * precision * fixed[3, i]
             squared = gain * covariance
             squared = squared if squared < _ONE else _ONE

@@ -65,9 +65,9 @@ def _logarithm(value: np.float32) -> np.float32:
 
 @kernel
 def strain(
-    points: Array, strides: Array, spacing: Array, interior: Array, elastic: float, volume: float, gradient: Array
+    points: Array, strides: Array, spacing: Array, interior: Array, elastic: Array, volume: float, gradient: Array
 ) -> float:
-    """The squared linear strain times `elastic`, and the squared logarithm of the Jacobian times `volume`.
+    """The squared linear strain times each point's `elastic`, and the squared logarithm of the Jacobian times `volume`.
 
     Below a Jacobian of 0.1 the logarithm goes on as its tangent, so that a fold is costly but can be undone.
     """
@@ -78,7 +78,7 @@ def strain(
     log_slope = np.empty(chunk, np.float32)
     total = 0.0
     for begin in range(reach, reach + count, chunk):
-        length, counted = min(chunk, reach + count - begin), interior[begin:]
+        length, counted, firm = min(chunk, reach + count - begin), interior[begin:], elastic[begin:]
         for row in range(n_axes):
             for column in range(n_axes):
                 ahead, behind = points[row, begin + strides[column] :], points[row, begin - strides[column] :]
@@ -109,9 +109,9 @@ def strain(
                 squares = _ZERO
                 for i in range(length):
                     symmetric = _HALF * (one[i] + other[i])
-                    squares += symmetric * symmetric
-                    out[i] = out[i] * log_slope[i] + np.float32(2 * elastic) * symmetric
-                total += elastic * float(squares)
+                    squares += firm[i] * symmetric * symmetric
+                    out[i] = out[i] * log_slope[i] + (firm[i] + firm[i]) * symmetric
+                total += float(squares)
                 _add_scaled(gradient[row], begin + strides[column], out, _HALF / spacing[column], length)
                 _add_scaled(gradient[row], begin - strides[column], out, -_HALF / spacing[column], length)
     return total

@@ -11,11 +11,11 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
+from organmotion.fields.shrink import shrink
 from organmotion.prediction.breathing import LAG_S, BreathingModel, coarse_box, regress_fields
 from organmotion.prediction.plane import PlaneGauge
 from organmotion.registration import volumes
 from organmotion.registration.bspline.engine import BSplineSeries
-from organmotion.registration.bspline.pyramid import shrink
 from organmotion.signals.components import Components
 
 _MOVING_PERCENTILE = 90

@@ -28,7 +28,7 @@ from organmotion.radial import respiration, slow
 from organmotion.radial.gridding import coil_spectra, grid_coils
 from organmotion.radial.sorting import extremes, hysteresis_bins, thinned
 from organmotion.radial.store import SpokeStore
-from organmotion.registration.bspline.engine import BSplineSeries, register_bspline
+from organmotion.registration.bspline.engine import BSplineSeries
 
 _LONGEST_LIKELY_BREATH_S = 9
 LEAST_SCAN_S = 60.0
@@ -175,7 +175,7 @@ def refined(model: BreathingModel, store: SpokeStore, maps: Array, weights: Arra
     if deep_mm - shallow_mm < LEAST_BREATH_MM:
         return model
     shallow, deep = (softened(slow.corrected_image(store, maps, own, weights[own], model.field)) for own in sides)
-    left = checked_field(register_bspline(shallow, deep, fine_settings(deep.grid)), "the corrected breath")
+    left = checked_field(BSplineSeries(deep, fine_settings(deep.grid)).register(shallow), "the corrected breath")
     vectors_mm = model.vectors_mm.copy()
     vectors_mm[0] += left.crop(coarse_box(deep.grid)).vectors_mm / (deep_mm - shallow_mm)
     return replace(model, vectors_mm=vectors_mm)
@@ -198,7 +198,9 @@ def make_reference(first_blocks: Sequence[slow.Block], grid: Grid) -> Image:
     (early_s, early), (late_s, late) = (
         slow.slow_state(half, half[0].number, np.inf, grid) for half in (first_blocks[:2], first_blocks[2:])
     )
-    drift = checked_field(register_bspline(softened(early), softened(late), stiff_settings(grid)), "the first minute")
+    drift = checked_field(
+        BSplineSeries(softened(late), stiff_settings(grid)).register(softened(early)), "the first minute"
+    )
     indices = grid.to_index(grid.points_mm() + drift.vectors_mm * time_s / (late_s - early_s))
     return Image(ndimage.map_coordinates(first.array, np.moveaxis(indices, -1, 0)[::-1], mode="nearest"), grid)
 

@@ -28,10 +28,12 @@ from organmotion.prediction.settings import ForecastSettings, TrainingSettings
 
 Scans: TypeAlias = Mapping[float, Callable[[], Image]]
 """By their time. Each is read when its turn comes."""
+from organmotion.registration.bspline.engine import register_bspline
+from organmotion.registration.bspline.settings import BSplineSettings
 
 _LEAST_COVERED = 0.9
-_CONVINCING_SIMILARITY = 0.75
-"""Within one modality. A spline bends unrelated anatomy to nearly 0.7."""
+_CERTAIN_SIMILARITY = 0.9
+"""A spline bends unrelated anatomy to 0.8. Below this, the whole scan is registered and judged."""
 _STEPS_S, _MOST_STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60), 150
 _COMPARATOR = "our own registration of each scan, with a straight line from one scan to the next"
 
@@ -106,8 +108,10 @@ def measure_drift(
             )
             failed_s.append(time_s)
             continue
-        if not across and registration(across).similarity < _CONVINCING_SIMILARITY:
-            progress.warn(f"The scan at {time_s:g} s registers poorly, so the forecasts that use it are flagged.")
+        if registration(across).similarity < _CERTAIN_SIMILARITY and (cause := _why_wrong(model.reference, scan)):
+            progress.warn(
+                f"The scan at {time_s:g} s registers poorly, so the forecasts that use it are flagged. {cause}"
+            )
             failed_s.append(time_s)
         if reference_s is not None and not states:
             states.append(DriftState(0, reference_s, Field.zero(field.grid)))
@@ -121,6 +125,14 @@ def measure_drift(
     for state in states:
         write_drift_state(folder, state)
     return MeasuredDrift(states, failed_s)
+
+
+def _why_wrong(reference: Image, scan: Image) -> str:
+    try:
+        register_bspline(reference, scan, BSplineSettings(grid_spacing_mm=15, sliding="none"))
+    except RegistrationError as error:
+        return str(error)
+    return ""
 
 
 def forecast_into(

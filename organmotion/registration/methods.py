@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -19,13 +19,14 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.registration.bspline.settings import BSplineSettings
+from organmotion.registration.orientation import check_grids
 from organmotion.registration.regions import region_on
 
 OwnMethod: TypeAlias = Callable[[Image, Image], Any]
 """A user's function of (fixed, moving). It returns a `Field`, or a SimpleITK displacement field or transform."""
 
-MIN_VOXELS_ACROSS = 4
 _OTHER_CONTRAST_IN_SIGMAS = 0.25
+_OPTION_WORDS = {"mask": "a mask", "sliding_region": "a sliding region", "guides": "guiding contours"}
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ METHODS = {
         "B-spline",
         "OrganMotion's own engine: a free-form deformation that never folds, and can slide.",
         "organmotion.registration.methods:_register_bspline",
-        ("mask", "sliding_region"),
+        ("mask", "sliding_region", "guides"),
     ),
     "hsof": Method(
         "Horn–Schunck",
@@ -135,13 +136,16 @@ def register(
     *,
     mask: Image | None = None,
     sliding_region: Image | None = None,
+    guides: Sequence[tuple[Image, Image]] = (),
     settings: BSplineSettings | None = None,
     weights: str | Path | None = None,
     progress: Progress | None = None,
+    judged: bool = True,
 ) -> Field:
     """The field u on the fixed grid with fixed(x) ≈ moving(x + u(x)).
 
     `mask` lies on the fixed image and says where to compare; `sliding_region` lies on the moving one.
+    Each of `guides` is one structure's mask on both. Unless `judged` is off, a failed registration is refused.
     `settings` are for the method bspline, and `weights`, the folder of `organmotion train`, for a learned one.
     The method advances the caller's current stage of `progress`.
     """
@@ -150,6 +154,8 @@ def register(
         options["mask"] = region_on(fixed.grid, mask, "mask")
     if sliding_region is not None:
         options["sliding_region"] = region_on(moving.grid, sliding_region, "sliding region")
+    if guides:
+        options["guides"] = guides
     _check_options(method, list(options))
     check_weights(method, weights)
     if weights is not None:
@@ -159,16 +165,13 @@ def register(
             raise SettingError("Only the method bspline has these settings. Leave them out, or choose that method.")
         options["settings"] = settings
     check_pair(fixed, moving)
-    if isinstance(method, str):
-        chosen, progress = METHODS[method], progress or Progress()
-        if chosen.one_contrast and _contrasts_differ(fixed, moving):
-            progress.warn(
-                f"{chosen.title} needs a tissue to have the same value in both images, and these seem to differ in "
-                "contrast or scale. Check the result, or choose bspline, evolution or elastix."
-            )
-        field = chosen.function(fixed, moving, progress=progress, **options)
-    else:
+    progress = progress or Progress()
+    if callable(method):
         field = _as_field(method(fixed, moving), fixed.grid)
+    elif method == "bspline":
+        field = METHODS[method].function(fixed, moving, progress=progress, judged=judged, **options)
+    else:
+        field = _register_other(METHODS[method], fixed, moving, options, progress, judged)
     if not np.isfinite(field.vectors_mm).all():
         raise RegistrationError("The registration gave displacements that are not numbers. Try another method.")
     return field
@@ -195,6 +198,24 @@ def _register_bspline(fixed: Image, moving: Image, **options: Any) -> Field:
     return register_bspline(fixed, moving, **options).field()
 
 
+def _register_other(
+    chosen: Method, fixed: Image, moving: Image, options: dict[str, Any], progress: Progress, judged: bool
+) -> Field:
+    from organmotion.registration.other_methods import register_aligned  # needs numba
+
+    function = chosen.function
+
+    def method(own: Image, theirs: Image, mask: Image | None) -> Field:
+        if chosen.one_contrast and _contrasts_differ(own, theirs):
+            progress.warn(
+                f"{chosen.title} needs a tissue to have the same value in both images, and these seem to differ in "
+                "contrast or scale. Check the result, or choose bspline, evolution or elastix."
+            )
+        return function(own, theirs, progress=progress, **options | ({"mask": mask} if mask else {}))
+
+    return register_aligned(method, fixed, moving, options.get("mask"), one_contrast=chosen.one_contrast, judged=judged)
+
+
 def _check_options(method: str | OwnMethod, given: list[str]) -> None:
     if not callable(method):
         check_choice("method", method, METHODS)
@@ -202,7 +223,7 @@ def _check_options(method: str | OwnMethod, given: list[str]) -> None:
     for option in given:
         if option not in honoured:
             able = ", ".join(name for name, other in METHODS.items() if option in other.options)
-            raise SettingError(f"{title} cannot use a {option.replace('_', ' ')}. Leave it out, or choose: {able}.")
+            raise SettingError(f"{title} cannot use {_OPTION_WORDS[option]}. Leave that out, or choose: {able}.")
 
 
 def check_pair(fixed: Image, moving: Image) -> None:
@@ -212,13 +233,7 @@ def check_pair(fixed: Image, moving: Image) -> None:
             raise InputError(f"The {role} image holds NaN or infinite values. Replace them with its background value.")
         if low == high:
             raise InputError(f"The {role} image is constant ({low:g} everywhere). Give a scan that shows anatomy.")
-        size = image.grid.size
-        if size.count(1) > 1 or any(1 < count < MIN_VOXELS_ACROSS for count in size):
-            raise InputError(
-                f"The {role} image has {size} voxels. Give one slice, or {MIN_VOXELS_ACROSS} voxels or more each way."
-            )
-    if (1 in fixed.grid.size) != (1 in moving.grid.size):
-        raise InputError("One image is a single slice and the other a volume. Give two slices, or two volumes.")
+    check_grids(fixed.grid, moving.grid)
 
 
 def _contrasts_differ(fixed: Image, moving: Image) -> bool:

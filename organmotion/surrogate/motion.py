@@ -15,7 +15,7 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
-from organmotion.registration.bspline.pyramid import shrunk_grid
+from organmotion.fields.shrink import shrunk_grid
 from organmotion.registration.bspline.space import SplineSpace
 from organmotion.signals.components import spread_over
 

@@ -10,7 +10,7 @@ from organmotion.core.cine import Cine, ImageSeries
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.registration.bspline.pyramid import shrink
+from organmotion.fields.shrink import shrink
 from organmotion.signals.components import in_batches, spread_over
 from organmotion.signals.depth import DepthGauge
 from organmotion.signals.edges import WINDOWS_MM, Edge, why_unusable

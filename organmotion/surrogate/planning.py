@@ -11,10 +11,10 @@ from organmotion.core.errors import InputError
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
+from organmotion.fields.shrink import shrink
 from organmotion.fields.warp import warp_image, warp_structures
 from organmotion.io.images import write_image
 from organmotion.registration.bspline.engine import register_bspline
-from organmotion.registration.bspline.pyramid import shrink
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.surrogate.motion import SplineMotion
 from organmotion.surrogate.plan import warn_of_other_space
@@ -22,7 +22,7 @@ from organmotion.surrogate.run import PLANNING_FILES
 
 _FARTHEST_LIKELY_MM = 30
 _VOXEL_MM = 3.0
-_SETTINGS = BSplineSettings(metric="nmi", grid_spacing_mm=15, bending_weight=3)
+_SETTINGS = BSplineSettings(metric="nmi", grid_spacing_mm=15, bending_weight=3, sliding="none")
 
 
 @dataclass(frozen=True, eq=False)

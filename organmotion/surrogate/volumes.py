@@ -6,8 +6,8 @@ import numpy as np
 
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
+from organmotion.fields.shrink import shrink
 from organmotion.registration.bspline.engine import register_bspline
-from organmotion.registration.bspline.pyramid import shrink
 from organmotion.surrogate.masks import NO_REGION
 from organmotion.surrogate.plan import Plan
 from organmotion.surrogate.regions import propose_volume_region
@@ -28,7 +28,7 @@ def prepared(plan: Plan, settings: SurrogateSettings, progress: Progress) -> Pla
     # By the cine's depths, since a ruined volume would look the most different of all.
     offsets_mm = abs((depths_mm := plan.depths_mm())[plan.building] - depths_mm[plan.reference_frame])
     reference, deep = map(plan.motion.frame, (plan.reference_frame, plan.building[offsets_mm.argmax()]))
-    plain = replace(settings.motion_registration(of_volumes=True), iterations=_COLD_ITERATIONS)
+    plain = replace(settings.motion_registration(of_volumes=True), iterations=_COLD_ITERATIONS, sliding="none")
     region = propose_volume_region(reference, deep, register_bspline(reference, deep, plain).field())
     if region.all() or not region.any():
         progress.warn(NO_REGION)

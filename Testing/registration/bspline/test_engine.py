@@ -91,7 +91,7 @@ def test_a_sliding_region_keeps_the_jump_that_one_spline_smears(grid):
     near = (distance_mm > 1.5) & (distance_mm < 8)
     result = register_bspline(fixed, moving, sliding_region=region)
     assert mean_error_mm(result.field(), truth_mm, near) < 0.5
-    assert mean_error_mm(register_bspline(fixed, moving).field(), truth_mm, near) > 1
+    assert mean_error_mm(register_bspline(fixed, moving, BSplineSettings(sliding="none")).field(), truth_mm, near) > 1
     inside = result.space.inside(result.space.region_fields(result.control_points_mm)).array
     stays_in_view = grid.contains(grid.points_mm() + truth_mm.reshape(-1, 3)[0])
     assert (inside == region.array)[(distance_mm > 1.5) & stays_in_view].all()

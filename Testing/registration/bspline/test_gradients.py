@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 from bspline_cases import SLICE, VOLUME, pair, sliding_pair, swell
 
+from organmotion.fields.shrink import shrink
 from organmotion.kernels import spline_penalties
 from organmotion.registration.bspline.lattice import control_lattice
 from organmotion.registration.bspline.level import Level, Mismatch
 from organmotion.registration.bspline.penalties import Penalties
-from organmotion.registration.bspline.prealign import rotation
-from organmotion.registration.bspline.pyramid import build_pyramid, shrink
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.bspline.space import signed_distance
+from organmotion.registration.prealign import rotation
+from organmotion.registration.scan import Scan
 
 both_kinds = pytest.mark.parametrize(
     "grid", [replace(VOLUME, size=(27, 22, 15)), replace(SLICE, size=(41, 35, 1))], ids=["volume", "slice"]
@@ -35,8 +36,8 @@ def assert_derivative_matches(cost, points, step_mm=0.01):
 
 
 def level_of(fixed, moving, distance_mm=None):
-    fixed, moving = (build_pyramid(image, [1.0], "test").levels[0] for image in (fixed, moving))
-    return Level(fixed, moving, None, distance_mm, control_lattice(fixed.grid, (14, 11, 17)), (1.2, -0.1))
+    fixed, moving = (Scan.of(image, 1.0, "test") for image in (fixed, moving))
+    return Level(fixed, moving, control_lattice(fixed.grid, (14, 11, 17)), None, distance_mm)
 
 
 @both_kinds
@@ -80,7 +81,10 @@ def test_an_affine_map_does_not_bend_and_has_the_strain_and_jacobian_of_its_matr
 
     interior = np.pad(np.ones(np.subtract(lattice.shape, 2), np.float32), 1).ravel()
     arguments = (points, np.cumprod([1, *lattice.size[:2]], dtype=np.int64), np.float32(lattice.spacing_mm), interior)
-    costs = [spline_penalties.strain(*arguments, *pair, np.zeros_like(points)) for pair in ((1.0, 0.0), (0.0, 1.0))]
+    costs = [
+        spline_penalties.strain(*arguments, *pair, np.zeros_like(points))
+        for pair in ((interior, 0.0), (0 * interior, 1.0))
+    ]
     expected = [(((slope + slope.T) / 2) ** 2).sum(), np.log(np.linalg.det(np.eye(3) + slope)) ** 2]
     np.testing.assert_allclose(np.divide(costs, interior.sum()), expected, rtol=1e-3)
 

@@ -10,9 +10,9 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.jacobian import least_corner_jacobians
+from organmotion.fields.separable import along, along_each
 from organmotion.registration.bspline import folding
 from organmotion.registration.bspline.lattice import control_lattice, spline_bases, transfer
-from organmotion.registration.bspline.separable import along, along_each
 from organmotion.registration.bspline.space import SplineSpace, signed_distance
 
 

@@ -1,7 +1,7 @@
 """Deformable registration by cubic B-splines, coarse to fine, in 2D and 3D, with or without sliding."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -12,31 +12,29 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
+from organmotion.fields.shrink import centred_like, shrink_through
 from organmotion.kernels.slabs import one_blas_thread
+from organmotion.registration.bspline.descent import Spline, descend
 from organmotion.registration.bspline.folding import unfolded
-from organmotion.registration.bspline.foreground import foreground
-from organmotion.registration.bspline.inputs import check_alike, flat, judge
-from organmotion.registration.bspline.lattice import control_lattice, transfer
-from organmotion.registration.bspline.lbfgs import minimise
-from organmotion.registration.bspline.level import Level, Mismatch
-from organmotion.registration.bspline.metrics import agreement
+from organmotion.registration.bspline.guides import Guide
+from organmotion.registration.bspline.lattice import control_lattice, extended, points_of
+from organmotion.registration.bspline.level import Level
 from organmotion.registration.bspline.penalties import Penalties
-from organmotion.registration.bspline.prealign import prealign
-from organmotion.registration.bspline.pyramid import build_pyramid, shrink, shrink_through
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.bspline.space import SplineSpace
-from organmotion.registration.frame import axis_order, thin_axis_last
+from organmotion.registration.bspline.whole_scans import fit_scans, levels_of
+from organmotion.registration.judge import judge, judge_frame
+from organmotion.registration.orientation import Orientation, check_grids, oriented, oriented_grid
+from organmotion.registration.pair import Framed, ScanPair, faded_out, followed_by, prepare
+from organmotion.registration.prealign import Aligner
 from organmotion.registration.regions import region_on
+from organmotion.registration.scan import Scan, placed
 
 MAX_CONTROL_POINTS = 2_000_000
 _DEFAULTS = BSplineSettings()
-_VOXELS_PER_CELL = 5
 _BORDER_SIGMA_VOXELS = 1.0
 """Takes the voxels' steps out of the sliding region's border."""
-_LEAST_GAIN, _LEAST_COARSE_GAIN, _SETTLED_VOXELS = 0.008, 0.003, 0.01
-_PREALIGN_VOXELS_ACROSS = 32
-_PREALIGN_LEAST_MASK = 0.15
-"""A mask that holds less of the patient than this cannot say how the whole of two scans line up."""
+_MUCH_SMALLER = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +44,14 @@ class BSplineResult:
     space: SplineSpace
     similarity: float
     """How well the images' edges agree in the end, from 0 to 1, whichever metric was used."""
+    dense: Field | None = None
+    """The field, if it has sliding that was found or is an inverse. The control points are then only close to it."""
+    found_region: Image | None = None
+    """The sliding organs, if any were found, on the scan whose voxels were compared."""
 
     def field(self) -> Field:
         """u on the fixed grid, with fixed(x) ≈ moving(x + u(x))."""
-        return self.space.field(self.control_points_mm)
+        return self.dense or self.space.field(self.control_points_mm)
 
 
 def register_bspline(
@@ -59,21 +61,73 @@ def register_bspline(
     *,
     mask: Image | None = None,
     sliding_region: Image | None = None,
+    guides: Sequence[tuple[Image, Image]] = (),
     start: Array | None = None,
     progress: Progress | None = None,
+    judged: bool = True,
 ) -> BSplineResult:
-    """`mask` lies on `fixed` and `sliding_region` on `moving`. `start` is an earlier result's control points."""
+    """`mask` lies on `fixed` and `sliding_region` on `moving`. `start` is an earlier result's control points.
+
+    Each of `guides` is one structure's mask on both scans. Unless `judged` is off, a failed registration is refused.
+    """
     if settings.metric == "auto" and fixed.is_ct != moving.is_ct:
         settings = replace(settings, metric="nmi")  # across modalities, local correlation can lock on the wrong edge
-    series = BSplineSeries(moving, settings, mask=mask, sliding_region=sliding_region, fixed_grid=fixed.grid)
-    return series.register(fixed, start, progress)
+    if start is not None:
+        if guides:
+            raise SettingError("Contours cannot guide a registration that has a start. Leave one of them out.")
+        series = BSplineSeries(moving, settings, mask=mask, sliding_region=sliding_region, fixed_grid=fixed.grid)
+        return series.register(fixed, start, progress)
+    check_grids(fixed.grid, moving.grid)
+    progress, centre_mm = progress or Progress(), fixed.grid.centre_mm
+    space = _space(fixed.grid, settings, region_on(moving.grid, sliding_region, "sliding region"))
+    with one_blas_thread():
+        framed = [Framed.of(image, centre_mm) for image in (fixed, moving)]
+        # The scan with the smaller view is as a rule the poorer. All that it shows is in the other, but not the
+        # reverse. So its voxels are the ones compared, whichever way round the two are given.
+        is_free = (
+            mask is None and sliding_region is None and len(set(space.spacing_mm)) == 1 and 1 not in fixed.grid.size
+        )
+        way = -1 if is_free and framed[1].volume_mm3 < _MUCH_SMALLER * framed[0].volume_mm3 else 1
+        own, theirs = framed[::way]
+        pair = prepare(
+            own,
+            theirs,
+            centre_mm,
+            settings.voxels_mm(own.stored),
+            mask=region_on(fixed.grid, mask, "mask"),
+            prealign=settings.prealign,
+        )
+        grid, lattice = _oriented_lattice(own.stored, space.spacing_mm, centre_mm)
+        distances_mm = None
+        if space.distance_mm is not None:
+            distances_mm = shrink_through(pair.with_moving(space.distance_mm), pair.voxels_mm, _BORDER_SIGMA_VOXELS)
+        surfaces = [
+            Guide.of(oriented(first, centre_mm), pair.with_moving(second), pair.voxels_mm[0])
+            for first, second in (masks[::way] for masks in guides)
+        ]
+        fit = fit_scans(pair, levels_of(pair, lattice, distances_mm, surfaces), settings, progress.advance)
+        similarity = fit.spline.similarity(fit.levels[min(1, len(fit.levels) - 1)])
+        if judged:
+            judge(pair, fit.field(min(1, len(fit.levels) - 1)))
+        if way == 1 and fit.sliding is None:
+            points = extended(fit.spline.points, fit.spline.lattice, lattice)
+            result = BSplineResult(_stored(points, lattice, grid, pair.alignment.to_moving, space), space, similarity)
+        else:
+            field = _dense(fit.field(0), pair, fixed.grid, inverse=way == -1)
+            region = fit.region and Image(
+                fit.region.array > 0.5, replace(fit.region.grid, origin_mm=tuple(fit.region.grid.origin_mm + centre_mm))
+            )
+            result = BSplineResult(space.near(field), space, similarity, field, region)
+    progress.advance(1)
+    return result
 
 
 class BSplineSeries:
-    """Registers many frames with one reference, which is prepared once. It keeps no state, so threads may share it.
+    """Registers many frames of one acquisition with one reference, which is prepared once. Threads may share it.
 
     As the moving image, the reference gives backward fields, on frames that lie on `fixed_grid` (by default its own).
     As the fixed image, it gives forward fields. `mask` lies on the fixed grid, and `sliding_region` on the reference.
+    All frames share one spline space and one stiffness, so that their control points can be compared and combined.
     """
 
     def __init__(
@@ -91,115 +145,118 @@ class BSplineSeries:
         if not self._frames_are_fixed and (sliding_region is not None or fixed_grid is not None):
             raise SettingError("With a sliding_region or a fixed_grid, the reference must be the moving image.")
         grid = fixed_grid or reference.grid
+        check_grids(grid, reference.grid)
         self.settings = settings
-        self.space = SplineSpace(
-            grid, settings.spacing_by_axis_mm, region_on(reference.grid, sliding_region, "sliding region")
-        )
-        if (n_points := self.space.lattice.n_voxels) > MAX_CONTROL_POINTS:
-            raise SettingError(
-                f"That makes {n_points:,} control points, over {MAX_CONTROL_POINTS:,}. Raise grid_spacing_mm."
-            )
-        # From here on, a slice's thin axis is z.
-        self._grid = flat(Image(np.broadcast_to(np.uint8(0), grid.shape), grid), "fixed").grid
-        spacing_mm = np.take(self.space.spacing_mm, axis_order(grid))
-        self._axes = self._grid.axes[:, : 2 if self._grid.size[2] == 1 else 3]
-        scales = [2**level for level in range(settings.levels)]
-        self._lattices = [control_lattice(self._grid, spacing_mm * scale) for scale in scales]
+        self.space = _space(grid, settings, region_on(reference.grid, sliding_region, "sliding region"))
+        self._centre_mm, self._voxels_mm = grid.centre_mm, settings.voxels_mm(grid)
+        self._grid, lattice = _oriented_lattice(grid, self.space.spacing_mm, self._centre_mm)
+        self._lattices = [
+            control_lattice(self._grid, np.multiply(lattice.spacing_mm, 2**level).tolist())
+            for level in range(settings.levels)
+        ]
         self._penalties = [
             Penalties(lattice, settings, level, sliding=sliding_region is not None)
             for level, lattice in enumerate(self._lattices)
         ]
-        self._voxels_mm = [min(spacing_mm[: self._axes.shape[1]]) * scale / _VOXELS_PER_CELL for scale in scales]
         with one_blas_thread():
-            self._reference = build_pyramid(flat(reference, reference_is), self._voxels_mm, reference_is)
+            self._reference = self._pyramid(reference, reference_is)
             self._masks = self._each_level(region_on(grid, mask, "mask"), 0)
             self._distances = self._each_level(self.space.distance_mm, _BORDER_SIGMA_VOXELS)
 
     def register(self, frame: Image, start: Array | None = None, progress: Progress | None = None) -> BSplineResult:
         """With control points to `start` from, only the finest levels run, and no pre-alignment."""
-        settings, progress = self.settings, progress or Progress()
+        settings, progress, lattice = self.settings, progress or Progress(), self._lattices[0]
         n_levels = settings.levels if start is None else min(settings.levels, settings.warm_levels)
+        second = min(1, settings.levels - 1)
         with one_blas_thread():
-            levels = self._levels(frame)
-            if start is None:
-                (points, edge_correlation), lattice = self._cold_start(levels), self._lattices[-1]
-            else:
-                points, edge_correlation, lattice = self._along_axes(self.space.checked(start)), 1.0, self._lattices[0]
-            work = np.cumsum([0] + [level.fixed.grid.n_voxels for level in levels[:n_levels][::-1]])
-            for index, span in zip(reversed(range(n_levels)), pairwise(work / work[-1]), strict=True):
-                points, lattice = transfer(points, lattice, self._lattices[index]), self._lattices[index]
-                points = self._descend(levels[index], self._penalties[index], points, progress, span)
-            points = np.stack([unfolded(region, lattice, self._grid) for region in points])
-            similarity = _similarity(replace(levels[min(1, len(levels) - 1)], lattice=lattice), points)
-        judge(similarity, edge_correlation, progress)
-        in_patient_space = (np.moveaxis(points, 1, -1) @ self._axes.T.astype(np.float32)).reshape(self.space.shape)
-        return BSplineResult(in_patient_space, self.space, similarity)
+            fixed, moving = self._scans(frame)
+            alignment = None
+            if start is None and settings.prealign != "none":
+                aligner = Aligner(fixed[second], moving[second], self._masks[second])
+                alignment = aligner.align(settings.prealign)
+            to_moving = alignment.to_moving if alignment else np.eye(4)
+            levels = [
+                Level(
+                    own,
+                    theirs.placed(to_moving),
+                    self._lattices[number],
+                    None if mask is None else mask.array,
+                    distance_mm and placed(distance_mm, to_moving),
+                    coarse=number > 0,
+                )
+                for number, (own, theirs, mask, distance_mm) in enumerate(
+                    zip(fixed, moving, self._masks, self._distances, strict=True)
+                )
+            ]
+            first = None if start is None else self._spline(self.space.checked(start))
+            spline = descend(levels[:n_levels], self._penalties, settings, first, progress.advance)
+            similarity = spline.similarity(levels[second])
+            judge_frame(similarity, alignment, progress)
+            return BSplineResult(
+                _stored(spline.points, lattice, self._grid, to_moving, self.space), self.space, similarity
+            )
 
-    def _each_level(self, image: Image | None, sigma_voxels: float) -> list[Image | None]:
+    def _pyramid(self, image: Image, role: str) -> list[Scan]:
+        return Scan.of(oriented(image, self._centre_mm), self._voxels_mm[0], role).pyramid(self._voxels_mm)
+
+    def _each_level(self, image: Image | None, sigma_voxels: float) -> Sequence[Image | None]:
         if image is None:
             return [None] * len(self._voxels_mm)
-        return list(shrink_through(thin_axis_last(image), self._voxels_mm, sigma_voxels))
+        return shrink_through(oriented(image, self._centre_mm), self._voxels_mm, sigma_voxels)
 
-    def _along_axes(self, control_points_mm: Array) -> Array:
-        points = control_points_mm.reshape(-1, *self._lattices[0].shape, 3) @ np.linalg.pinv(self._axes).T
-        return np.ascontiguousarray(np.moveaxis(points, -1, 1), np.float32)
+    def _scans(self, frame: Image) -> tuple[list[Scan], list[Scan]]:
+        """The fixed and the moving pyramid."""
+        if not self._frames_are_fixed:
+            check_grids(self.space.grid, frame.grid)
+            return self._reference, self._pyramid(frame, "moving")
+        if not frame.grid.matches(self.space.grid):
+            raise InputError("The frame lies on another grid than the series. Give frames of one acquisition.")
+        return self._pyramid(Image(frame.array, self.space.grid), "fixed"), self._reference
 
-    def _levels(self, frame: Image) -> list[Level]:
-        """Finest first."""
-        role = "fixed" if self._frames_are_fixed else "moving"
-        if self._frames_are_fixed:
-            if not frame.grid.matches(self.space.grid):
-                raise InputError("The frame lies on another grid than the series. Give frames of one acquisition.")
-            frame = Image(frame.array, self.space.grid)
-        pyramids = (build_pyramid(flat(frame, role), self._voxels_mm, role), self._reference)
-        fixed, moving = pyramids if self._frames_are_fixed else pyramids[::-1]
-        check_alike(self._grid, moving.levels[0].grid)
-        gain_and_offset = (moving.span / fixed.span, (moving.low - fixed.low) / fixed.span)
-        return [
-            Level(*parts, gain_and_offset, coarse=parts[0] is not fixed.levels[0])
-            for parts in zip(fixed.levels, moving.levels, self._masks, self._distances, self._lattices, strict=True)
-        ]
-
-    def _cold_start(self, levels: list[Level]) -> tuple[Array, float]:
-        """Control points on the coarsest lattice, and the correlation of edges there: 1 where nobody looked."""
-        n_regions, n_axes = self.space.shape[0], self._axes.shape[1]
-        if self.settings.prealign == "none":
-            return np.zeros((n_regions, n_axes, *self._lattices[-1].shape), np.float32), 1.0
-        extents_mm = [
-            max(np.multiply(grid.size, grid.spacing_mm)[:n_axes]) for grid in (self._grid, levels[0].moving.grid)
-        ]
-        voxel_mm = max(min(extents_mm), max(extents_mm) / 3) / _PREALIGN_VOXELS_ACROSS
-        source = levels[max(int(np.searchsorted(self._voxels_mm, voxel_mm)) - 1, 0)]
-        fixed, moving = shrink(source.fixed, voxel_mm), shrink(source.moving, voxel_mm)
-        mask = None if source.mask is None else shrink(source.mask, voxel_mm)
-        if mask is not None and mask.array.sum() < _PREALIGN_LEAST_MASK * foreground(fixed.array).sum():
-            mask = None
-        level = Level(fixed, moving, mask, None, self._lattices[-1], source.gain_and_offset)
-        points, edge_correlation = prealign(level, self.settings)
-        return np.repeat(points, n_regions, axis=0), edge_correlation
-
-    def _descend(
-        self, level: Level, penalties: Penalties, start: Array, progress: Progress, span: tuple[float, float]
-    ) -> Array:
-        """Minimise at one level, which takes the job's progress across `span`."""
-        mismatch = Mismatch(level, self.settings, start)
-
-        def cost(points: Array) -> tuple[float, Array]:
-            value, gradient = mismatch(points)
-            return value + penalties.add_to(gradient, points), gradient
-
-        return minimise(
-            cost,
-            start,
-            iterations=self.settings.iterations,
-            least_gain=_LEAST_COARSE_GAIN if level.coarse else _LEAST_GAIN,
-            longest_step=2 * level.voxel_mm,
-            shortest_step=_SETTLED_VOXELS * level.voxel_mm,
-            precondition=penalties.yielding_to,
-            on_iteration=lambda share: progress.advance(float(span[0] + share * (span[1] - span[0]))),
+    def _spline(self, control_points_mm: Array) -> Spline:
+        orientation = Orientation.of(self.space.grid)
+        return Spline.in_patient_space(
+            np.stack([orientation.array(own) for own in control_points_mm]), self._lattices[0]
         )
 
 
-def _similarity(level: Level, points: Array) -> float:
-    mismatch = Mismatch(level, BSplineSettings(metric="ssd"), points)  # the cheapest to set up; only its warp is used
-    return agreement(mismatch.target, mismatch.warped(points))
+def _space(grid: Grid, settings: BSplineSettings, sliding_region: Image | None) -> SplineSpace:
+    space = SplineSpace(grid, settings.spacing_by_axis_mm, sliding_region)
+    if (n_points := space.lattice.n_voxels) > MAX_CONTROL_POINTS:
+        raise SettingError(
+            f"That makes {n_points:,} control points, over {MAX_CONTROL_POINTS:,}. Raise grid_spacing_mm."
+        )
+    return space
+
+
+def _oriented_lattice(stored: Grid, spacing_mm: Sequence[float], centre_mm: Array) -> tuple[Grid, Grid]:
+    """The grid and its control points, in standard orientation."""
+    grid, orientation = oriented_grid(stored, centre_mm), Orientation.of(stored)
+    size = np.take(control_lattice(stored, spacing_mm).size, orientation.order)
+    return grid, centred_like(grid, size.tolist(), np.take(spacing_mm, orientation.order).tolist())
+
+
+def _stored(points: Array, lattice: Grid, grid: Grid, to_moving: Array, space: SplineSpace) -> Array:
+    """Control points as a result holds them: without folds, followed by the pre-alignment, and in the stored order."""
+    axes = (to_moving[:3, :3] @ lattice.axes[:, : points.shape[1]]).T.astype(np.float32)
+    rigid_mm = np.float32(0) if (to_moving == np.eye(4)).all() else points_of(to_moving, lattice).astype(np.float32)
+    orientation = Orientation.of(space.grid)
+    return np.stack(
+        [orientation.stored(np.moveaxis(unfolded(own, lattice, grid), 0, -1) @ axes + rigid_mm) for own in points]
+    )
+
+
+def _dense(field: Field, pair: ScanPair, grid: Grid, *, inverse: bool) -> Field:
+    """The whole field on `grid`, from that between the aligned scans."""
+    from organmotion.fields.invert import invert
+    from organmotion.fields.unfold import unfold
+
+    if not inverse:
+        wide = faded_out(field, oriented_grid(grid, pair.centre_mm))
+        return unfold(followed_by(wide, pair.to_moving, pair.centre_mm, grid))
+    back = invert(unfold(faded_out(field)), tolerance_mm=0.02)[0]
+    # It starts in the aligned scan. Carry it to where that scan really lies.
+    matrix = pair.alignment.to_moving
+    place = placed(Image(back.vectors_mm[..., 0], back.grid), np.linalg.inv(matrix)).grid
+    back = Field(back.vectors_mm @ matrix[:3, :3].T.astype(np.float32), place)
+    return unfold(followed_by(back, np.linalg.inv(pair.to_moving), pair.centre_mm, grid))

@@ -5,8 +5,8 @@ import numpy as np
 from organmotion.core.arrays import Array, Box, Mask, bounding_box
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
+from organmotion.fields.separable import along_each
 from organmotion.registration.bspline.lattice import spline_bases
-from organmotion.registration.bspline.separable import along_each
 
 _LEAST_JACOBIAN = 0.02
 _SMOOTHING_PASSES = 40

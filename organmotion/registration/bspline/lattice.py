@@ -8,7 +8,10 @@ import numpy as np
 
 from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
-from organmotion.registration.bspline.separable import along_each
+from organmotion.fields.separable import along_each
+from organmotion.fields.shrink import centred_like, centred_positions
+
+FADING_MM = 80
 
 
 def control_lattice(grid: Grid, spacing_mm: Sequence[float]) -> Grid:
@@ -20,20 +23,15 @@ def control_lattice(grid: Grid, spacing_mm: Sequence[float]) -> Grid:
     return centred_like(grid, size, spacing_mm)
 
 
-def centred_like(grid: Grid, size: Sequence[int], spacing_mm: Sequence[float]) -> Grid:
-    return Grid(size, spacing_mm, grid.centre_mm - grid.axes @ ((np.array(size) - 1) / 2 * spacing_mm), grid.axes)
-
-
-def centred_positions(count: int, step: float) -> Array:
-    return (np.arange(count) - (count - 1) / 2) * step
-
-
 @lru_cache(maxsize=128)
-def spline_taps(n_samples: int, step: float, n_controls: int) -> tuple[Array, Array]:
-    """Each sample's first control point and four weights. Samples are centred, `step` control spacings apart."""
+def spline_taps(n_samples: int, step: float, n_controls: int, offset: float = 0) -> tuple[Array, Array]:
+    """Each sample's first control point and four weights. Samples are `step` control spacings apart.
+
+    Their middle lies `offset` spacings from the lattice's.
+    """
     if n_controls == 1:
         return np.zeros(n_samples, np.int64), np.tile(np.array([1, 0, 0, 0], np.float32), (n_samples, 1))
-    places = centred_positions(n_samples, step) + (n_controls - 1) / 2
+    places = centred_positions(n_samples, step) + (n_controls - 1) / 2 + offset
     first = np.clip(np.floor(places).astype(np.int64) - 1, 0, n_controls - 4)
     t = places - first - 1
     s = 1 - t
@@ -42,21 +40,47 @@ def spline_taps(n_samples: int, step: float, n_controls: int) -> tuple[Array, Ar
 
 
 @lru_cache(maxsize=128)
-def spline_basis(n_samples: int, step: float, n_controls: int) -> Array:
+def spline_basis(n_samples: int, step: float, n_controls: int, offset: float = 0) -> Array:
     """The same as a matrix [sample, control point]."""
-    first, weights = spline_taps(n_samples, step, n_controls)
+    first, weights = spline_taps(n_samples, step, n_controls, offset)
     basis = np.zeros((n_samples, max(n_controls, 4)), np.float32)
     np.put_along_axis(basis, first[:, None] + np.arange(4), weights, axis=1)
     return np.ascontiguousarray(basis[:, :n_controls])
 
 
-def sampling(lattice: Grid, grid: Grid) -> list[tuple[int, float, int]]:
-    """The arguments of `spline_taps` and `spline_basis` along x, y and z, for a grid centred on the lattice."""
-    return [(grid.size[i], grid.spacing_mm[i] / lattice.spacing_mm[i], lattice.size[i]) for i in range(3)]
+@lru_cache(maxsize=128)
+def sampling(lattice: Grid, grid: Grid) -> list[tuple[int, float, int, float]]:
+    """The arguments of `spline_taps` and `spline_basis` along x, y and z, for a grid with the lattice's axes."""
+    offsets = (lattice.to_index(grid.centre_mm) - (np.array(lattice.size) - 1) / 2).round(9).tolist()
+    return [(grid.size[i], grid.spacing_mm[i] / lattice.spacing_mm[i], lattice.size[i], offsets[i]) for i in range(3)]
 
 
 def spline_bases(lattice: Grid, grid: Grid) -> list[Array]:
     return [spline_basis(*axis) for axis in sampling(lattice, grid)]
+
+
+def points_of(to_moving: Array, lattice: Grid) -> Array:
+    """The control points of a 4 × 4 matrix, as [z, y, x, 3] in LPS."""
+    return lattice.points_mm() @ (to_moving[:3, :3] - np.eye(3)).T + to_moving[:3, 3]
+
+
+def around(part: Grid, lattice: Grid) -> Grid:
+    """A box that holds `part` and is centred on a control point, so that its own lattice lies within `lattice`."""
+    middle = np.rint(index := lattice.to_index(part.centre_mm))
+    extent_mm = np.multiply(part.size, part.spacing_mm) + 2 * np.abs(middle - index) * lattice.spacing_mm
+    size = np.minimum(part.size, 2)
+    return centred_like(Grid((1, 1, 1), 3 * [1], lattice.to_mm(middle), lattice.axes), size.tolist(), extent_mm / size)
+
+
+def extended(values: Array, part: Grid, whole: Grid, x_axis: int = -1) -> Array:
+    """Displacements on a `part` of a grid or lattice, on all of it. Beyond the part they fade to zero."""
+    matrices, firsts = [], np.rint(whole.to_index(part.origin_mm)).astype(int)
+    for first, count, n_all, step_mm in zip(firsts, part.size, whole.size, whole.spacing_mm, strict=True):
+        wanted = np.arange(n_all) - first
+        nearest = wanted.clip(0, count - 1)
+        fading = 0.5 + 0.5 * np.cos(np.pi * np.minimum(abs(wanted - nearest) * step_mm / FADING_MM, 1))
+        matrices.append((np.eye(count)[nearest] * fading[:, None]).astype(np.float32))
+    return along_each(matrices, values, x_axis)
 
 
 def transfer(points: Array, source: Grid, target: Grid) -> Array:

@@ -1,15 +1,18 @@
 """One level of the pyramid as a cost to minimise."""
 
+import copy
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
+from organmotion.fields.smooth import gaussian
 from organmotion.kernels import sliding
-from organmotion.registration.bspline.foreground import foreground
+from organmotion.registration.bspline.guides import Guide, SurfaceDistance
 from organmotion.registration.bspline.metrics import (
     LocalCorrelation,
     Metric,
@@ -17,34 +20,96 @@ from organmotion.registration.bspline.metrics import (
     SquaredDifference,
     Target,
 )
+from organmotion.registration.bspline.rows import rows_with_contrast
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.bspline.warping import Interpolant, Warp
+from organmotion.registration.scan import Scan
 
 _GAP = 0.2
-_FEWEST_VOXELS_FOR_A_MARGIN = 8
+_WINDOW_MM, _CONTRAST_FLOOR = 2.0, 0.01
+_FEWEST_FOR_A_MARGIN = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    fixed: Image
-    moving: Image
-    mask: Image | None
-    """How much each fixed voxel counts, from 0 to 1."""
-    distance_mm: Image | None
-    """From the sliding region's border."""
+    fixed: Scan
+    moving: Scan
     lattice: Grid
-    gain_and_offset: tuple[float, float]
-    """From the moving image's normalised intensities to the fixed one's."""
+    mask: Array | None = None
+    """How much each fixed voxel counts, from 0 to 1. By default, all but the air around the patient."""
+    distance_mm: Image | None = None
+    """From the sliding region's border."""
     coarse: bool = True
     """Whether the images are blurred so much that their outer voxels, blurred from one side only, mislead."""
+    sign: int = 0
+    """1 if what is brighter in one image is brighter in the other, −1 if darker, and 0 if either may be."""
+    guides: tuple[Guide, ...] = ()
 
     @property
     def n_axes(self) -> int:
-        return 2 if self.lattice.size[2] == 1 else 3
+        return self.fixed.n_axes
 
     @property
     def voxel_mm(self) -> float:
-        return math.prod(self.fixed.grid.spacing_mm[: self.n_axes]) ** (1 / self.n_axes)
+        return self.fixed.voxel_mm
+
+    def at_rest(self) -> Array:
+        """The control points of no displacement."""
+        return np.zeros((1 if self.distance_mm is None else 2, self.n_axes, *self.lattice.shape), np.float32)
+
+    @cached_property
+    def interpolant(self) -> Interpolant:
+        return Interpolant.of(self.moving.image)
+
+    @cached_property
+    def weights(self) -> Array:
+        weights = rows_with_contrast(self.fixed.image.array) if self.mask is None else self.mask
+        return weights if self.fixed.view is None else weights * self.fixed.weights
+
+    @cached_property
+    def surfaces(self) -> list[tuple[Guide, Array, Array]]:
+        """Each guide, with its distances and weights on the fixed grid."""
+        bands = (guide.band(self.fixed.grid) for guide in self.guides)
+        return [(guide, own, near * self.fixed.weights) for guide, (own, near) in zip(self.guides, bands, strict=True)]
+
+    def within(self, share: Array) -> "Level":
+        """The same level, of which only this share of each voxel counts. It keeps what has been computed."""
+        part = copy.copy(self)
+        surfaces = [(guide, own, near * share) for guide, own, near in self.surfaces]
+        vars(part).update(weights=self.weights * share, surfaces=surfaces, interpolant=self.interpolant)
+        return part
+
+    def warped(self, points: Array) -> Array:
+        """All of the moving image, through one region's control points."""
+        grid = self.fixed.grid
+        whole_rows = np.tile(np.array([0, grid.size[0]], np.int64), (*grid.shape[:2], 1))
+        return Warp(self.interpolant, grid, self.lattice)(points, whole_rows)
+
+    def local_match(self, points: Array) -> Array:
+        """The squared correlation of the fixed and the warped image, in a small window around each voxel."""
+        fixed, warped = self.fixed.image.array, self.warped(points)
+        spacing_mm = np.array(self.fixed.grid.spacing_mm[::-1])
+        sigma = max(_WINDOW_MM, spacing_mm[-1]) / spacing_mm * (np.array(fixed.shape) > 1)
+        own, theirs = gaussian(fixed, sigma), gaussian(warped, sigma)
+        covariance = gaussian(fixed * warped, sigma) - own * theirs
+        if self.sign:
+            covariance = np.maximum(self.sign * covariance, 0)
+        floor = np.float32(_CONTRAST_FLOOR**2)
+        variance = gaussian(fixed * fixed, sigma) - own * own + floor
+        return covariance * covariance / (variance * (gaussian(warped * warped, sigma) - theirs * theirs + floor))
+
+    def in_view(self, points: Array, weights: Array) -> Array:
+        """The `weights` of the voxels that one region's control points take to where the moving scan has data."""
+        weights, warp = weights.astype(np.float32), Warp(self._moving_view, self.fixed.grid, self.lattice)
+        warp.drop_unseen(points, weights, self.coarse * (np.array(self.moving.grid.size) >= _FEWEST_FOR_A_MARGIN))
+        if self.moving.view is not None:
+            weights *= np.clip(4 * warp(points, Target(weights, weights).spans) - 3, 0, 1)
+        return weights
+
+    @cached_property
+    def _moving_view(self) -> Interpolant:
+        view = self.moving.view
+        return self.interpolant if view is None else Interpolant.of(Image(view, self.moving.grid))
 
 
 class Mismatch:
@@ -54,13 +119,18 @@ class Mismatch:
     """
 
     def __init__(self, level: Level, settings: BSplineSettings, start: Array) -> None:
-        self._warps = _warps(level.moving, level, len(start))
-        self._distance_warps = [] if level.distance_mm is None else _warps(level.distance_mm, level, len(start))
-        margins = level.coarse * (np.array(level.moving.grid.size) >= _FEWEST_VOXELS_FOR_A_MARGIN)
-        weights = foreground(level.fixed.array) if level.mask is None else level.mask.array.copy()
-        for warp, points in zip(self._warps, start, strict=True):
-            warp.drop_unseen(points, weights, margins)
-        self.target = Target(level.fixed.array, weights)
+        self._warps = _warps(level.interpolant, level, len(start))
+        self._distance_warps = []
+        if level.distance_mm is not None:
+            self._distance_warps = _warps(Interpolant.of(level.distance_mm), level, len(start))
+        weights = level.weights
+        for points in start:
+            weights = level.in_view(points, weights)
+        self.target = Target(level.fixed.image.array, weights)
+        self._guides = [
+            SurfaceDistance(guide, distances_mm, level.in_view(start[0], near), level.fixed.grid, level.lattice)
+            for guide, distances_mm, near in level.surfaces
+        ]
         self._metric = _metric(settings.metric, self.target, level)
         self._border_mm = level.voxel_mm
         self._gap_weight = _GAP * settings.gap_weight / level.voxel_mm
@@ -85,6 +155,8 @@ class Mismatch:
             gradient = np.stack([pulled[0] + pulled[2], pulled[1] + pulled[3]])
         else:
             gradient = self._warps[0].pull_back(by_value, spans)[None]
+        for guide in self._guides:
+            cost += guide.add_to(gradient[0], points[0])
         gradient *= self._cells_per_voxel
         return cost * self._cells_per_voxel, gradient
 
@@ -103,8 +175,7 @@ class Mismatch:
         return blended, parts
 
 
-def _warps(image: Image, level: Level, n_regions: int) -> list[Warp]:
-    interpolant = Interpolant.of(image)
+def _warps(interpolant: Interpolant, level: Level, n_regions: int) -> list[Warp]:
     return [Warp(interpolant, level.fixed.grid, level.lattice) for _ in range(n_regions)]
 
 
@@ -112,5 +183,6 @@ def _metric(name: str, target: Target, level: Level) -> Metric:
     if name == "nmi":
         return MutualInformation(target)
     if name == "ssd":
-        return SquaredDifference(target, *level.gain_and_offset)
-    return LocalCorrelation(target)
+        fixed, moving = level.fixed, level.moving
+        return SquaredDifference(target, moving.span / fixed.span, (moving.low - fixed.low) / fixed.span)
+    return LocalCorrelation(target, level.sign)

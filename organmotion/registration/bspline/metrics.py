@@ -50,14 +50,16 @@ class Metric(Protocol):
 class LocalCorrelation:
     """About −ρ² / 2 in each window, falling faster as ρ² nears 1: a close match says more than a loose one."""
 
-    def __init__(self, target: Target, fixed_floor: float = _FIXED_FLOOR, sharpness: float = _SHARPNESS) -> None:
+    def __init__(
+        self, target: Target, sign: int = 0, fixed_floor: float = _FIXED_FLOOR, sharpness: float = _SHARPNESS
+    ) -> None:
         self._target = target
         depth, height, width = ((count + 1) // 2 for count in target.values.shape)
         self._moments = np.zeros((depth, 3, height + 2, width + 2), np.float32)
         self._terms = np.zeros_like(self._moments)
         self._costs = np.zeros(depth)
         self._derivative = np.zeros_like(target.values)
-        self._constants = np.array([_MOVING_FLOOR**2, sharpness], np.float32)
+        self._constants = np.array([_MOVING_FLOOR**2, sharpness, sign], np.float32)
         self._fixed_windows = self._describe_fixed_windows(fixed_floor)
 
     def __call__(self, warped: Array) -> tuple[float, Array]:
@@ -138,5 +140,5 @@ class SquaredDifference:
 
 def agreement(target: Target, warped: Array) -> float:
     """The mean of local ρ² over the fixed image's edges: 1 for a perfect match, and 0 where nothing is in view."""
-    correlation = LocalCorrelation(target, _EDGE_FLOOR, sharpness=0)
+    correlation = LocalCorrelation(target, 0, _EDGE_FLOOR, sharpness=0)
     return correlation(warped)[0] / min(correlation(target.values)[0], -1e-6)

@@ -7,8 +7,8 @@ import numpy as np
 
 from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
+from organmotion.fields.separable import along_each
 from organmotion.kernels import spline_penalties
-from organmotion.registration.bspline.separable import along_each
 from organmotion.registration.bspline.settings import BSplineSettings
 
 _BENDING = {2: 80.0, 3: 8.0}
@@ -20,6 +20,7 @@ _COARSE_STIFFNESS = 2.0
 """Each coarser level is this much stiffer, since what it gets wrong is hard to undo."""
 _SLIDING_STIFFNESS = 2.5
 """With sliding, the border takes the shear, and each region bends less."""
+_BONE_STIFFNESS = 300
 _MATCH_STIFFNESS = 0.08
 """Roughly the metric's own second derivative for each control point, per mm²."""
 
@@ -27,10 +28,22 @@ _MATCH_STIFFNESS = 0.08
 class Penalties:
     """Their sum over one lattice. Control points are [region, component, z, y, x], in mm along the lattice's axes."""
 
-    def __init__(self, lattice: Grid, settings: BSplineSettings, level: int = 0, *, sliding: bool = False) -> None:
-        n_axes, stiffness = 2 if lattice.size[2] == 1 else 3, _COARSE_STIFFNESS**level
+    def __init__(
+        self,
+        lattice: Grid,
+        settings: BSplineSettings,
+        level: int = 0,
+        *,
+        sliding: bool = False,
+        stiffness: float = 1,
+        bone: Array | None = None,
+    ) -> None:
+        """`stiffness` multiplies them all. `bone` is the share of bone around each control point."""
+        n_axes, stiffness = 2 if lattice.size[2] == 1 else 3, stiffness * _COARSE_STIFFNESS**level
         self._bending = _BENDING[n_axes] * settings.bending_weight * stiffness * (_SLIDING_STIFFNESS if sliding else 1)
-        self._elastic = _ELASTIC * settings.elastic_weight * stiffness
+        elastic = _ELASTIC * settings.elastic_weight * stiffness
+        firmness = np.ones(lattice.n_voxels) if bone is None else 1 + _BONE_STIFFNESS * bone.ravel()
+        self._elastic = (elastic * firmness).astype(np.float32)
         self._volume = _VOLUME * settings.jacobian_weight * stiffness
         self._spacing_mm = np.array(lattice.spacing_mm, np.float32)
         self._strides = np.cumprod([1, *lattice.size[:2]], dtype=np.int64)
@@ -47,7 +60,7 @@ class Penalties:
         self._modes, angles = zip(*map(_cosines, lattice.size), strict=True)
         x, y, z = ((2 - 2 * np.cos(angle)) / step**2 for angle, step in zip(angles, lattice.spacing_mm, strict=True))
         laplacian = x + y[:, None] + z[:, None, None]
-        resistance = _MATCH_STIFFNESS + 2 * self._bending * laplacian**2 + (self._elastic + self._volume) * laplacian
+        resistance = _MATCH_STIFFNESS + 2 * self._bending * laplacian**2 + (elastic + self._volume) * laplacian
         self._compliance = (1 / resistance).astype(np.float32)
 
     def add_to(self, gradient: Array, points: Array) -> float:

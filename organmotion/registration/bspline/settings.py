@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 from organmotion.core.checks import check_choice, check_count, check_range
 from organmotion.core.errors import SettingError
+from organmotion.core.grid import Grid
 
 METRICS = ("auto", "lncc", "nmi", "ssd")
 PREALIGNMENTS = ("auto", "none", "rigid", "affine")
+SLIDING = ("auto", "none")
+_VOXELS_PER_CELL = 5
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,14 @@ class BSplineSettings:
     gap_weight: float = 1.0
     """Against gaps and overlaps between sliding regions."""
     prealign: str = "auto"
-    """`auto` aligns rigidly and then affinely, where the images do not already line up."""
+    """`auto` aligns rigidly, where the images do not already line up."""
+    sliding: str = "auto"
+    """`auto` lets a pair of scans slide where they show it. `none` gives one smooth spline."""
 
     def __post_init__(self) -> None:
         check_choice("metric", self.metric, METRICS)
         check_choice("prealign", self.prealign, PREALIGNMENTS)
+        check_choice("sliding", self.sliding, SLIDING)
         if isinstance(self.grid_spacing_mm, list):  # as it comes from JSON or TOML
             object.__setattr__(self, "grid_spacing_mm", tuple(self.grid_spacing_mm))
         if len(self.spacing_by_axis_mm) != 3:
@@ -48,6 +54,11 @@ class BSplineSettings:
         check_count("iterations", self.iterations, 1, 1000)
         for name in ("bending_weight", "elastic_weight", "jacobian_weight", "gap_weight"):
             check_range(name, getattr(self, name), 0, 1e6)
+
+    def voxels_mm(self, grid: Grid) -> list[float]:
+        """The size of the voxels that each level compares, finest first."""
+        finest_mm = min(step for step, count in zip(self.spacing_by_axis_mm, grid.size, strict=True) if count > 1)
+        return [finest_mm * 2**level / _VOXELS_PER_CELL for level in range(self.levels)]
 
     @property
     def spacing_by_axis_mm(self) -> tuple[float, ...]:

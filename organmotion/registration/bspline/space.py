@@ -11,9 +11,9 @@ from organmotion.core.errors import InputError
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
+from organmotion.fields.separable import along_each
 from organmotion.kernels.slabs import one_blas_thread
 from organmotion.registration.bspline.lattice import control_lattice, spline_bases
-from organmotion.registration.bspline.separable import along_each
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +65,17 @@ class SplineSpace:
         if len(fields) == 1:
             return fields[0]
         return Field(np.where(self.inside(fields).array[..., None], *(part.vectors_mm for part in fields)), self.grid)
+
+    def near(self, field: Field) -> Array:
+        """Control points whose field is close to `field`, which lies on this grid."""
+        first = self.grid.to_index(self.lattice.origin_mm)
+        x, y, z = (
+            np.rint(start + np.arange(count) * step_mm / voxel_mm).clip(0, n_voxels - 1).astype(int)
+            for start, count, step_mm, voxel_mm, n_voxels in zip(
+                first, self.lattice.size, self.spacing_mm, self.grid.spacing_mm, self.grid.size, strict=True
+            )
+        )
+        return field.vectors_mm[np.ix_(z, y, x)][None]
 
     def inside(self, region_fields: list[Field]) -> Image:
         """Which voxels move with the first region: those whose two warped distances have a negative sum."""

@@ -8,10 +8,10 @@ import numpy as np
 from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
+from organmotion.fields.separable import along, along_each
 from organmotion.kernels import spline_warp
 from organmotion.kernels.slabs import over_slices
 from organmotion.registration.bspline.lattice import sampling, spline_bases, spline_taps
-from organmotion.registration.bspline.separable import along, along_each
 
 
 @dataclass(frozen=True, eq=False)

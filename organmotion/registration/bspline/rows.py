@@ -1,4 +1,4 @@
-"""Leave out the air around the patient, which is often half the voxels and says nothing."""
+"""Skip the blank ends of an image's rows, which are often half the voxels and say nothing."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ _CONTRAST = 0.03
 _MARGIN_VOXELS = 3
 
 
-def foreground(values: Array) -> Array:
+def rows_with_contrast(values: Array) -> Array:
     """Weights of 1 from the first to the last voxel in each row that is unlike the image's corners, and a margin."""
     background = np.median(values[:, [0, -1]][:, :, [0, -1]])
     content = (values > background + _CONTRAST) | (values < background - _CONTRAST)

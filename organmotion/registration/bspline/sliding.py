@@ -1,0 +1,144 @@
+"""Finding where the organs slide along the body wall, from the images alone.
+
+One spline cannot jump, so it drags the wall along with the organs. Here the wall gets a stiff spline of its own. Then
+two steps alternate: each voxel goes to the side whose spline matches it better, and each spline is fitted to its side.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from organmotion.anatomy.body import body_mask
+from organmotion.anatomy.masks import dilated, eroded
+from organmotion.anatomy.sliding import sliding_share
+from organmotion.core.arrays import Array
+from organmotion.core.image import Image
+from organmotion.registration.bspline.descent import Spline, descend
+from organmotion.registration.bspline.level import Level
+from organmotion.registration.bspline.penalties import Penalties
+from organmotion.registration.bspline.settings import BSplineSettings
+from organmotion.registration.prealign import Aligner
+from organmotion.registration.scan import Scan
+
+_WALL_MM, _SKIN_MM = 20, 4
+"""The wall is first sought this far under the skin. So near the skin, nothing slides."""
+_FIRST_WALL_STIFFNESS, _WALL_STIFFNESS = 30, 2
+_ITERATIONS = 15
+_SKIN_EVIDENCE, _STILL_EVIDENCE, _STILL_MM = 0.3, 0.06, 4
+"""Evidence for the wall: near the skin, and where the organs' spline moves less than this against the wall's."""
+_DIFFERENT_MM = 4
+_LEAST_DIFFERENT, _LEAST_GAIN, _LEAST_MATCH = 0.01, 0.04, 0.45
+"""Sliding must change this share of the body by `_DIFFERENT_MM`, and there match better by this, and this well."""
+_FINE_ROUNDS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Sides:
+    """The two splines of one moving scan, and its levels: the finest, and the next."""
+
+    levels: Sequence[Level]
+    organs: Spline
+    wall: Spline
+
+
+class SlidingSearch:
+    """For one fixed scan, and any number of moving scans that share one border. It starts at the coarser level."""
+
+    def __init__(
+        self,
+        scan: Scan,
+        levels: Sequence[Sequence[Level]],
+        smooth: Sequence[Spline],
+        settings: BSplineSettings,
+        stiffness: float,
+    ) -> None:
+        """`scan` is the fixed one, to find the body in.
+
+        Each moving scan has its two finest `levels`, and a `smooth` spline that was fitted to the coarser.
+        """
+        self._settings, self._stiffness = replace(settings, iterations=_ITERATIONS), stiffness
+        grid, body = levels[0][1].fixed.grid, body_mask(scan.intensities())
+        per_mm = 1 / np.array(scan.grid.spacing_mm[::-1])
+        self._body = Image(body, scan.grid)
+        self._skin = Image(~eroded(body, np.rint(_SKIN_MM * per_mm)), scan.grid)
+        shell = Image(dilated(body, 1) & ~eroded(body, np.rint(_WALL_MM * per_mm)), scan.grid).on(grid)
+        self.sides = []
+        for own, organs in zip(levels, smooth, strict=True):
+            rigid = Spline.of(Aligner(own[1].fixed, own[1].moving, shell).align("rigid").to_moving, own[1].lattice)
+            wall = self._fitted(own[1], rigid, shell.array + np.float32(0.05), _FIRST_WALL_STIFFNESS)
+            self.sides.append(Sides(own, organs, wall))
+        self.share = self._divided(1, None)
+        """Of the sliding organs in each fixed voxel."""
+        self._round(1)
+
+    def refine(self) -> None:
+        """Go on at the finest level."""
+        for _ in range(_FINE_ROUNDS):
+            self._round(0)
+
+    def beats(self, smooth: Sequence[Spline], level: int) -> bool:
+        """Whether the images show sliding: where it changes the `smooth` splines' answer, it matches clearly better."""
+        totals = np.zeros(4)
+        for sides, plain in zip(self.sides, smooth, strict=True):
+            own, is_organ = sides.levels[level], self.share.array > 0.5
+            weights = _in_both_views(own, sides) * self._body.on(own.fixed.grid).array
+            change_mm = self.vectors_mm(sides, level) - plain.on(own.fixed.grid)
+            different = weights * ((change_mm * change_mm).sum(axis=0) > _DIFFERENT_MM**2)
+            match = np.where(is_organ, _match(own, sides.organs), _match(own, sides.wall))
+            totals += [
+                weights.sum(),
+                different.sum(),
+                np.vdot(different, match),
+                np.vdot(different, _match(own, plain)),
+            ]
+        n_body, n_different, with_sliding, without = totals.tolist()
+        least = max(without + _LEAST_GAIN * n_different, _LEAST_MATCH * n_different)
+        return n_different > _LEAST_DIFFERENT * n_body and with_sliding > least
+
+    def vectors_mm(self, sides: Sides, level: int = 0) -> Array:
+        """The field with its jump, as [component, z, y, x] along the axes of the fixed scan."""
+        grid = sides.levels[level].fixed.grid
+        return np.where(self.share.array > 0.5, sides.organs.on(grid), sides.wall.on(grid))
+
+    def _round(self, level: int) -> None:
+        is_organ = self.share.on(self.sides[0].levels[level].fixed.grid).array > 0.5
+        self.sides = [
+            Sides(
+                sides.levels,
+                self._fitted(sides.levels[level], sides.organs, is_organ, 1),
+                self._fitted(sides.levels[level], sides.wall, ~is_organ, _WALL_STIFFNESS),
+            )
+            for sides in self.sides
+        ]
+        self.share = self._divided(level, self.share)
+
+    def _fitted(self, level: Level, start: Spline, side: Array, stiffness: float) -> Spline:
+        penalties = Penalties(level.lattice, self._settings, stiffness=stiffness * self._stiffness)
+        return descend([level.within(side)], [penalties], self._settings, start)
+
+    def _divided(self, level: int, before: Image | None) -> Image:
+        scan = self.sides[0].levels[level].fixed
+        evidence, slips_mm = np.zeros(scan.grid.shape, np.float32), []
+        for sides in self.sides:
+            own = sides.levels[level]
+            evidence += (_match(own, sides.organs) - _match(own, sides.wall)) * _in_both_views(own, sides)
+            slips_mm.append(sides.organs.on(scan.grid) - sides.wall.on(scan.grid))
+        slip_mm = max(slips_mm, key=lambda own: float(np.vdot(own, own)))
+        evidence /= len(self.sides)
+        evidence -= _SKIN_EVIDENCE * self._skin.on(scan.grid).array
+        evidence -= _STILL_EVIDENCE * np.exp(np.sqrt((slip_mm * slip_mm).sum(axis=0)) / -_STILL_MM)
+        return sliding_share(scan.image, evidence, slip_mm, before)
+
+
+def _in_both_views(level: Level, sides: Sides) -> Array:
+    weights = level.fixed.weights
+    for spline in (sides.organs, sides.wall):
+        weights = level.in_view(spline.points_on(level.lattice)[0], weights)
+    return weights
+
+
+def _match(level: Level, spline: Spline) -> Array:
+    return level.local_match(spline.points_on(level.lattice)[0])

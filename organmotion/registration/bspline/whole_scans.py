@@ -1,0 +1,160 @@
+"""The engine on two whole scans, about which nothing is known: it takes what it needs from the images."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from organmotion.anatomy.bone import bone_share
+from organmotion.core.arrays import bounding_box
+from organmotion.core.field import Field
+from organmotion.core.grid import Grid
+from organmotion.core.image import Image
+from organmotion.fields.shrink import blur
+from organmotion.registration.bspline.descent import Spline, descend, field_of
+from organmotion.registration.bspline.guides import Guide
+from organmotion.registration.bspline.lattice import around, control_lattice
+from organmotion.registration.bspline.level import Level
+from organmotion.registration.bspline.penalties import Penalties
+from organmotion.registration.bspline.rows import rows_with_contrast
+from organmotion.registration.bspline.settings import BSplineSettings
+from organmotion.registration.bspline.sliding import SlidingSearch
+from organmotion.registration.edges import resampled
+from organmotion.registration.pair import ScanPair, nothing_in_common
+from organmotion.registration.scan import Scan
+
+_MARGIN_MM = 20
+_STIFFNESS_OF_NOISE = 300
+_ACROSS_CONTRASTS = 4
+"""Edges say less than intensities, so the coarse levels are this much stiffer."""
+_ALL_EXPLAINED, _TOO_POOR = 0.985, 0.7
+"""Sliding is sought between these similarities. Below them, a second start is tried instead."""
+_CLOSE_MM = 30
+_CHOICE_MM, _CLEARLY_BETTER = 15, 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    spline: Spline
+    levels: Sequence[Level]
+    sliding: Field | None = None
+    """If sliding was found, the field with its jump, on the finest level's grid."""
+    region: Image | None = None
+
+    def field(self, level: int) -> Field:
+        own = self.levels[level]
+        vectors_mm = self.spline.on(own.fixed.grid)
+        if own.distance_mm is not None:  # the sliding region was given
+            distances = replace(own, moving=Scan(own.distance_mm, None, 0, 1), lattice=self.spline.lattice)
+            is_inside = sum(map(distances.warped, self.spline.points)) < 0
+            vectors_mm = np.where(is_inside, vectors_mm, self.spline.on(own.fixed.grid, region=1))
+        return self.sliding or field_of(vectors_mm, own.fixed.grid)
+
+
+@dataclass(frozen=True, eq=False)
+class CoarseFit:
+    spline: Spline
+    similarity: float
+    stiffness: float
+    """What the finest level needs. It grows with what the spline leaves unexplained, and with the voxels' size."""
+
+
+def levels_of(
+    pair: ScanPair, lattice: Grid, distances_mm: Sequence[Image] | None = None, guides: Sequence[Guide] = ()
+) -> list[Level]:
+    """Cropped to where both scans show the patient. The finest level's control points are some of `lattice`."""
+    coarse = min(2, len(pair.fixed) - 1)
+    scan = pair.fixed[coarse]
+    weights = resampled(pair.moving[coarse], scan.grid)[1] * scan.weights * rows_with_contrast(scan.image.array)
+    if (box := bounding_box(weights > 0)) is None:
+        raise nothing_in_common()
+    corners_mm, margin_mm = scan.grid.crop(box).corners_mm, _MARGIN_MM + scan.voxel_mm
+    boxes = [own.grid.box_around(corners_mm, margin_mm) for own in pair.fixed]
+    extent = around(pair.fixed[0].grid.crop(boxes[0]), lattice)
+    fixed, moving, sign = pair.fixed, pair.moving, pair.contrast_sign
+    if not sign:  # blurred, two contrasts have little in common, but the places of their edges do
+        fixed, moving = ([own[0], *own[0].edges().pyramid(pair.voxels_mm)[1:]] for own in (fixed, moving))
+    return [
+        Level(
+            fixed[number].crop(box),
+            moving[number],
+            control_lattice(extent, np.multiply(lattice.spacing_mm, 2**number).tolist()),
+            (rows_with_contrast(pair.fixed[number].image.array) if mask is None else mask.array)[box],
+            distances_mm[number] if distances_mm else None,
+            coarse=number > 0,
+            sign=sign or int(number > 0),
+            guides=tuple(guides),
+        )
+        for number, (mask, box) in enumerate(zip(pair.masks, boxes, strict=True))
+    ]
+
+
+def fit_scans(
+    pair: ScanPair, levels: Sequence[Level], settings: BSplineSettings, advance: Callable[[float], None]
+) -> Fit:
+    if len(levels) == 1:
+        return Fit(descend(levels, [_penalties(pair, levels[0], settings)], settings, None, advance), levels)
+    coarse = fit_coarsely(pair, levels, settings, lambda share: advance(0.3 * share))
+    penalties = _penalties(pair, levels[0], settings, stiffness=coarse.stiffness)
+    smooth = descend(levels[:1], [penalties], settings, coarse.spline, lambda share: advance(0.3 + 0.5 * share))
+    if settings.sliding == "auto" and levels[0].distance_mm is None and _TOO_POOR < coarse.similarity < _ALL_EXPLAINED:
+        search = SlidingSearch(pair.unaltered[0], [levels[:2]], [coarse.spline], settings, coarse.stiffness)
+        if search.beats([coarse.spline], level=1):
+            search.refine()
+            if search.beats([smooth], level=0):
+                return Fit(
+                    smooth, levels, field_of(search.vectors_mm(search.sides[0]), levels[0].fixed.grid), search.share
+                )
+    return Fit(smooth, levels)
+
+
+def fit_coarsely(
+    pair: ScanPair,
+    levels: Sequence[Level],
+    settings: BSplineSettings,
+    advance: Callable[[float], None] = lambda share: None,
+) -> CoarseFit:
+    """On all levels but the finest."""
+    stiffness = 1
+    if not pair.contrast_sign:
+        stiffness, settings = _ACROSS_CONTRASTS, replace(settings, metric="lncc")
+    penalties = [_penalties(pair, levels[number], settings, number, stiffness) for number in range(1, len(levels))]
+    spline = descend(levels[1:], penalties, settings, None, advance)
+    similarity = spline.similarity(levels[1])
+    # The alignment may have followed the bones, or the liver, and so have moved other organs out of reach.
+    as_given = Spline.of(np.linalg.inv(pair.alignment.to_moving), levels[-1].lattice)
+    offset_mm = np.linalg.norm(as_given.on(levels[-1].fixed.grid), axis=0).mean()
+    if similarity < _TOO_POOR and levels[1].voxel_mm < offset_mm < _CLOSE_MM and len(spline.points) == 1:
+        other = descend(levels[1:], penalties, settings, as_given)
+        spline = descend(levels[1:2], penalties, settings, _best_of_each([spline, other], levels[1]))
+        similarity = spline.similarity(levels[1])
+    voxels_a_cell = (min(levels[0].lattice.spacing_mm[: levels[0].n_axes]) / levels[0].voxel_mm) ** 3
+    return CoarseFit(spline, similarity, 1 + _STIFFNESS_OF_NOISE * (1 - similarity) / voxels_a_cell)
+
+
+def _best_of_each(splines: Sequence[Spline], level: Level) -> Spline:
+    """Near each control point, the spline that matches clearly better there, or else their mean."""
+    grid, matches = level.fixed.grid, []
+    for spline in splines:
+        weights = level.in_view(spline.points[0], level.weights)
+        sums, total = blur(np.stack([level.local_match(spline.points[0]) * weights, weights]), grid, _CHOICE_MM)
+        matches.append(Image(sums / (total + np.float32(0.02)), grid).on(level.lattice).array)
+    shares = np.exp((matches - np.max(matches, axis=0)) / _CLEARLY_BETTER)
+    points = sum(spline.points * share for spline, share in zip(splines, shares, strict=True)) / shares.sum(axis=0)
+    return Spline(points, level.lattice)
+
+
+def _penalties(
+    pair: ScanPair, level: Level, settings: BSplineSettings, number: int = 0, stiffness: float = 1
+) -> Penalties:
+    """Bone is stiff where every CT of the pair shows it: what is dense in only one is contrast agent, or has moved."""
+    lattice = level.lattice
+    bones = [
+        bone_share(scan.intensities(), 0.4 * lattice.spacing_mm[0]).on(lattice).array
+        for scan in pair.unaltered
+        if scan.is_ct and number < 2
+    ]
+    bone = np.min(bones, axis=0) if bones else None
+    return Penalties(lattice, settings, number, sliding=level.distance_mm is not None, stiffness=stiffness, bone=bone)

@@ -1,0 +1,184 @@
+"""Whether a registration by any method can be trusted, and if not, why.
+
+A low similarity is no sign of failure, since a good CBCT result has one. Nor is a high one a sign of success, since a
+spline fits a mirrored patient fairly well. So a doubtful result is compared with what chance gives on the same scans.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from organmotion.anatomy.body import body_mask
+from organmotion.anatomy.masks import eroded
+from organmotion.core.arrays import Array
+from organmotion.core.errors import RegistrationError
+from organmotion.core.field import Field
+from organmotion.core.grid import Grid
+from organmotion.core.image import Image
+from organmotion.core.progress import Progress
+from organmotion.fields.jacobian import jacobian_determinant
+from organmotion.fields.resample import compose, resample_field
+from organmotion.fields.warp import warp_with_edge
+from organmotion.registration.bspline.lattice import control_lattice
+from organmotion.registration.bspline.settings import BSplineSettings
+from organmotion.registration.bspline.whole_scans import Fit, fit_coarsely, levels_of
+from organmotion.registration.edges import agreement_of
+from organmotion.registration.pair import ScanPair, nothing_in_common
+from organmotion.registration.prealign import Aligner, Alignment, translation
+
+_FLIPS = {
+    (0,): "is mirrored from left to right",
+    (0, 1): "lies prone and the other supine",
+    (0, 2): "lies feet first and the other head first",
+    (1, 2): "lies prone and feet first, and the other supine and head first",
+    (2,): "has its slices in reverse order",
+    (1,): "is mirrored from front to back",
+}
+"""By the patient's axes that are reversed."""
+_CERTAIN, _CONVINCING, _LEAST_AGREEMENT = 0.9, 0.7, 0.15
+"""Of the edges, after the registration."""
+_BETTER_FLIPPED, _FAR_ABOVE_CHANCE = 1.15, 1.5
+_MOST_LOG_VOLUME, _MOST_FOLDED, _MOST_TURN_DEGREES = 0.35, 0.05, 45
+_SHARE_OF_REVERSE = 0.7
+_CONSISTENT_MM, _CONSISTENT_CT_MM, _CONSISTENT_VOXELS = 1.0, 2.5, 0.4
+"""The inverse consistency to expect in the best quarter of the body. A CT may be a CBCT, with its streaks."""
+_WEIGHT_OF_CONSISTENCY, _LEAST_EVIDENCE, _EVIDENCE_OF_ONE_FRAME = 0.4, 0.25, 0.3
+_LEAST_SIMILARITY, _DOUBTFUL_SIMILARITY, _CONVINCING_SIMILARITY, _LEAST_MERIT = 0.25, 0.6, 0.7, 0.3
+_TRY_THE_ENGINE = "Check that both scans show one patient. Of the methods, bspline copes best with poor scans."
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcome:
+    """A field on the pair's second level."""
+
+    field: Field
+    weights: Array
+    """The voxels well inside the body, where both scans have data. Any two patients' skins can be made to agree."""
+    agreement: float
+
+    @classmethod
+    def of(cls, pair: ScanPair, field: Field) -> "_Outcome":
+        fixed, moving = (scans[min(1, len(scans) - 1)] for scans in (pair.fixed, pair.moving))
+        box = fixed.grid.box_around(field.grid.corners_mm)
+        weights = (fixed.weights * _inside(pair, fixed.grid))[box]
+        fixed = fixed.crop(box)
+        field = resample_field(field, fixed.grid)
+        bordered = Image(
+            np.pad(moving.weights, [(int(count > 1),) * 2 for count in moving.grid.shape]), _bordered(moving.grid)
+        )
+        weights *= warp_with_edge(bordered, field).array > 0.9
+        warped = warp_with_edge(moving.image, field).array
+        return cls(field, weights, agreement_of(fixed.image.array, warped, weights, fixed.grid))
+
+
+def judge(pair: ScanPair, field: Field, *, may_fold: bool = False) -> None:
+    """Refuse a failed registration. `field` lies between the aligned scans. The engine mends its own folds."""
+    outcome = _Outcome.of(pair, field)
+    if outcome.agreement < _CERTAIN:
+        mirrored = _flipped(pair.aligner, (0,))
+        own = pair.alignment.merit
+        if outcome.agreement < _CONVINCING or mirrored > own:  # scans that lined up well enough were not refined
+            own = max(own, pair.aligner.refined(pair.alignment.to_moving).merit)
+        if outcome.agreement < _CONVINCING or mirrored > _BETTER_FLIPPED * own:
+            _judge_doubtful(pair, outcome, own)
+    _check_plausible(pair, outcome, may_fold)
+
+
+def judge_frame(similarity: float, alignment: Alignment | None, progress: Progress) -> None:
+    """A frame of a series shows its reference's patient, so only a ruined one fails.
+
+    A spline can fit smooth nonsense fairly well, so a middling similarity must be borne out by the rigid alignment.
+    """
+    borne_out = alignment is None or alignment.merit >= _LEAST_MERIT
+    if not similarity >= (_LEAST_SIMILARITY if borne_out else _CONVINCING_SIMILARITY):
+        raise nothing_in_common()
+    if similarity < _DOUBTFUL_SIMILARITY:
+        progress.warn(f"The registered images agree poorly (similarity {similarity:.2f} of 1). Check their overlay.")
+
+
+def _judge_doubtful(pair: ScanPair, outcome: _Outcome, own: float) -> None:
+    flips = {axes: merit for axes in _FLIPS if (merit := _flipped(pair.aligner, axes))}
+    chance = max(float(np.median(list(flips.values()) or 0)), 0.02)
+    best = max(flips, key=flips.__getitem__, default=())
+    if flips.get(best, 0) > max(_BETTER_FLIPPED * own, _FAR_ABOVE_CHANCE * min(chance, own)):
+        raise RegistrationError(
+            f"The scans match far better if one {_FLIPS[best]}. Correct its orientation, and register them again."
+        )
+    reverse = _reversed(pair)
+    if max(outcome.agreement, reverse.agreement) < _LEAST_AGREEMENT or not outcome.weights.any():
+        raise nothing_in_common()
+    misses_mm = compose(outcome.field, reverse.field).magnitude().array[outcome.weights > 0]
+    miss_mm = max(float(np.percentile(misses_mm, 25)), 0.01)
+    usual_mm = _CONSISTENT_CT_MM if any(scan.is_ct for scan in pair.unaltered) else _CONSISTENT_MM
+    usual_mm = max(usual_mm, _CONSISTENT_VOXELS * pair.fixed[0].voxel_mm)
+    evidence = np.log(max(own, 1e-3) / chance) - _WEIGHT_OF_CONSISTENCY * np.log(miss_mm / usual_mm)
+    if outcome.agreement < _SHARE_OF_REVERSE * reverse.agreement and own > _FAR_ABOVE_CHANCE * chance:
+        raise RegistrationError(
+            f"The registration failed: the scans' edges agree by {outcome.agreement:.2f} after it, where "
+            f"{reverse.agreement:.2f} is possible. {_TRY_THE_ENGINE}"
+        )
+    if evidence + _EVIDENCE_OF_ONE_FRAME * pair.one_frame < _LEAST_EVIDENCE:
+        raise RegistrationError(
+            "The scans have nothing in common beyond what any two patients have. They line up little better than a "
+            f"turned copy does, and registering them the other way round differs by {np.median(misses_mm):.0f} mm. "
+            "Check that both show the same patient, and the same part of the body."
+        )
+
+
+def _check_plausible(pair: ScanPair, outcome: _Outcome, may_fold: bool) -> None:
+    turn = np.degrees(np.arccos(np.clip((np.trace(pair.alignment.to_moving[:3, :3]) - 1) / 2, -1, 1)))
+    if turn > _MOST_TURN_DEGREES:
+        raise RegistrationError(f"The scans line up only if one is turned by {turn:.0f}°. Correct its orientation.")
+    scan = pair.unaltered[0].image.on(outcome.field.grid).array
+    is_tissue = (outcome.weights > 0) & (scan > 0.5 * np.percentile(scan, 90))  # a lung does change its volume
+    if not len(jacobians := jacobian_determinant(outcome.field).array[is_tissue]):
+        return
+    if may_fold and (folded := np.mean(jacobians <= 0)) > _MOST_FOLDED:
+        raise RegistrationError(f"The registration failed: {folded:.0%} of the body is folded. {_TRY_THE_ENGINE}")
+    if abs(np.log(volume := float(np.median(jacobians)))) > _MOST_LOG_VOLUME:
+        raise RegistrationError(
+            f"The registration changes the volume of most tissue by a factor of {volume:.2f}, which no patient does. "
+            "Check the voxel size of both scans, and that they show one patient."
+        )
+
+
+def _inside(pair: ScanPair, grid: Grid) -> Array:
+    scan = pair.unaltered[0]
+    body = Image(eroded(body_mask(scan.intensities()), 2), scan.grid).on(grid, nearest=True).array
+    mask = pair.masks[min(1, len(pair.masks) - 1)]
+    if mask is None:
+        return body if body.any() else np.ones_like(body)
+    return mask.array * body if (mask.array * body).sum() > 0.3 * mask.array.sum() else mask.array
+
+
+def _bordered(grid: Grid) -> Grid:
+    margins = (np.array(grid.size) > 1).astype(int)
+    return Grid(grid.size + 2 * margins, grid.spacing_mm, grid.to_mm(-margins), grid.axes)
+
+
+def _flipped(aligner: Aligner, axes: tuple[int, ...]) -> float:
+    """The merit of the best alignment with these axes of the moving scan reversed. 0 if a slice lacks one of them."""
+    grid = aligner.moving.grid
+    own = np.abs(grid.axes[list(axes)]).argmax(axis=1)
+    if len(set(own)) < len(axes) or (own >= aligner.moving.n_axes).any():
+        return 0
+    flip = np.eye(4)
+    flip[:3, :3] = grid.axes @ np.diag(np.where(np.isin(range(3), own), -1, 1)) @ np.linalg.inv(grid.axes)
+    return aligner.searched(translation(grid.centre_mm) @ flip @ translation(-grid.centre_mm), count=1).merit
+
+
+def _reversed(pair: ScanPair) -> _Outcome:
+    """The engine's own coarse registration, with the two scans exchanged."""
+    voxels_mm = [pair.voxels_mm[0] * 2**level for level in range(4)]
+    fixed, moving = (scans[0].pyramid(voxels_mm) for scans in (pair.moving, pair.fixed))
+    exchanged = replace(
+        pair,
+        voxels_mm=voxels_mm,
+        fixed=fixed,
+        moving=moving,
+        masks=[None] * len(voxels_mm),
+        alignment=replace(pair.alignment, to_moving=np.eye(4)),
+        unaltered=pair.unaltered[::-1],
+    )
+    levels = levels_of(exchanged, control_lattice(fixed[0].grid, [5 * voxels_mm[0]] * 3))
+    return _Outcome.of(exchanged, Fit(fit_coarsely(exchanged, levels, BSplineSettings()).spline, levels).field(1))

@@ -1,0 +1,94 @@
+"""One order and direction of axes for each scan, so that no result depends on how a file stores it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from organmotion.core.arrays import Array
+from organmotion.core.errors import InputError
+from organmotion.core.grid import Grid
+from organmotion.core.image import Image
+
+MIN_VOXELS_ACROSS = 4
+_MAX_TILT = 0.01
+
+
+@dataclass(frozen=True)
+class Orientation:
+    """The finest axis comes first and a slice's thin axis last. Each runs towards the left, the back or the head."""
+
+    order: tuple[int, ...]
+    """Which of the stored x, y and z becomes x, y and z."""
+    signs: tuple[int, ...]
+
+    @classmethod
+    def of(cls, grid: Grid) -> "Orientation":
+        nearest = np.abs(grid.axes).round(3).argmax(axis=0)
+        signs = np.sign(grid.axes[nearest, range(3)]).astype(int)
+        order = sorted(
+            range(3),
+            key=lambda axis: (
+                grid.size[axis] == 1,
+                round(float(np.log(grid.spacing_mm[axis])) * 4),
+                nearest[axis],
+                tuple((-signs[axis] * grid.axes[:, axis]).round(3)),
+            ),
+        )
+        return cls(tuple(order), tuple(signs[order].tolist()))
+
+    def grid(self, stored: Grid) -> Grid:
+        size, spacing_mm = np.take(stored.size, self.order), np.take(stored.spacing_mm, self.order)
+        axes = stored.axes[:, self.order] * self.signs
+        return Grid(size, spacing_mm, stored.centre_mm - axes @ ((size - 1) / 2 * spacing_mm), axes)
+
+    def array(self, stored: Array) -> Array:
+        """A view of [z, y, x, ...] in this orientation."""
+        return np.moveaxis(stored, self._stored_axes, range(3))[self._flips]
+
+    def stored(self, array: Array) -> Array:
+        """The reverse of `array`."""
+        return np.moveaxis(array[self._flips], range(3), self._stored_axes)
+
+    @property
+    def _stored_axes(self) -> list[int]:
+        return [2 - axis for axis in self.order[::-1]]
+
+    @property
+    def _flips(self) -> tuple[slice, ...]:
+        return tuple(slice(None, None, sign) for sign in self.signs[::-1])
+
+
+def oriented(image: Image, centre_mm: Array) -> Image:
+    """In its standard orientation, with positions counted from `centre_mm`."""
+    orientation = Orientation.of(image.grid)
+    return Image(orientation.array(image.array), oriented_grid(image.grid, centre_mm))
+
+
+def oriented_grid(stored: Grid, centre_mm: Array) -> Grid:
+    """Rounded to a thousandth of a millimetre, since a file's last digits must not steer a registration."""
+    grid = Orientation.of(stored).grid(stored)
+    spacing_mm, axes = _rounded(np.array(grid.spacing_mm), 18), _rounded(grid.axes, 18)
+    middle_mm = _rounded(grid.centre_mm - centre_mm, 10)
+    return Grid(grid.size, spacing_mm, middle_mm - axes @ ((np.array(grid.size) - 1) / 2 * spacing_mm), axes)
+
+
+def check_grids(fixed: Grid, moving: Grid) -> None:
+    """Two volumes, or two slices in one plane."""
+    for role, size in (("fixed", fixed.size), ("moving", moving.size)):
+        if size.count(1) > 1 or any(1 < count < MIN_VOXELS_ACROSS for count in size):
+            raise InputError(
+                f"The {role} image has {size} voxels. Give one slice, or {MIN_VOXELS_ACROSS} voxels or more each way."
+            )
+    if (1 in fixed.size) != (1 in moving.size):
+        raise InputError("One image is a single slice and the other a volume. Give two slices, or two volumes.")
+    if 1 in fixed.size and moving != fixed:
+        own, theirs = (oriented_grid(grid, fixed.centre_mm) for grid in (fixed, moving))
+        across_mm = (own.spacing_mm[2] * own.inverse_affine @ theirs.affine)[2]
+        tilt = np.abs(across_mm[:2] / theirs.spacing_mm[:2]).max()
+        if tilt > _MAX_TILT or abs(across_mm[3]) > max(own.spacing_mm[2], theirs.spacing_mm[2]):
+            raise InputError("The two slices lie in different planes. Give two frames of one slice.")
+
+
+def _rounded(values: Array, bits: int) -> Array:
+    """In binary, where no number that people type lies on a tie."""
+    return np.rint(values * 2.0**bits) / 2.0**bits + 0.0

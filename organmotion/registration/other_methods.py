@@ -1,0 +1,66 @@
+"""What the engine does for itself, done for any other method: it is given aligned scans, and its field is judged."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from organmotion.anatomy.masks import eroded
+from organmotion.core.arrays import Mask
+from organmotion.core.field import Field
+from organmotion.core.grid import Grid
+from organmotion.core.image import Image
+from organmotion.kernels.slabs import one_blas_thread
+from organmotion.registration.bspline.settings import BSplineSettings
+from organmotion.registration.judge import judge
+from organmotion.registration.orientation import oriented, oriented_grid
+from organmotion.registration.pair import Framed, faded_out, followed_by, prepare
+from organmotion.registration.scan import placed
+
+_EDGE_MM = 4
+
+
+def register_aligned(
+    method: Callable[[Image, Image, Image | None], Field],
+    fixed: Image,
+    moving: Image,
+    mask: Image | None,
+    *,
+    one_contrast: bool,
+    judged: bool,
+) -> Field:
+    """`method` takes the fixed and the moving image, and a mask. With `one_contrast`, that is the user's own."""
+    centre_mm = fixed.grid.centre_mm
+    own, theirs = (Framed.of(image, centre_mm) for image in (fixed, moving))
+    with one_blas_thread():
+        pair = prepare(own, theirs, centre_mm, BSplineSettings().voxels_mm(fixed.grid), mask=mask)
+    matrix = pair.alignment.to_moving
+    theirs = replace(theirs, image=placed(theirs.image, matrix), view=theirs.view and placed(theirs.view, matrix))
+    grid = own.image.grid
+    mask = mask and oriented(mask, centre_mm).on(grid, nearest=True)
+    images = [Image(np.ascontiguousarray(scan.image.array), scan.image.grid) for scan in (own, theirs)]
+    if one_contrast:
+        images = [_filled(own, theirs), _filled(theirs, own)]
+    elif own.view or theirs.view:
+        mask = Image(_has_data(own, grid) & _has_data(theirs, grid) & (True if mask is None else mask.array), grid)
+    field = method(images[0], images[1], mask)
+    if judged and np.isfinite(field.vectors_mm).all():
+        with one_blas_thread():
+            judge(pair, field, may_fold=True)
+    return followed_by(faded_out(field, oriented_grid(fixed.grid, centre_mm)), pair.to_moving, centre_mm, fixed.grid)
+
+
+def _has_data(scan: Framed, grid: Grid) -> Mask:
+    own = scan.image.grid
+    inside = np.ones(own.shape, bool) if scan.view is None else scan.view.array
+    inside = eroded(inside, np.ceil(_EDGE_MM / np.array(own.spacing_mm[::-1])))
+    return Image(inside, own).on(grid, nearest=True).array
+
+
+def _filled(scan: Framed, other: Framed) -> Image:
+    """Where the scan has no data, the other stands in, so that no false edge pulls."""
+    image = scan.image
+    if scan.view is None:
+        return Image(np.ascontiguousarray(image.array), image.grid)
+    borrowed = ~_has_data(scan, image.grid) & _has_data(other, image.grid)
+    return Image(np.where(borrowed, other.image.on(image.grid).array, image.array.astype(np.float32)), image.grid)

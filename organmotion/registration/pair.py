@@ -1,0 +1,173 @@
+"""Two scans made ready for any method: in standard orientation, with their fields of view, and rigidly aligned."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from organmotion.anatomy.field_of_view import field_of_view
+from organmotion.core.arrays import Array
+from organmotion.core.errors import RegistrationError
+from organmotion.core.field import Field
+from organmotion.core.grid import Grid
+from organmotion.core.image import Image
+from organmotion.fields.resample import resample_field
+from organmotion.fields.shrink import shrink_through
+from organmotion.registration.bspline.lattice import FADING_MM, extended
+from organmotion.registration.bspline.metrics import LocalCorrelation, Target
+from organmotion.registration.edges import resampled
+from organmotion.registration.orientation import oriented
+from organmotion.registration.prealign import Aligner, Alignment
+from organmotion.registration.scan import Scan, placed
+from organmotion.registration.shading import evened, shading_hu, unevenness
+
+_ONE_SIGN = 25
+"""Correlations of one sign outweigh the others by this, if the scans have one contrast."""
+
+
+@dataclass(frozen=True, eq=False)
+class Framed:
+    """An image in standard orientation, cropped to its field of view."""
+
+    image: Image
+    view: Image | None
+    is_ct: bool
+    stored: Grid
+
+    @classmethod
+    def of(cls, image: Image, centre_mm: Array) -> Framed:
+        whole = oriented(image, centre_mm)
+        view = field_of_view(whole)
+        box = view and whole.grid.box_of(view.grid)
+        return cls(whole.crop(box) if box else whole, view, whole.is_ct, image.grid)
+
+    @property
+    def volume_mm3(self) -> float:
+        grid = self.image.grid
+        count = grid.n_voxels if self.view is None else np.count_nonzero(self.view.array)
+        return count * grid.voxel_volume_mm3
+
+
+@dataclass(frozen=True, eq=False)
+class ScanPair:
+    """Positions count from `centre_mm`. Each list has an entry for each of `voxels_mm`, finest first."""
+
+    centre_mm: Array
+    voxels_mm: Sequence[float]
+    fixed: Sequence[Scan]
+    moving: Sequence[Scan]
+    """Moved onto the fixed scan by `alignment`."""
+    masks: Sequence[Image | None]
+    """The user's, on the fixed scan."""
+    alignment: Alignment
+    aligner: Aligner
+    unaltered: tuple[Scan, Scan]
+    """Both scans at the second level, with their shading and their bones."""
+    contrast_sign: int
+    """1 if what is brighter in one scan is brighter in the other, −1 if it is darker, and 0 if it may be either."""
+    one_frame: bool
+    """Whether the scans share a DICOM frame of reference, and so are already close."""
+
+    @property
+    def to_moving(self) -> Array:
+        """The rigid alignment, as a 4 × 4 matrix in patient space."""
+        matrix = self.alignment.to_moving.copy()
+        matrix[:3, 3] += self.centre_mm - matrix[:3, :3] @ self.centre_mm
+        return matrix
+
+    def with_moving(self, image: Image) -> Image:
+        """An image in patient space that belongs to the moving scan, moved as that was."""
+        return placed(oriented(image, self.centre_mm), self.alignment.to_moving)
+
+
+def prepare(
+    fixed: Framed,
+    moving: Framed,
+    centre_mm: Array,
+    voxels_mm: Sequence[float],
+    *,
+    mask: Image | None = None,
+    prealign: str = "auto",
+) -> ScanPair:
+    """`mask` lies on the fixed image's whole grid."""
+    own, theirs = (
+        Scan.of(framed.image, voxels_mm[0], role, framed.view, framed.is_ct).pyramid(voxels_mm)
+        for role, framed in (("fixed", fixed), ("moving", moving))
+    )
+    masks: Sequence[Image | None] = [None] * len(voxels_mm)
+    if mask is not None:
+        masks = shrink_through(oriented(mask, centre_mm).on(fixed.image.grid, nearest=True), voxels_mm, 0)
+    one_frame, second = fixed.stored.shares_frame(moving.stored), min(1, len(voxels_mm) - 1)
+    aligner = Aligner(own[second], theirs[second], masks[second])
+    alignment = aligner.align(prealign, one_frame=one_frame)
+    theirs = [scan.placed(alignment.to_moving) for scan in theirs]
+    pair = ScanPair(
+        centre_mm,
+        voxels_mm,
+        own,
+        theirs,
+        masks,
+        alignment,
+        aligner,
+        (own[second], theirs[second]),
+        _contrast_sign(aligner, alignment),
+        one_frame,
+    )
+    return _without_shading(pair) if fixed.is_ct and moving.is_ct else pair
+
+
+def _contrast_sign(aligner: Aligner, alignment: Alignment) -> int:
+    fixed = aligner.fixed
+    if fixed.is_ct or aligner.moving.is_ct:
+        return int(fixed.is_ct and aligner.moving.is_ct)
+    values, in_view = resampled(aligner.moving.placed(alignment.to_moving), fixed.grid)
+    target = Target(fixed.image.array, in_view * fixed.weights)
+    same, opposite = (-LocalCorrelation(target, sign)(values)[0] for sign in (1, -1))
+    return 1 if same >= _ONE_SIGN * opposite else -1 if opposite > _ONE_SIGN * same else 0
+
+
+def _without_shading(pair: ScanPair) -> ScanPair:
+    level = min(1, len(pair.fixed) - 1)
+    scans = [pair.fixed[level], pair.moving[level]]
+    coarse = min(2, len(pair.fixed) - 1)
+    shaded = int(unevenness(pair.moving[coarse]) > unevenness(pair.fixed[coarse]))
+    if (shading := shading_hu(scans[shaded], scans[1 - shaded])) is None:
+        return pair
+    fixed, moving = (
+        evened(levels[0], shading if number == shaded else None).pyramid(pair.voxels_mm)
+        for number, levels in enumerate((pair.fixed, pair.moving))
+    )
+    return replace(pair, fixed=fixed, moving=moving)
+
+
+def faded_out(field: Field, within: Grid | None = None) -> Field:
+    """The field on a wider grid, at whose faces it has faded to zero. It reaches no further than `within` needs."""
+    grid = field.grid
+    margins = np.ceil(FADING_MM / np.array(grid.spacing_mm)) * (np.array(grid.size) > 1)
+    first, last = -margins, np.array(grid.size) - 1 + margins
+    if within is not None:
+        reached = grid.to_index(within.corners_mm)
+        first = np.clip(np.floor(reached.min(axis=0) + 1e-3), first, 0)
+        last = np.clip(np.ceil(reached.max(axis=0) - 1e-3), np.array(grid.size) - 1, last)
+    wide = Grid(last - first + 1, grid.spacing_mm, grid.to_mm(first), grid.axes)
+    return Field(extended(field.vectors_mm, grid, wide, x_axis=-2), wide, is_zero_outside=True)
+
+
+def followed_by(field: Field, matrix: Array, centre_mm: Array, grid: Grid) -> Field:
+    """On `grid` in patient space: `field`, whose positions count from `centre_mm`, and then the 4 × 4 `matrix`."""
+    vectors_mm = resample_field(field, replace(grid, origin_mm=tuple(grid.origin_mm - centre_mm))).vectors_mm
+    if not (matrix == np.eye(4)).all():
+        turn, steps = matrix[:3, :3].T.astype(np.float32), (matrix - np.eye(4)) @ grid.affine
+        plane_mm = (np.moveaxis(np.indices(grid.shape[1:])[::-1], 0, -1) @ steps[:3, :2].T).astype(np.float32)
+        for z, plane in enumerate(vectors_mm):  # by slices, to keep memory small
+            plane[...] = plane @ turn + plane_mm + (z * steps[:3, 2] + steps[:3, 3]).astype(np.float32)
+    return Field(vectors_mm, grid)
+
+
+def nothing_in_common() -> RegistrationError:
+    return RegistrationError(
+        "The images have nothing in common that the registration could find. "
+        "Check that both show the same anatomy, and that any mask holds some of it."
+    )

@@ -1,0 +1,146 @@
+"""An image as a registration compares it: at a working resolution, scaled, and with its field of view."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from organmotion.anatomy.masks import eroded
+from organmotion.core.arrays import Array, Box
+from organmotion.core.errors import InputError
+from organmotion.core.grid import Grid
+from organmotion.core.image import Image
+from organmotion.fields.shrink import blur, shrink
+
+_SIGMA_VOXELS = 0.4
+_INTENSITY_SAMPLES = 50_000
+_FILL_VOXELS = 3
+_FAINT, _CLEAR_EDGE = 0.02, 0.04
+"""As shares of the intensity range."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """`image` holds (intensity − `low`) / `span`, which is 0 to 1 but for outliers."""
+
+    image: Image
+    view: Array | None
+    """The share of each voxel that has data, if some have none. There, `image` goes on smoothly and shows no edge."""
+    low: float
+    span: float
+    is_ct: bool = False
+
+    @classmethod
+    def of(cls, image: Image, voxel_mm: float, role: str, view: Image | None = None, is_ct: bool = False) -> Scan:
+        """`view` is the field of view, on the image's grid."""
+        low, span = _intensity_range(image.array, role, view)
+        values = np.subtract(image.array, np.float32(low), dtype=np.float32, order="C")
+        values *= np.float32(1 / span)
+        # Resampling has mixed the outermost voxels with the padding.
+        share = None if view is None else eroded(np.ascontiguousarray(view.array), np.array(values.shape) > 1)
+        return cls(Image(values, image.grid), share, low, span, is_ct).shrunk(voxel_mm, _SIGMA_VOXELS)
+
+    @property
+    def grid(self) -> Grid:
+        return self.image.grid
+
+    @property
+    def n_axes(self) -> int:
+        return 2 if self.grid.size[2] == 1 else 3
+
+    @property
+    def voxel_mm(self) -> float:
+        return math.prod(self.grid.spacing_mm[: self.n_axes]) ** (1 / self.n_axes)
+
+    @cached_property
+    def weights(self) -> Array:
+        """How much each voxel counts: nothing at the edge of the field of view, where it is blurred from one side."""
+        return np.ones(self.grid.shape, np.float32) if self.view is None else np.clip(4 * self.view - 3, 0, 1)
+
+    def intensities(self) -> Image:
+        return Image(self.image.array * np.float32(self.span) + np.float32(self.low), self.grid)
+
+    def shrunk(self, voxel_mm: float, sigma_voxels: float = 0) -> Scan:
+        if self.view is None:
+            return replace(self, image=shrink(self.image, voxel_mm, sigma_voxels))
+        view = shrink(Image(self.view, self.grid), voxel_mm, sigma_voxels)
+        sums = shrink(Image(self.image.array * self.view, self.grid), voxel_mm, sigma_voxels).array
+        return replace(self, image=Image(_filled(sums, view), view.grid), view=view.array)
+
+    def detail(self, sigma_mm: float) -> Scan:
+        """Without what varies more slowly than `sigma_mm`, and with like contrast wherever there is any."""
+        values, weights = self.image.array, self.weights
+        total = blur(weights, self.grid, sigma_mm) + np.float32(1e-3)
+        rest = (values - blur(values * weights, self.grid, sigma_mm) / total) * (weights > 0)
+        spread = np.sqrt(blur(rest * rest * weights, self.grid, sigma_mm) / total + np.float32(_FAINT**2))
+        return replace(self, image=Image(np.float32(0.5) + np.float32(0.1) * rest / spread, self.grid))
+
+    def edges(self) -> Scan:
+        """The strength of its edges, from 0 to 1. It is much the same in any modality."""
+        values, steps = self.image.array, self.grid.spacing_mm
+        size = np.sqrt(
+            sum(
+                (np.gradient(values, axis=2 - axis) * np.float32(steps[0] / steps[axis])) ** 2
+                for axis in range(self.n_axes)
+            )
+        )
+        return replace(self, image=Image(size / (size + np.float32(_CLEAR_EDGE)), self.grid))
+
+    def pyramid(self, voxels_mm: Sequence[float]) -> list[Scan]:
+        """This scan, which has the first of the voxel sizes, and one for each of the others."""
+        levels = [self]
+        for voxel_mm in voxels_mm[1:]:
+            levels.append(levels[-1].shrunk(voxel_mm))
+        return levels
+
+    def crop(self, box: Box) -> Scan:
+        image = Image(np.ascontiguousarray(self.image.array[box]), self.grid.crop(box))
+        return replace(self, image=image, view=None if self.view is None else self.view[box])
+
+    def placed(self, to_moving: Array) -> Scan:
+        return replace(self, image=placed(self.image, to_moving))
+
+
+def placed(image: Image, to_moving: Array) -> Image:
+    """The same voxels, moved to where the 4 × 4 matrix `to_moving` comes from."""
+    if (to_moving == np.eye(4)).all():
+        return image
+    affine = np.linalg.solve(to_moving, image.grid.affine)
+    spacing_mm = np.linalg.norm(affine[:3, :3], axis=0)
+    return Image(image.array, Grid(image.grid.size, spacing_mm, affine[:3, 3], affine[:3, :3] / spacing_mm))
+
+
+def _filled(sums: Array, view: Image) -> Array:
+    """The mean of the data in each voxel. Where there are none, that of the data nearby, or else of all."""
+    mean = np.float32(sums.sum(dtype=float) / max(view.array.sum(dtype=float), 1e-6))
+    wide_sums, wide_view = blur(np.stack([sums, view.array]), view.grid, _FILL_VOXELS * view.grid.spacing_mm[0])
+    nearby = (wide_sums + np.float32(1e-3) * mean) / (wide_view + np.float32(1e-3))
+    lacking = np.maximum(np.float32(0.2) - view.array, 0)
+    return (sums + lacking * nearby) / (view.array + lacking)
+
+
+def _intensity_range(array: Array, role: str, view: Image | None) -> tuple[float, float]:
+    least, most = float(array.min()), float(array.max())
+    if not math.isfinite(most - least):
+        raise InputError(f"The {role} image holds NaN or infinite values. Replace them with its background value.")
+    if least == most:
+        raise InputError(f"The {role} image is constant ({least:g} everywhere). Give a scan that shows anatomy.")
+    places = _sample_places(array.shape)
+    values = np.sort(array[places] if view is None else array[places][view.array[places]])
+    tail = len(values) // 200
+    if len(values) and values[-1 - tail] > values[tail]:
+        least, most = float(values[tail]), float(values[-1 - tail])
+    return least, most - least
+
+
+@lru_cache(maxsize=8)
+def _sample_places(shape: tuple[int, ...]) -> tuple[Array, ...]:
+    """Evenly spread, and in step with no row length."""
+    size = math.prod(shape)
+    count = min(size, _INTENSITY_SAMPLES)
+    places = (np.arange(count) + np.arange(count) * 0.618034 % 1) * (size / count)
+    return np.unravel_index(places.astype(np.int64), shape)

@@ -1,0 +1,55 @@
+"""Two CT scans in comparable Hounsfield units, though one is a CBCT with cupping and bright or dark bands."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from organmotion.core.arrays import Array
+from organmotion.core.image import Image
+from organmotion.fields.shrink import blur
+from organmotion.registration.edges import resampled
+from organmotion.registration.scan import Scan
+
+_SIGMA_MM, _WIDE_SIGMA_MM = 15, 60
+_SOFT_TISSUE_HU, _OTHER_TISSUE_HU = 200, 100
+_LEAST_SHADING_HU = 25
+_ROBUST_STEPS = 4
+_BRIGHT_HU = 40
+_AIR_HU, _SPAN_HU = -1000, 500
+"""The span sets what counts as faint contrast, and a CBCT's soft tissue has little."""
+
+
+def shading_hu(scan: Scan, even: Scan) -> Image | None:
+    """By how much `scan` reads too high in soft tissue, against `even`. None if by about the same everywhere."""
+    grid = scan.grid
+    theirs, in_view = resampled(even, grid)
+    theirs = theirs * np.float32(even.span) + np.float32(even.low)
+    differences, soft = scan.intensities().array - theirs, in_view * scan.weights * (abs(theirs) < _SOFT_TISSUE_HU)
+    if not soft.sum() > 1 or np.ptp(np.percentile(differences[soft > 0], (25, 75))) < 2 * _LEAST_SHADING_HU:
+        return None
+    weights = soft
+    for _ in range(_ROBUST_STEPS):  # gas, and organs that have moved, differ by more than their surroundings
+        near = blur(np.stack([differences * weights, weights]), grid, _SIGMA_MM)
+        sums, total = near + np.float32(0.01) * blur(near, grid, _WIDE_SIGMA_MM)
+        shading = sums / (total + np.float32(1e-9))
+        weights = soft / (1 + ((differences - shading) / _OTHER_TISSUE_HU) ** 2)
+    return Image(shading, grid) if shading[soft > 0].std() > _LEAST_SHADING_HU else None
+
+
+def unevenness(scan: Scan) -> float:
+    """How much the level of soft tissue varies from place to place, in HU."""
+    values = scan.intensities().array
+    weights = scan.weights * (abs(values) < 600)
+    sums, total = blur(np.stack([values * weights, weights]), scan.grid, _SIGMA_MM)
+    return float((sums[weights > 0] / total[weights > 0]).std()) if weights.any() else 0
+
+
+def evened(scan: Scan, shading: Image | None) -> Scan:
+    """Without its shading, and with bright values drawn in: contrast agent and metal are often in one scan only."""
+    values: Array = scan.intensities().array
+    if shading is not None:
+        excess = shading.on(scan.grid).array
+        values -= excess * np.clip((values + 1000) / np.maximum(excess + 1000, 100), 0, 1)  # air stays air
+    values = np.minimum(values, _BRIGHT_HU * np.arcsinh(np.maximum(values, 0) / _BRIGHT_HU))
+    image = Image((values - _AIR_HU) / np.float32(_SPAN_HU), scan.grid)
+    return replace(scan, image=image, low=_AIR_HU, span=_SPAN_HU)
