@@ -25,11 +25,11 @@ from organmotion.prediction.registering import DriftRegistration
 from organmotion.prediction.results import Hindsight, write_results
 from organmotion.prediction.runs import RegistrationCheck
 from organmotion.prediction.settings import ForecastSettings, TrainingSettings
+from organmotion.registration.bspline.engine import register_bspline
+from organmotion.registration.bspline.settings import BSplineSettings
 
 Scans: TypeAlias = Mapping[float, Callable[[], Image]]
 """By their time. Each is read when its turn comes."""
-from organmotion.registration.bspline.engine import register_bspline
-from organmotion.registration.bspline.settings import BSplineSettings
 
 _LEAST_COVERED = 0.9
 _CERTAIN_SIMILARITY = 0.9
