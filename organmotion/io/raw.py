@@ -32,7 +32,7 @@ def open_raw(path: PathLike, options: RawOptions | None = None) -> Iterator[RawS
         try:
             scan = reader.read_scan(path, options or RawOptions(), files)
         except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+            raise InputError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from None
         except (OSError, ValueError, LookupError, TypeError, ArithmeticError, RuntimeError, SyntaxError) as error:
             raise InputError(
                 f"{path} cannot be read: it is truncated, damaged, or not {reader.TITLE} ({error}). Copy it again."

@@ -235,5 +235,7 @@ def _angle_rad(path: Path, trajectory: Array, centre: int) -> float:
     """Only the direction is read, so the trajectory's unit does not matter."""
     along = trajectory[-1] - trajectory[0]
     if not np.linalg.norm(trajectory[centre]) < 0.02 * np.linalg.norm(along):
-        raise InputError(f"{path} is not radial: its lines miss the centre of k-space. Give a stack-of-stars scan.")
+        raise InputError(
+            f"{path} is not radial: its lines miss the centre of k-space, as Cartesian ones do. Give a stack of stars."
+        )
     return float(np.arctan2(along[1], along[0], dtype=float))

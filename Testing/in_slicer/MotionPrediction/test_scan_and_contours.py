@@ -165,6 +165,10 @@ def test_a_cartesian_file_is_refused(host, panel, settle, study, tmp_path):
         file["dataset/xml"][0] = (
             file["dataset/xml"][0].replace(b"goldenangle", b"cartesian").replace(b"radial", b"cartesian")
         )
+        lines = file["dataset/data"][:200]
+        for trajectory in lines["traj"]:
+            trajectory[1::2] = -0.5  # along the edge of k-space
+        file["dataset/data"][:200] = lines
         lines = file["dataset/data"][:]  # with its spokes' trajectories, it would be radial whatever the header says
         lines["head"]["trajectory_dimensions"] = 0
         lines["traj"].fill(np.empty(0, np.float32))
