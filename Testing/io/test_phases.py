@@ -135,7 +135,7 @@ def test_vendors_descriptions_give_the_order_whatever_lies_beside_them(tmp_path,
         save_series(tmp_path / f"cine{n}", 8, SeriesInstanceUID="1.2.3.456789", TriggerTime=450 * n)
     assert_read_in_order(tmp_path, 5)
     list_phases(tmp_path, warn=(notes := []).append)
-    assert "33 other images beside them are left out" in notes[-1]
+    assert "24 other images beside them are left out" in notes[-1]
 
 
 @pytest.mark.parametrize(

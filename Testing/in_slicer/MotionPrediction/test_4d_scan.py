@@ -31,8 +31,7 @@ def test_a_dicom_4d_scan_and_a_cine_reach_moving_contours_by_the_mouse(host, pan
     settle()
     host.press(ui.loadPhasesButton)
     settle()
-    summary, average = panel.phases.status.label.text.splitlines()
-    assert summary == "6 phases. The reference is phase 2." and "30 other images beside them are left out" in average
+    assert panel.phases.status.label.text == "6 phases. The reference is phase 2."
     assert ui.trainButton.toolTip == "Choose a cine, or a trace."
     ui.cineEdit.currentPath = str(tmp_path / "cine.seq.nrrd")
     host.press(ui.laterScansSection)

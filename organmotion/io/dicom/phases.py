@@ -42,7 +42,8 @@ def list_dicom_phases(path: Path, warn: Warn) -> list[Phase]:
     """Those in a folder, or those beside a file, which chooses among several scans. None if there is no DICOM image."""
     everything = group_series(scan_folder(path if is_folder(path) else path.parent))
     with reading(path):
-        if not (scans := _scans([series for series in everything if _may_be_phases(series)], path)):
+        everything = [series for series in everything if not _is_projection(series)]
+        if not (scans := _scans([series for series in everything if len(places_of(series.frames)) > 1], path)):
             return []
         scan = _most_likely([scan for scan in scans if any(frame.path == path for frame in scan.frames)] or scans)
         volumes = _in_order(scan, warn)
@@ -62,9 +63,9 @@ def _text(series: Series, tag: str) -> str:
     return str(series.frames[0].get(tag, ""))
 
 
-def _may_be_phases(series: Series) -> bool:
-    words = f"{_text(series, 'SeriesDescription')} {_text(series, 'ImageType')}"
-    return len(places_of(series.frames)) > 1 and not labels.is_projection(words)
+def _is_projection(series: Series) -> bool:
+    """Most 4D scans come with an average and a MIP. Those call themselves no phase, so they need no note."""
+    return labels.is_projection(f"{_text(series, 'SeriesDescription')} {_text(series, 'ImageType')}")
 
 
 def _is_volume(series: Series) -> bool:
