@@ -5,6 +5,7 @@ shading does not matter. The agreement is 1 for the same edges and 0 for unrelat
 """
 
 import itertools
+import math
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from organmotion.registration.bspline.lattice import control_lattice
 from organmotion.registration.bspline.level import Level
 from organmotion.registration.scan import Scan
 
+_AXES = (1, 2, 3)
 _LEAST_OVERLAP = 0.15
 _FAINTEST_EDGE = 0.004
 """A step between voxels, as a share of the intensity range."""
@@ -30,7 +32,8 @@ def directions(values: Array, weights: Array, grid: Grid) -> Array:
     ]
     squares = [slope * slope for slope in slopes]
     size = np.sum(squares, axis=0)
-    usual = float(np.median(size[weights > 0.5])) if (weights > 0.5).any() else 0
+    some = size[weights > 0.5]
+    usual = float(np.median(some[:: len(some) // 20_000 + 1])) if len(some) else 0
     scale = weights / (size + np.float32(usual + _FAINTEST_EDGE**2))
     entries = [np.float32(2) * a * b for a, b in itertools.combinations(slopes, 2)] + [squares[0] - squares[1]]
     if n_axes == 3:
@@ -52,32 +55,42 @@ def resampled(scan: Scan, grid: Grid) -> tuple[Array, Array]:
     return level.warped(rest), level.in_view(rest, blank.weights)
 
 
-def best_shifts(fixed: Scan, weights: Array, moving: Scan, count: int) -> list[Array]:
-    """The displacements, in LPS mm and whole voxels, at which the edges agree best. The best comes first."""
-    canvas = _covering(moving.grid, fixed.grid)
-    values, in_view = resampled(moving, canvas)
-    shape = [1 if a == 1 else 8 * ((a + b + 6) // 8) for a, b in zip(fixed.grid.shape, canvas.shape, strict=True)]
-    first, second = directions(fixed.image.array, weights, fixed.grid), directions(values, in_view, canvas)
+class ShiftSearch:
+    """For one fixed scan, whose voxels count by `weights`. Its transforms serve every moving scan of one size."""
 
-    def spectrum(array: Array) -> Array:
-        return np.fft.rfftn(array, shape, (-3, -2, -1))
+    def __init__(self, fixed: Scan, weights: Array) -> None:
+        self._grid, self._channels = fixed.grid, _channels(fixed.image.array, weights, fixed.grid)
+        self._spectra: dict[tuple[int, ...], Array] = {}
 
-    def summed(fixed_part: Array, moving_part: Array) -> Array:
-        """The sum of their product over the overlap, at each shift."""
-        return np.fft.irfftn((spectrum(fixed_part).conj() * spectrum(moving_part)).sum(axis=0), shape, (0, 1, 2))
+    def best(self, moving: Scan, count: int) -> list[Array]:
+        """The displacements, in LPS mm and whole voxels, at which the edges agree best. The best comes first."""
+        canvas = _covering(moving.grid, self._grid)
+        # A shift that wraps around leaves less than the least overlap, on either side.
+        sizes = zip(self._grid.shape, canvas.shape, strict=True)
+        shape = tuple(1 if a == 1 else 8 * math.ceil((a + b - _LEAST_OVERLAP * min(a, b)) / 8) for a, b in sizes)
+        if shape not in self._spectra:
+            self._spectra[shape] = np.fft.rfftn(self._channels, shape, _AXES).conj()
+        channels = _channels(*resampled(moving, canvas), canvas)
+        own, theirs = self._spectra[shape], np.fft.rfftn(channels, shape, _AXES)
+        products = np.stack([own[0] * theirs[1], own[1] * theirs[0], (own[2:] * theirs[2:]).sum(axis=0)])
+        moving_power, fixed_power, agreement = np.fft.irfftn(products, shape, _AXES)  # in the overlap, at each shift
+        power = np.sqrt(fixed_power.clip(1e-3) * moving_power.clip(1e-3))
+        # By chance, a small overlap agrees better than a large one. So the agreement is weighed by the overlap's size.
+        scores = agreement / np.sqrt(power) * (power > _LEAST_OVERLAP * min(self._channels[1].sum(), channels[1].sum()))
+        shifts_mm = []
+        for _ in range(count):
+            peak = np.array(np.unravel_index(scores.argmax(), shape))
+            scores[np.ix_(*[(centre + np.arange(-2, 3)) % size for centre, size in zip(peak, shape, strict=True)])] = -1
+            wraps = 2 * peak > np.add(canvas.shape, shape) - self._grid.shape
+            index = np.where(wraps, peak - shape, peak)  # where the fixed image's first voxel lands
+            shifts_mm.append(canvas.to_mm(index[::-1]) - self._grid.origin_mm)
+        return shifts_mm
 
-    own, theirs = ((part * part).sum(axis=0, keepdims=True) for part in (first, second))
-    in_overlap = summed(own, in_view[None]).clip(0) * summed(weights[None], theirs).clip(0)
-    # By chance, a small overlap agrees better than a large one. So the agreement is weighed by the overlap's size.
-    overlap = np.sqrt(in_overlap) / max(min(own.sum(), theirs.sum()), 1e-6)
-    scores = summed(first, second) / (in_overlap + 1e-6) ** 0.25 * (overlap > _LEAST_OVERLAP)
-    shifts_mm = []
-    for _ in range(count):
-        peak = np.array(np.unravel_index(scores.argmax(), scores.shape))
-        scores[np.ix_(*[(centre + np.arange(-2, 3)) % size for centre, size in zip(peak, shape, strict=True)])] = -1
-        index = np.where(peak < canvas.shape, peak, peak - shape)  # where the fixed image's first voxel lands
-        shifts_mm.append(canvas.to_mm(index[::-1]) - fixed.grid.origin_mm)
-    return shifts_mm
+
+def _channels(values: Array, weights: Array, grid: Grid) -> Array:
+    """The weights, the edges' power, and their directions."""
+    entries = directions(values, weights, grid)
+    return np.concatenate([[weights, (entries * entries).sum(axis=0)], entries], dtype=np.float32)
 
 
 def _covering(moving: Grid, fixed: Grid) -> Grid:

@@ -5,6 +5,7 @@ spline fits a mirrored patient fairly well. So a doubtful result is compared wit
 """
 
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -37,6 +38,7 @@ _FLIPS = {
 """By the patient's axes that are reversed."""
 _CERTAIN, _CONVINCING, _LEAST_AGREEMENT = 0.9, 0.7, 0.15
 """Of the edges, after the registration."""
+_LEAST_OVERLAP = 0.2
 _BETTER_FLIPPED, _FAR_ABOVE_CHANCE = 1.15, 1.5
 _MOST_LOG_VOLUME, _MOST_FOLDED, _MOST_TURN_DEGREES = 0.35, 0.05, 45
 _SHARE_OF_REVERSE = 0.7
@@ -73,14 +75,14 @@ class _Outcome:
 
 def judge(pair: ScanPair, field: Field, *, may_fold: bool = False) -> None:
     """Refuse a failed registration. `field` lies between the aligned scans. The engine mends its own folds."""
-    outcome = _Outcome.of(pair, field)
-    if outcome.agreement < _CERTAIN:
-        mirrored = _flipped(pair.aligner, (0,))
-        own = pair.alignment.merit
-        if outcome.agreement < _CONVINCING or mirrored > own:  # scans that lined up well enough were not refined
+    outcome, own = _Outcome.of(pair, field), pair.alignment.merit
+    is_doubtful = outcome.agreement < _CONVINCING or pair.alignment.overlap < _LEAST_OVERLAP
+    if is_doubtful or outcome.agreement < _CERTAIN:
+        flipped = cache(partial(_flipped, pair.aligner))
+        if is_doubtful or flipped((0,)) > own:  # scans that lined up well enough were not refined
             own = max(own, pair.aligner.refined(pair.alignment.to_moving).merit)
-        if outcome.agreement < _CONVINCING or mirrored > _BETTER_FLIPPED * own:
-            _judge_doubtful(pair, outcome, own)
+        if is_doubtful or flipped((0,)) > _BETTER_FLIPPED * own:
+            _judge_doubtful(pair, outcome, own, {axes: flipped(axes) for axes in _FLIPS if flipped(axes)})
     _check_plausible(pair, outcome, may_fold)
 
 
@@ -96,8 +98,8 @@ def judge_frame(similarity: float, alignment: Alignment | None, progress: Progre
         progress.warn(f"The registered images agree poorly (similarity {similarity:.2f} of 1). Check their overlay.")
 
 
-def _judge_doubtful(pair: ScanPair, outcome: _Outcome, own: float) -> None:
-    flips = {axes: merit for axes in _FLIPS if (merit := _flipped(pair.aligner, axes))}
+def _judge_doubtful(pair: ScanPair, outcome: _Outcome, own: float, flips: dict[tuple[int, ...], float]) -> None:
+    """`own` is the merit of the scans' rigid alignment, and `flips` that of each wrong orientation."""
     chance = max(float(np.median(list(flips.values()) or 0)), 0.02)
     best = max(flips, key=flips.__getitem__, default=())
     if flips.get(best, 0) > max(_BETTER_FLIPPED * own, _FAR_ABOVE_CHANCE * min(chance, own)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from organmotion.registration.bspline.lbfgs import minimise
 from organmotion.registration.bspline.level import Level, Mismatch
 from organmotion.registration.bspline.rows import rows_with_contrast
 from organmotion.registration.bspline.settings import BSplineSettings
-from organmotion.registration.edges import agreement_of, best_shifts, resampled
+from organmotion.registration.edges import ShiftSearch, agreement_of, resampled
 from organmotion.registration.scan import Scan
 
 LinearMap: TypeAlias = Callable[[Array], tuple[Array, Callable[[Array], Array]]]
@@ -62,7 +63,13 @@ class Aligner:
         theirs = (rows_with_contrast(self.moving.image.array) * self.moving.weights).sum()
         self._smaller = min(self._weights.sum(), theirs * (self.moving.voxel_mm / self.fixed.voxel_mm) ** fixed.n_axes)
         # At this resolution, a CBCT's shading would outweigh its anatomy.
-        self.fixed, self.moving = (scan.detail(voxel_mm).shrunk(voxel_mm) for scan in (fixed, moving))
+        self.fixed, self.moving = (
+            scan.shrunk(voxel_mm / 2).detail(voxel_mm).shrunk(voxel_mm) for scan in (fixed, moving)
+        )
+
+    @cached_property
+    def _shifts(self) -> ShiftSearch:
+        return ShiftSearch(self.fixed, self._weights)
 
     def align(self, prealign: str = "auto", *, one_frame: bool = False) -> Alignment:
         """Never worse than the scans as they lie."""
@@ -82,7 +89,7 @@ class Aligner:
     def searched(self, start: Array, known: Alignment | None = None, count: int = _N_SHIFTS) -> Alignment:
         """The best alignment near any shift of `start`."""
         best, centre_mm = known, np.r_[self.fixed.grid.centre_mm, 1]
-        for shift_mm in best_shifts(self.fixed, self._weights, self.moving.placed(start), count):
+        for shift_mm in self._shifts.best(self.moving.placed(start), count):
             matrix = start @ translation(shift_mm)
             if best and best.merit >= _LINED_UP:
                 break

@@ -1,0 +1,52 @@
+"""Default settings against the experts' landmarks and contours. The benchmark runs all pairs, at their full size."""
+
+import degraded_pairs
+import numpy as np
+import pytest
+
+from organmotion.core.errors import RegistrationError
+from organmotion.core.image import Image
+from organmotion.core.progress import Progress
+from organmotion.io.segmentations import read_segmentation
+from organmotion.registration.methods import register
+
+
+def registered(case):
+    field = register(case.fixed, case.moving, progress=(progress := Progress()))
+    assert not progress.warnings
+    return field
+
+
+def test_the_liver_slides_and_the_body_wall_stays(shared):
+    case = degraded_pairs.real_pair(shared / "data", "liver 1")
+    in_liver = degraded_pairs.landmarks(shared / "data/pairs/liver_mr/subject_1/exhale.csv")[1]
+    errors_mm = case.errors_mm(registered(case))
+    assert errors_mm[in_liver].mean() < 2
+    assert errors_mm[~in_liver].mean() < 2  # one smooth spline errs by 5 mm
+
+
+def test_a_lung_in_coarse_voxels(shared):
+    case = degraded_pairs.real_pair(shared / "data", "lung")
+    assert case.errors_mm(registered(case)).mean() < 1.6
+
+
+def test_a_cbct_gets_the_planning_contours_though_it_is_the_moving_scan(shared):
+    case = degraded_pairs.real_pair(shared / "data", "cbct").swapped()
+    drawn, wanted = (
+        read_segmentation(shared / f"data/pairs/pancreas/{name}_rtstruct.dcm", image.grid).mask(f"Stomach_duo_{own}")
+        for name, own, image in (("planning", "planCT", case.fixed), ("cbct", "CBCT", case.moving))
+    )
+    points_mm = drawn.grid.points_mm(drawn.array)
+    carried_mm = points_mm + registered(case).at(points_mm)
+    on_drawn_slices = carried_mm[:, 2] < wanted.grid.points_mm(wanted.array)[:, 2].max()
+    assert np.mean(Image(1.0 * wanted.array, wanted.grid).at(carried_mm[on_drawn_slices]) > 0.5) > 0.85
+
+
+@pytest.mark.parametrize("number", [3, 7, 16, 24, 38, 42, 47, 54])
+def test_degraded_pairs_are_registered_and_wrong_ones_refused(shared, number):
+    case = degraded_pairs.make_case(shared / "data", number, seed=1)
+    if case.fixed_mm is None:
+        with pytest.raises(RegistrationError):
+            registered(case)
+    else:
+        assert case.errors_mm(registered(case)).mean() < 2
