@@ -30,16 +30,16 @@ def test_a_lung_in_coarse_voxels(shared):
     assert case.errors_mm(registered(case)).mean() < 1.6
 
 
-def test_a_cbct_gets_the_planning_contours_though_it_is_the_moving_scan(shared):
+def test_the_stomach_is_carried_from_a_cbct_to_the_planning_ct(shared):
     case = degraded_pairs.real_pair(shared / "data", "cbct").swapped()
-    drawn, wanted = (
+    planned, daily = (
         read_segmentation(shared / f"data/pairs/pancreas/{name}_rtstruct.dcm", image.grid).mask(f"Stomach_duo_{own}")
         for name, own, image in (("planning", "planCT", case.fixed), ("cbct", "CBCT", case.moving))
     )
-    points_mm = drawn.grid.points_mm(drawn.array)
-    carried_mm = points_mm + registered(case).at(points_mm)
-    on_drawn_slices = carried_mm[:, 2] < wanted.grid.points_mm(wanted.array)[:, 2].max()
-    assert np.mean(Image(1.0 * wanted.array, wanted.grid).at(carried_mm[on_drawn_slices]) > 0.5) > 0.85
+    places_mm = planned.grid.points_mm() + registered(case).vectors_mm
+    carried = Image(daily.array.astype(np.float32), daily.grid).at(places_mm) > 0.5
+    drawn = planned.array & (places_mm[..., 2] < daily.grid.points_mm(daily.array)[:, 2].max())  # the fundus was not
+    assert 2 * (drawn & carried).sum() / (drawn.sum() + carried.sum()) > 0.72  # 0.58 unregistered
 
 
 @pytest.mark.parametrize("number", [3, 7, 16, 24, 38, 42, 47, 54])

@@ -78,7 +78,7 @@ def test_noise_is_not_taken_for_sliding(grid):
     fixed, moving = (noisy(image.array, grid, 12, seed) for seed, image in enumerate(pair(grid, swell(grid, 6))))
     result = register_bspline(fixed, moving)
     assert result.found_region is None
-    assert mean_error_mm(result.field(), swell(grid, 6)) < 1.2
+    assert mean_error_mm(result.field(), swell(grid, 6)) < mean_error_mm(Field.zero(grid), swell(grid, 6)) / 4
 
 
 def test_folds_are_mended_and_the_rest_of_a_field_is_left_alone():

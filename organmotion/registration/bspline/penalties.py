@@ -20,7 +20,7 @@ _COARSE_STIFFNESS = 2.0
 """Each coarser level is this much stiffer, since what it gets wrong is hard to undo."""
 _SLIDING_STIFFNESS = 2.5
 """With sliding, the border takes the shear, and each region bends less."""
-_BONE_STIFFNESS = 100
+_BONE_STIFFNESS = 2000
 """Bone resists strain this many times more than soft tissue."""
 _MATCH_STIFFNESS = 0.08
 """Roughly the metric's own second derivative for each control point, per mm²."""

@@ -32,6 +32,8 @@ _ACROSS_CONTRASTS = 4
 _ALL_EXPLAINED, _TOO_POOR = 0.985, 0.7
 """Sliding is sought between these similarities. Below them, a second start is tried instead."""
 _CLOSE_MM = 30
+_LEAST_RIGIDITY, _UNEXPLAINED_FOR_RIGID = 0.05, 0.1
+"""Bone is held rigid once this much is unexplained. Where the match is near perfect, the images alone know better."""
 _CHOICE_MM, _CLEARLY_BETTER = 15, 0.02
 
 
@@ -97,7 +99,7 @@ def fit_scans(
     if len(levels) == 1:
         return Fit(descend(levels, [_penalties(pair, levels[0], settings)], settings, None, advance), levels)
     coarse = fit_coarsely(pair, levels, settings, lambda share: advance(0.3 * share))
-    penalties = _penalties(pair, levels[0], settings, stiffness=coarse.stiffness)
+    penalties = _penalties(pair, levels[0], settings, stiffness=coarse.stiffness, similarity=coarse.similarity)
     smooth = descend(levels[:1], [penalties], settings, coarse.spline, lambda share: advance(0.3 + 0.5 * share))
     if settings.sliding == "auto" and levels[0].distance_mm is None and _TOO_POOR < coarse.similarity < _ALL_EXPLAINED:
         search = SlidingSearch(pair.unaltered[0], [levels[:2]], [coarse.spline], settings, coarse.stiffness)
@@ -147,7 +149,12 @@ def _best_of_each(splines: Sequence[Spline], level: Level) -> Spline:
 
 
 def _penalties(
-    pair: ScanPair, level: Level, settings: BSplineSettings, number: int = 0, stiffness: float = 1
+    pair: ScanPair,
+    level: Level,
+    settings: BSplineSettings,
+    number: int = 0,
+    stiffness: float = 1,
+    similarity: float = 1,
 ) -> Penalties:
     """Bone is stiff where every CT of the pair shows it: what is dense in only one is contrast agent, or has moved."""
     lattice = level.lattice
@@ -156,5 +163,6 @@ def _penalties(
         for scan in pair.unaltered
         if scan.is_ct and number < 2
     ]
-    bone = np.min(bones, axis=0) if bones else None
+    rigidity = np.clip(((1 - similarity) / _UNEXPLAINED_FOR_RIGID) ** 2, _LEAST_RIGIDITY, 1)
+    bone = rigidity * np.min(bones, axis=0) if bones else None
     return Penalties(lattice, settings, number, sliding=level.distance_mm is not None, stiffness=stiffness, bone=bone)
