@@ -73,14 +73,17 @@ def test_a_registration_is_the_same_in_the_patient(method):
     grid = random_grid(rng, 28, 36)
     moving, truth = random_texture(rng, grid), random_field(rng, grid, 4)
     fixed = om.warp_image(moving, truth)
+    expected = om.register(fixed, moving, method)
+    stored = om.register(restored(fixed, rng), restored(moving, rng), method)
+    np.testing.assert_allclose(values_on(stored, grid), expected.vectors_mm, atol=1e-4)
+
     others, back = copies(rng, fixed, moving)
-    expected, found = om.register(fixed, moving, method), turned(om.register(*others, method), back)
-    moves = truth.magnitude().array > 1
+    found, moves = turned(om.register(*others, method), back), truth.magnitude().array > 1
     errors_mm, changes_mm = (
         np.linalg.norm(values_on(field, grid) - expected.vectors_mm, axis=-1)[moves].mean() for field in (truth, found)
     )
     assert errors_mm < 0.5 * truth.magnitude().array[moves].mean()
-    assert changes_mm < errors_mm / 4  # the coarse levels start from a corner, so they are not the same to the bit
+    assert changes_mm < errors_mm / 4  # in a patient who is turned, the coarse levels start from another corner
 
 
 @pytest.mark.parametrize("dtype", [np.int16, np.uint16, np.float64, ">f4"])

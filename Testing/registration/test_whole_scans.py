@@ -68,7 +68,7 @@ def breathing(grid, slide_mm):
 def test_sliding_is_found_without_a_mask_and_does_not_fold(grid):
     fixed, moving, truth_mm, distance_mm = breathing(grid, 12)
     result = register_bspline(fixed, moving)
-    assert result.found_region is not None
+    assert result.slides
     assert mean_error_mm(result.field(), truth_mm, (distance_mm > 4) & (distance_mm < 12), margin=8) < 0.6
     assert least_corner_jacobians(result.field()).min() > 0
 
@@ -77,7 +77,7 @@ def test_sliding_is_found_without_a_mask_and_does_not_fold(grid):
 def test_noise_is_not_taken_for_sliding(grid):
     fixed, moving = (noisy(image.array, grid, 12, seed) for seed, image in enumerate(pair(grid, swell(grid, 6))))
     result = register_bspline(fixed, moving)
-    assert result.found_region is None
+    assert not result.slides
     assert mean_error_mm(result.field(), swell(grid, 6)) < mean_error_mm(Field.zero(grid), swell(grid, 6)) / 4
 
 
@@ -93,7 +93,8 @@ def test_bone_keeps_its_volume_where_soft_tissue_of_the_same_shape_does_not():
     def change_of_volume(value_hu):
         def ct(radius_mm, seed):
             ball = np.clip(0.5 - (np.linalg.norm(local_mm(LARGE), axis=-1) - radius_mm) / 2, 0, 1)
-            soft = np.where(radii_mm(LARGE) < 72, 0.5 * texture(LARGE.points_mm()), -1000)
+            streaks = 0.7 * texture(LARGE.points_mm(), seed + 1)
+            soft = np.where(radii_mm(LARGE) < 72, texture(LARGE.points_mm()) + streaks, -1000)
             return noisy(soft + ball * value_hu, LARGE, 20, seed)
 
         jacobians = jacobian_determinant(register(ct(22, 0), ct(25, 1))).array  # as a streak widens it

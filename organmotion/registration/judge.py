@@ -41,7 +41,7 @@ _CERTAIN, _CONVINCING, _LEAST_AGREEMENT = 0.9, 0.7, 0.15
 _LEAST_OVERLAP = 0.2
 _BETTER_FLIPPED, _FAR_ABOVE_CHANCE = 1.15, 1.5
 _MOST_LOG_VOLUME, _MOST_FOLDED, _MOST_TURN_DEGREES = 0.35, 0.05, 45
-_SHARE_OF_REVERSE = 0.7
+_SHARE_OF_REVERSE = 0.8
 _CONSISTENT_MM, _CONSISTENT_CT_MM, _CONSISTENT_VOXELS = 1.0, 2.5, 0.4
 """The inverse consistency to expect in the best quarter of the body. A CT may be a CBCT, with its streaks."""
 _WEIGHT_OF_CONSISTENCY, _LEAST_EVIDENCE, _EVIDENCE_OF_ONE_FRAME = 0.4, 0.25, 0.3
@@ -173,14 +173,9 @@ def _reversed(pair: ScanPair) -> _Outcome:
     """The engine's own coarse registration, with the two scans exchanged."""
     voxels_mm = [pair.voxels_mm[0] * 2**level for level in range(4)]
     fixed, moving = (scans[0].pyramid(voxels_mm) for scans in (pair.moving, pair.fixed))
+    masks = [None] * len(voxels_mm)
     exchanged = replace(
-        pair,
-        voxels_mm=voxels_mm,
-        fixed=fixed,
-        moving=moving,
-        masks=[None] * len(voxels_mm),
-        alignment=replace(pair.alignment, to_moving=np.eye(4)),
-        unaltered=pair.unaltered[::-1],
+        pair.exchanged(), voxels_mm=voxels_mm, fixed=fixed, moving=moving, masks=masks, as_given=np.eye(4)
     )
     levels = levels_of(exchanged, control_lattice(fixed[0].grid, [5 * voxels_mm[0]] * 3))
     return _Outcome.of(exchanged, Fit(fit_coarsely(exchanged, levels, BSplineSettings()).spline, levels).field(1))

@@ -21,7 +21,7 @@ from organmotion.registration.edges import resampled
 from organmotion.registration.orientation import oriented
 from organmotion.registration.prealign import Aligner, Alignment
 from organmotion.registration.scan import Scan, placed
-from organmotion.registration.shading import evened, shading_hu, unevenness
+from organmotion.registration.shading import evened, more_shaded, shading_hu
 
 _ONE_SIGN = 25
 """Correlations of one sign outweigh the others by this, if the scans have one contrast."""
@@ -43,12 +43,6 @@ class Framed:
         box = view and whole.grid.box_of(view.grid)
         return cls(whole.crop(box) if box else whole, view, whole.is_ct, image.grid)
 
-    @property
-    def volume_mm3(self) -> float:
-        grid = self.image.grid
-        count = grid.n_voxels if self.view is None else np.count_nonzero(self.view.array)
-        return count * grid.voxel_volume_mm3
-
 
 @dataclass(frozen=True, eq=False)
 class ScanPair:
@@ -69,6 +63,21 @@ class ScanPair:
     """1 if what is brighter in one scan is brighter in the other, −1 if it is darker, and 0 if it may be either."""
     one_frame: bool
     """Whether the scans share a DICOM frame of reference, and so are already close."""
+    as_given: Array
+    """The 4 × 4 matrix that takes `fixed` to `moving` as the files placed them."""
+    shaded: int | None = None
+    """Which of two CT scans had shading, which is now removed: 0 for the fixed one, and 1 for the moving one."""
+
+    def exchanged(self) -> ScanPair:
+        """With the two scans in each other's role. They stay where they are, and `alignment` stays as it was found."""
+        return replace(
+            self,
+            fixed=self.moving,
+            moving=self.fixed,
+            masks=[None] * len(self.masks),
+            unaltered=self.unaltered[::-1],
+            as_given=np.linalg.inv(self.as_given),
+        )
 
     @property
     def to_moving(self) -> Array:
@@ -114,6 +123,7 @@ def prepare(
         (own[second], theirs[second]),
         _contrast_sign(aligner, alignment),
         one_frame,
+        np.linalg.inv(alignment.to_moving),
     )
     return _without_shading(pair) if fixed.is_ct and moving.is_ct else pair
 
@@ -132,14 +142,14 @@ def _without_shading(pair: ScanPair) -> ScanPair:
     level = min(1, len(pair.fixed) - 1)
     scans = [pair.fixed[level], pair.moving[level]]
     coarse = min(2, len(pair.fixed) - 1)
-    shaded = int(unevenness(pair.moving[coarse]) > unevenness(pair.fixed[coarse]))
+    shaded = more_shaded(pair.fixed[coarse], pair.moving[coarse])
     if (shading := shading_hu(scans[shaded], scans[1 - shaded])) is None:
         return pair
     fixed, moving = (
         evened(levels[0], shading if number == shaded else None).pyramid(pair.voxels_mm)
         for number, levels in enumerate((pair.fixed, pair.moving))
     )
-    return replace(pair, fixed=fixed, moving=moving)
+    return replace(pair, fixed=fixed, moving=moving, shaded=shaded)
 
 
 def faded_out(field: Field, within: Grid | None = None) -> Field:

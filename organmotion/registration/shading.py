@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from organmotion.core.arrays import Array
+from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.shrink import blur
 from organmotion.registration.edges import resampled
 from organmotion.registration.scan import Scan
 
 _SIGMA_MM, _WIDE_SIGMA_MM = 15, 60
-_SOFT_TISSUE_HU, _OTHER_TISSUE_HU = 200, 100
+_TISSUE_HU, _SOFT_TISSUE_HU, _OTHER_TISSUE_HU = 600, 200, 100
 _LEAST_SHADING_HU = 25
 _ROBUST_STEPS = 4
 _BRIGHT_HU = 40
@@ -22,8 +23,7 @@ _AIR_HU, _SPAN_HU = -1000, 500
 def shading_hu(scan: Scan, even: Scan) -> Image | None:
     """By how much `scan` reads too high in soft tissue, against `even`. None if by about the same everywhere."""
     grid = scan.grid
-    theirs, in_view = resampled(even, grid)
-    theirs = theirs * np.float32(even.span) + np.float32(even.low)
+    theirs, in_view = _resampled_hu(even, grid)
     differences, soft = scan.intensities().array - theirs, in_view * scan.weights * (abs(theirs) < _SOFT_TISSUE_HU)
     if not soft.sum() > 1 or np.ptp(np.percentile(differences[soft > 0], (25, 75))) < 2 * _LEAST_SHADING_HU:
         return None
@@ -36,12 +36,13 @@ def shading_hu(scan: Scan, even: Scan) -> Image | None:
     return Image(shading, grid) if shading[soft > 0].std() > _LEAST_SHADING_HU else None
 
 
-def unevenness(scan: Scan) -> float:
-    """How much the level of soft tissue varies from place to place, in HU."""
-    values = scan.intensities().array
-    weights = scan.weights * (abs(values) < 600)
-    sums, total = blur(np.stack([values * weights, weights]), scan.grid, _SIGMA_MM)
-    return float((sums[weights > 0] / total[weights > 0]).std()) if weights.any() else 0
+def more_shaded(first: Scan, second: Scan) -> int:
+    """0 or 1: the scan in which the tissue that both show strays further from water, over some centimetres."""
+    theirs, in_view = _resampled_hu(second, first.grid)
+    values = np.stack([first.intensities().array, theirs])
+    tissue = in_view * first.weights * (abs(values) < _TISSUE_HU).all(axis=0)
+    levels = blur(values * tissue, first.grid, _SIGMA_MM) / (blur(tissue, first.grid, _SIGMA_MM) + np.float32(1e-9))
+    return int((levels * levels * tissue).sum(axis=(1, 2, 3)).argmax())
 
 
 def evened(scan: Scan, shading: Image | None) -> Scan:
@@ -53,3 +54,8 @@ def evened(scan: Scan, shading: Image | None) -> Scan:
     values = np.minimum(values, _BRIGHT_HU * np.arcsinh(np.maximum(values, 0) / _BRIGHT_HU))
     image = Image((values - _AIR_HU) / np.float32(_SPAN_HU), scan.grid)
     return replace(scan, image=image, low=_AIR_HU, span=_SPAN_HU)
+
+
+def _resampled_hu(scan: Scan, grid: Grid) -> tuple[Array, Array]:
+    values, in_view = resampled(scan, grid)
+    return values * np.float32(scan.span) + np.float32(scan.low), in_view

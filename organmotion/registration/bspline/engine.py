@@ -34,7 +34,6 @@ MAX_CONTROL_POINTS = 2_000_000
 _DEFAULTS = BSplineSettings()
 _BORDER_SIGMA_VOXELS = 1.0
 """Takes the voxels' steps out of the sliding region's border."""
-_MUCH_SMALLER = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +45,8 @@ class BSplineResult:
     """How well the images' edges agree in the end, from 0 to 1, whichever metric was used."""
     dense: Field | None = None
     """The field, if it has sliding that was found or is an inverse. The control points are then only close to it."""
-    found_region: Image | None = None
-    """The sliding organs, if any were found, on the scan whose voxels were compared."""
+    slides: bool = False
+    """Whether sliding was found."""
 
     def field(self) -> Field:
         """u on the fixed grid, with fixed(x) ≈ moving(x + u(x))."""
@@ -81,43 +80,31 @@ def register_bspline(
     progress, centre_mm = progress or Progress(), fixed.grid.centre_mm
     space = _space(fixed.grid, settings, region_on(moving.grid, sliding_region, "sliding region"))
     with one_blas_thread():
-        framed = [Framed.of(image, centre_mm) for image in (fixed, moving)]
-        # The scan with the smaller view is as a rule the poorer. All that it shows is in the other, but not the
-        # reverse. So its voxels are the ones compared, whichever way round the two are given.
-        is_free = (
-            mask is None and sliding_region is None and len(set(space.spacing_mm)) == 1 and 1 not in fixed.grid.size
-        )
-        way = -1 if is_free and framed[1].volume_mm3 < _MUCH_SMALLER * framed[0].volume_mm3 else 1
-        own, theirs = framed[::way]
-        pair = prepare(
-            own,
-            theirs,
-            centre_mm,
-            settings.voxels_mm(own.stored),
-            mask=region_on(fixed.grid, mask, "mask"),
-            prealign=settings.prealign,
-        )
-        grid, lattice = _oriented_lattice(own.stored, space.spacing_mm, centre_mm)
+        own, theirs = (Framed.of(image, centre_mm) for image in (fixed, moving))
+        mask = region_on(fixed.grid, mask, "mask")
+        pair = prepare(own, theirs, centre_mm, settings.voxels_mm(fixed.grid), mask=mask, prealign=settings.prealign)
+        grid, lattice = _oriented_lattice(fixed.grid, space.spacing_mm, centre_mm)
+        masks = [(oriented(first, centre_mm), pair.with_moving(second)) for first, second in guides]
         distances_mm = None
         if space.distance_mm is not None:
             distances_mm = shrink_through(pair.with_moving(space.distance_mm), pair.voxels_mm, _BORDER_SIGMA_VOXELS)
-        surfaces = [
-            Guide.of(oriented(first, centre_mm), pair.with_moving(second), pair.voxels_mm[0])
-            for first, second in (masks[::way] for masks in guides)
-        ]
+        # All that a CBCT shows is in the CT, but not the reverse. So the CBCT's voxels are the ones compared,
+        # whichever way round the two are given.
+        if is_reversed := pair.shaded == 1 and mask is None and sliding_region is None and 1 not in grid.size:
+            pair, masks = pair.exchanged(), [both[::-1] for both in masks]
+            lattice = control_lattice(pair.fixed[0].grid, lattice.spacing_mm)
+        surfaces = [Guide.of(*both, pair.voxels_mm[0]) for both in masks]
         fit = fit_scans(pair, levels_of(pair, lattice, distances_mm, surfaces), settings, progress.advance)
-        similarity = fit.spline.similarity(fit.levels[min(1, len(fit.levels) - 1)])
+        second = min(1, settings.levels - 1)
+        similarity = fit.spline.similarity(fit.levels[second])
         if judged:
-            judge(pair, fit.field(min(1, len(fit.levels) - 1)))
-        if way == 1 and fit.sliding is None:
+            judge(pair, fit.field(second))
+        if is_reversed or fit.sliding:
+            field = _dense(fit.field(0), pair, fixed.grid, inverse=is_reversed)
+            result = BSplineResult(space.near(field), space, similarity, field, slides=fit.sliding is not None)
+        else:
             points = extended(fit.spline.points, fit.spline.lattice, lattice)
             result = BSplineResult(_stored(points, lattice, grid, pair.alignment.to_moving, space), space, similarity)
-        else:
-            field = _dense(fit.field(0), pair, fixed.grid, inverse=way == -1)
-            region = fit.region and Image(
-                fit.region.array > 0.5, replace(fit.region.grid, origin_mm=tuple(fit.region.grid.origin_mm + centre_mm))
-            )
-            result = BSplineResult(space.near(field), space, similarity, field, region)
     progress.advance(1)
     return result
 
@@ -251,12 +238,8 @@ def _dense(field: Field, pair: ScanPair, grid: Grid, *, inverse: bool) -> Field:
     from organmotion.fields.invert import invert
     from organmotion.fields.unfold import unfold
 
-    if not inverse:
-        wide = faded_out(field, oriented_grid(grid, pair.centre_mm))
-        return unfold(followed_by(wide, pair.to_moving, pair.centre_mm, grid))
-    back = invert(unfold(faded_out(field)), tolerance_mm=0.02)[0]
-    # It starts in the aligned scan. Carry it to where that scan really lies.
-    matrix = pair.alignment.to_moving
-    place = placed(Image(back.vectors_mm[..., 0], back.grid), np.linalg.inv(matrix)).grid
-    back = Field(back.vectors_mm @ matrix[:3, :3].T.astype(np.float32), place)
-    return unfold(followed_by(back, np.linalg.inv(pair.to_moving), pair.centre_mm, grid))
+    if inverse:
+        field = invert(unfold(faded_out(field)), tolerance_mm=0.02)[0]
+    else:
+        field = faded_out(field, oriented_grid(grid, pair.centre_mm))
+    return unfold(followed_by(field, pair.to_moving, pair.centre_mm, grid))

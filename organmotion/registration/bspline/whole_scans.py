@@ -43,7 +43,6 @@ class Fit:
     levels: Sequence[Level]
     sliding: Field | None = None
     """If sliding was found, the field with its jump, on the finest level's grid."""
-    region: Image | None = None
 
     def field(self, level: int) -> Field:
         own = self.levels[level]
@@ -106,9 +105,7 @@ def fit_scans(
         if search.beats([coarse.spline], level=1):
             search.refine()
             if search.beats([smooth], level=0):
-                return Fit(
-                    smooth, levels, field_of(search.vectors_mm(search.sides[0]), levels[0].fixed.grid), search.share
-                )
+                return Fit(smooth, levels, field_of(search.vectors_mm(search.sides[0]), levels[0].fixed.grid))
     return Fit(smooth, levels)
 
 
@@ -126,7 +123,7 @@ def fit_coarsely(
     spline = descend(levels[1:], penalties, settings, None, advance)
     similarity = spline.similarity(levels[1])
     # The alignment may have followed the bones, or the liver, and so have moved other organs out of reach.
-    as_given = Spline.of(np.linalg.inv(pair.alignment.to_moving), levels[-1].lattice)
+    as_given = Spline.of(pair.as_given, levels[-1].lattice)
     offset_mm = np.linalg.norm(as_given.on(levels[-1].fixed.grid), axis=0).mean()
     if similarity < _TOO_POOR and levels[1].voxel_mm < offset_mm < _CLOSE_MM and len(spline.points) == 1:
         other = descend(levels[1:], penalties, settings, as_given)
