@@ -30,8 +30,10 @@ def test_a_lung_in_coarse_voxels(shared):
     assert case.errors_mm(registered(case)).mean() < 1.6
 
 
-def test_the_stomach_is_carried_from_a_cbct_to_the_planning_ct(shared):
+@pytest.mark.parametrize("water", [0, 1000], ids=["Hounsfield units", "the vendor's numbers"])
+def test_the_stomach_is_carried_from_a_cbct_to_the_planning_ct(shared, water):
     case = degraded_pairs.real_pair(shared / "data", "cbct").swapped()
+    case.moving = Image(case.moving.array + water, case.moving.grid)
     planned, daily = (
         read_segmentation(shared / f"data/pairs/pancreas/{name}_rtstruct.dcm", image.grid).mask(f"Stomach_duo_{own}")
         for name, own, image in (("planning", "planCT", case.fixed), ("cbct", "CBCT", case.moving))

@@ -21,7 +21,7 @@ from organmotion.registration.edges import resampled
 from organmotion.registration.orientation import oriented
 from organmotion.registration.prealign import Aligner, Alignment
 from organmotion.registration.scan import Scan, placed
-from organmotion.registration.shading import evened, more_shaded, shading_hu
+from organmotion.registration.shading import evened, in_hounsfield_units, more_shaded, shading_hu
 
 _ONE_SIGN = 25
 """Correlations of one sign outweigh the others by this, if the scans have one contrast."""
@@ -101,6 +101,8 @@ def prepare(
     prealign: str = "auto",
 ) -> ScanPair:
     """`mask` lies on the fixed image's whole grid."""
+    own: Sequence[Scan]
+    theirs: Sequence[Scan]
     own, theirs = (
         Scan.of(framed.image, voxels_mm[0], role, framed.view, framed.is_ct).pyramid(voxels_mm)
         for role, framed in (("fixed", fixed), ("moving", moving))
@@ -112,6 +114,11 @@ def prepare(
     aligner = Aligner(own[second], theirs[second], masks[second])
     alignment = aligner.align(prealign, one_frame=one_frame)
     theirs = [scan.placed(alignment.to_moving) for scan in theirs]
+    if fixed.is_ct and not moving.is_ct:
+        theirs = in_hounsfield_units(theirs, own[second])
+    elif moving.is_ct and not fixed.is_ct:
+        own = in_hounsfield_units(own, theirs[second])
+    are_ct = own[0].is_ct and theirs[0].is_ct
     pair = ScanPair(
         centre_mm,
         voxels_mm,
@@ -121,17 +128,15 @@ def prepare(
         alignment,
         aligner,
         (own[second], theirs[second]),
-        _contrast_sign(aligner, alignment),
+        int(are_ct) if fixed.is_ct or moving.is_ct else _contrast_sign(aligner, alignment),
         one_frame,
         np.linalg.inv(alignment.to_moving),
     )
-    return _without_shading(pair) if fixed.is_ct and moving.is_ct else pair
+    return _without_shading(pair) if are_ct else pair
 
 
 def _contrast_sign(aligner: Aligner, alignment: Alignment) -> int:
     fixed = aligner.fixed
-    if fixed.is_ct or aligner.moving.is_ct:
-        return int(fixed.is_ct and aligner.moving.is_ct)
     values, in_view = resampled(aligner.moving.placed(alignment.to_moving), fixed.grid)
     target = Target(fixed.image.array, in_view * fixed.weights)
     same, opposite = (-LocalCorrelation(target, sign)(values)[0] for sign in (1, -1))

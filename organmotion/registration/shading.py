@@ -1,9 +1,11 @@
 """Two CT scans in comparable Hounsfield units, though one is a CBCT with cupping and bright or dark bands."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from organmotion.anatomy.masks import eroded
 from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
@@ -13,6 +15,7 @@ from organmotion.registration.scan import Scan
 
 _SIGMA_MM, _WIDE_SIGMA_MM = 15, 60
 _TISSUE_HU, _SOFT_TISSUE_HU, _OTHER_TISSUE_HU = 600, 200, 100
+_FAT_HU, _CLEARLY_BRIGHT = -50, 0.04
 _LEAST_SHADING_HU = 25
 _ROBUST_STEPS = 4
 _BRIGHT_HU = 40
@@ -34,6 +37,23 @@ def shading_hu(scan: Scan, even: Scan) -> Image | None:
         shading = sums / (total + np.float32(1e-9))
         weights = soft / (1 + ((differences - shading) / _OTHER_TISSUE_HU) ** 2)
     return Image(shading, grid) if shading[soft > 0].std() > _LEAST_SHADING_HU else None
+
+
+def in_hounsfield_units(levels: Sequence[Scan], ct: Scan) -> Sequence[Scan]:
+    """The levels of a scan that shows no air at −1000, as a CT if it is one: bright in bone and dark in fat.
+
+    Such is a CBCT in its vendor's own numbers, which are proportional to density, or one that lies within the body.
+    """
+    scan = levels[min(1, len(levels) - 1)]
+    theirs, in_view = _resampled_hu(ct, scan.grid)
+    inner = (in_view * scan.weights > 0.5) & eroded(theirs > -_TISSUE_HU / 2, 1)
+    contrast = scan.detail(_SIGMA_MM).image.array - np.float32(0.5)
+    bone, fat = contrast[inner & (theirs > _SOFT_TISSUE_HU)], contrast[inner & (theirs < _FAT_HU)]
+    if not (len(bone) and len(fat) and bone.mean() > _CLEARLY_BRIGHT and fat.mean() < 0):
+        return levels
+    water = float(np.median(scan.intensities().array[inner]))
+    gain, offset = (1, 0) if water < _TISSUE_HU / 2 else (1000 / water, -1000)
+    return [replace(own, low=gain * own.low + offset, span=gain * own.span, is_ct=True) for own in levels]
 
 
 def more_shaded(first: Scan, second: Scan) -> int:

@@ -69,11 +69,10 @@ def register_bspline(
 
     Each of `guides` is one structure's mask on both scans. Unless `judged` is off, a failed registration is refused.
     """
-    if settings.metric == "auto" and fixed.is_ct != moving.is_ct:
-        settings = replace(settings, metric="nmi")  # across modalities, local correlation can lock on the wrong edge
     if start is not None:
         if guides:
             raise SettingError("Contours cannot guide a registration that has a start. Leave one of them out.")
+        settings = _with_metric(settings, across_modalities=fixed.is_ct != moving.is_ct)
         series = BSplineSeries(moving, settings, mask=mask, sliding_region=sliding_region, fixed_grid=fixed.grid)
         return series.register(fixed, start, progress)
     check_grids(fixed.grid, moving.grid)
@@ -83,6 +82,7 @@ def register_bspline(
         own, theirs = (Framed.of(image, centre_mm) for image in (fixed, moving))
         mask = region_on(fixed.grid, mask, "mask")
         pair = prepare(own, theirs, centre_mm, settings.voxels_mm(fixed.grid), mask=mask, prealign=settings.prealign)
+        settings = _with_metric(settings, across_modalities=pair.fixed[0].is_ct != pair.moving[0].is_ct)
         grid, lattice = _oriented_lattice(fixed.grid, space.spacing_mm, centre_mm)
         masks = [(oriented(first, centre_mm), pair.with_moving(second)) for first, second in guides]
         distances_mm = None
@@ -205,6 +205,11 @@ class BSplineSeries:
         return Spline.in_patient_space(
             np.stack([orientation.array(own) for own in control_points_mm]), self._lattices[0]
         )
+
+
+def _with_metric(settings: BSplineSettings, *, across_modalities: bool) -> BSplineSettings:
+    """Across modalities, local correlation can lock on the wrong edge."""
+    return replace(settings, metric="nmi") if across_modalities and settings.metric == "auto" else settings
 
 
 def _space(grid: Grid, settings: BSplineSettings, sliding_region: Image | None) -> SplineSpace:
