@@ -7,6 +7,7 @@ import pytest
 from organmotion.core.errors import RegistrationError
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
+from organmotion.io.cine import read_cine
 from organmotion.io.segmentations import read_segmentation
 from organmotion.registration.methods import register
 
@@ -52,3 +53,19 @@ def test_degraded_pairs_are_registered_and_wrong_ones_refused(shared, number):
             registered(case)
     else:
         assert case.errors_mm(registered(case)).mean() < 2
+
+
+def test_parts_of_one_scan_are_registered_if_they_overlap_a_little_and_refused_if_not(shared):
+    ct = degraded_pairs.scan(shared / "data", "abdomen")
+    upper, touching, apart = (
+        ct.crop(np.s_[first:last, 0:101, 0:122]) for first, last in ((70, 112), (20, 78), (20, 60))
+    )
+    assert register(upper, touching).magnitude().array[:6].mean() < 0.5
+    with pytest.raises(RegistrationError):
+        register(upper, apart)
+
+
+def test_a_mirrored_cine_frame_is_refused_though_its_skin_matches(shared):
+    frame = read_cine(shared / "data/cine/liver_KS81/cine.nrrd", 0.2).frame(26)
+    with pytest.raises(RegistrationError, match="mirrored from front to back"):
+        register(frame, Image(frame.array[..., ::-1], frame.grid))

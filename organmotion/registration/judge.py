@@ -22,10 +22,10 @@ from organmotion.fields.resample import compose, resample_field
 from organmotion.fields.warp import warp_with_edge
 from organmotion.registration.bspline.lattice import control_lattice
 from organmotion.registration.bspline.settings import BSplineSettings
-from organmotion.registration.bspline.whole_scans import Fit, fit_coarsely, levels_of
+from organmotion.registration.bspline.whole_scans import CLOSE_MM, Fit, fit_coarsely, levels_of
 from organmotion.registration.edges import agreement_of
 from organmotion.registration.pair import ScanPair, nothing_in_common
-from organmotion.registration.prealign import Aligner, Alignment, translation
+from organmotion.registration.prealign import LEAST_OVERLAP, Aligner, Alignment, translation
 
 _FLIPS = {
     (0,): "is mirrored from left to right",
@@ -36,15 +36,16 @@ _FLIPS = {
     (1,): "is mirrored from front to back",
 }
 """By the patient's axes that are reversed."""
-_CERTAIN, _CONVINCING, _LEAST_AGREEMENT = 0.9, 0.7, 0.15
-"""Of the edges, after the registration."""
-_LEAST_OVERLAP = 0.2
-_BETTER_FLIPPED, _FAR_ABOVE_CHANCE = 1.15, 1.5
+_CERTAIN, _CONVINCING, _USUAL_AGREEMENT, _LEAST_AGREEMENT = 0.9, 0.7, 0.4, 0.2
+"""Of the edges, after the registration. The usual one is that of a poor CBCT."""
+_BETTER_FLIPPED, _FAR_ABOVE_CHANCE, _LEAST_FLIPPED = 1.15, 1.5, 0.18
+_LEAST_FOUND_OVERLAP = 0.25
 _MOST_LOG_VOLUME, _MOST_FOLDED, _MOST_TURN_DEGREES = 0.35, 0.05, 45
-_SHARE_OF_REVERSE = 0.8
+_SHARE_OF_THE_ENGINE = 0.8
 _CONSISTENT_MM, _CONSISTENT_CT_MM, _CONSISTENT_VOXELS = 1.0, 2.5, 0.4
 """The inverse consistency to expect in the best quarter of the body. A CT may be a CBCT, with its streaks."""
-_WEIGHT_OF_CONSISTENCY, _LEAST_EVIDENCE, _EVIDENCE_OF_ONE_FRAME = 0.4, 0.25, 0.3
+_WEIGHT_OF_AGREEMENT, _WEIGHT_OF_CONSISTENCY = 0.6, 0.4
+_LEAST_EVIDENCE, _EVIDENCE_OF_ONE_FRAME = 0.25, 0.3
 _LEAST_SIMILARITY, _DOUBTFUL_SIMILARITY, _CONVINCING_SIMILARITY, _LEAST_MERIT = 0.25, 0.6, 0.7, 0.3
 _TRY_THE_ENGINE = "Check that both scans show one patient. Of the methods, bspline copes best with poor scans."
 
@@ -73,17 +74,23 @@ class _Outcome:
         return cls(field, weights, agreement_of(fixed.image.array, warped, weights, fixed.grid))
 
 
-def judge(pair: ScanPair, field: Field, *, may_fold: bool = False) -> None:
+def judge(pair: ScanPair, field: Field, *, by_engine: bool = True) -> None:
     """Refuse a failed registration. `field` lies between the aligned scans. The engine mends its own folds."""
     outcome, own = _Outcome.of(pair, field), pair.alignment.merit
-    is_doubtful = outcome.agreement < _CONVINCING or pair.alignment.overlap < _LEAST_OVERLAP
+    # A search can always find a strip of skin that matches.
+    least_overlap = LEAST_OVERLAP if _stayed_close(pair) else _LEAST_FOUND_OVERLAP
+    is_doubtful = outcome.agreement < _CONVINCING or pair.alignment.overlap < least_overlap
     if is_doubtful or outcome.agreement < _CERTAIN:
         flipped = cache(partial(_flipped, pair.aligner))
-        if is_doubtful or flipped((0,)) > own:  # scans that lined up well enough were not refined
+        mirrored = flipped((0,)) or flipped((1,))  # a sagittal slice has no left and right
+        if is_doubtful or mirrored > own:  # scans that lined up well enough were not refined
             own = max(own, pair.aligner.refined(pair.alignment.to_moving).merit)
-        if is_doubtful or flipped((0,)) > _BETTER_FLIPPED * own:
-            _judge_doubtful(pair, outcome, own, {axes: flipped(axes) for axes in _FLIPS if flipped(axes)})
-    _check_plausible(pair, outcome, may_fold)
+        if is_doubtful or mirrored > _BETTER_FLIPPED * own:
+            chance = _check_orientation(own, {axes: flipped(axes) for axes in _FLIPS if flipped(axes)})
+            if not by_engine and own > _FAR_ABOVE_CHANCE * chance:
+                _check_against_the_engine(pair, outcome)
+            _check_same_patient(pair, outcome, max(own, 1e-3) / chance)
+    _check_plausible(pair, outcome, by_engine)
 
 
 def judge_frame(similarity: float, alignment: Alignment | None, progress: Progress) -> None:
@@ -98,28 +105,38 @@ def judge_frame(similarity: float, alignment: Alignment | None, progress: Progre
         progress.warn(f"The registered images agree poorly (similarity {similarity:.2f} of 1). Check their overlay.")
 
 
-def _judge_doubtful(pair: ScanPair, outcome: _Outcome, own: float, flips: dict[tuple[int, ...], float]) -> None:
-    """`own` is the merit of the scans' rigid alignment, and `flips` that of each wrong orientation."""
+def _check_orientation(own: float, flips: dict[tuple[int, ...], float]) -> float:
+    """Give the merit that chance reaches. `own` is that of the scans' alignment, and `flips` of each wrong way up."""
     chance = max(float(np.median(list(flips.values()) or 0)), 0.02)
     best = max(flips, key=flips.__getitem__, default=())
-    if flips.get(best, 0) > max(_BETTER_FLIPPED * own, _FAR_ABOVE_CHANCE * min(chance, own)):
+    if flips.get(best, 0) > max(_BETTER_FLIPPED * own, _FAR_ABOVE_CHANCE * min(chance, own), _LEAST_FLIPPED):
         raise RegistrationError(
             f"The scans match far better if one {_FLIPS[best]}. Correct its orientation, and register them again."
         )
-    reverse = _reversed(pair)
-    if max(outcome.agreement, reverse.agreement) < _LEAST_AGREEMENT or not outcome.weights.any():
-        raise nothing_in_common()
-    misses_mm = compose(outcome.field, reverse.field).magnitude().array[outcome.weights > 0]
-    miss_mm = max(float(np.percentile(misses_mm, 25)), 0.01)
-    usual_mm = _CONSISTENT_CT_MM if any(scan.is_ct for scan in pair.unaltered) else _CONSISTENT_MM
-    usual_mm = max(usual_mm, _CONSISTENT_VOXELS * pair.fixed[0].voxel_mm)
-    evidence = np.log(max(own, 1e-3) / chance) - _WEIGHT_OF_CONSISTENCY * np.log(miss_mm / usual_mm)
-    if outcome.agreement < _SHARE_OF_REVERSE * reverse.agreement and own > _FAR_ABOVE_CHANCE * chance:
+    return chance
+
+
+def _check_against_the_engine(pair: ScanPair, outcome: _Outcome) -> None:
+    if outcome.agreement < _SHARE_OF_THE_ENGINE * (possible := _by_the_engine(pair).agreement):
         raise RegistrationError(
             f"The registration failed: the scans' edges agree by {outcome.agreement:.2f} after it, where "
-            f"{reverse.agreement:.2f} is possible. {_TRY_THE_ENGINE}"
+            f"{possible:.2f} is possible. {_TRY_THE_ENGINE}"
         )
-    if evidence + _EVIDENCE_OF_ONE_FRAME * pair.one_frame < _LEAST_EVIDENCE:
+
+
+def _check_same_patient(pair: ScanPair, outcome: _Outcome, above_chance: float) -> None:
+    """Weigh the rigid alignment against chance, the edges' agreement, and the inverse consistency."""
+    if outcome.agreement < _LEAST_AGREEMENT:
+        raise nothing_in_common()
+    reverse = _by_the_engine(replace(pair.exchanged(), as_given=np.eye(4)))
+    misses_mm = compose(outcome.field, reverse.field).magnitude().array[outcome.weights > 0]
+    usual_mm = _CONSISTENT_CT_MM if any(scan.is_ct for scan in pair.unaltered) else _CONSISTENT_MM
+    usual_mm = max(usual_mm, _CONSISTENT_VOXELS * pair.fixed[0].voxel_mm)
+    evidence = np.log(above_chance) + _WEIGHT_OF_AGREEMENT * np.log(outcome.agreement / _USUAL_AGREEMENT)
+    evidence -= _WEIGHT_OF_CONSISTENCY * np.log(max(float(np.percentile(misses_mm, 25)), 0.01) / usual_mm)
+    if pair.one_frame and _stayed_close(pair):
+        evidence += _EVIDENCE_OF_ONE_FRAME
+    if evidence < _LEAST_EVIDENCE:
         raise RegistrationError(
             "The scans have nothing in common beyond what any two patients have. They line up little better than a "
             f"turned copy does, and registering them the other way round differs by {np.median(misses_mm):.0f} mm. "
@@ -127,7 +144,7 @@ def _judge_doubtful(pair: ScanPair, outcome: _Outcome, own: float, flips: dict[t
         )
 
 
-def _check_plausible(pair: ScanPair, outcome: _Outcome, may_fold: bool) -> None:
+def _check_plausible(pair: ScanPair, outcome: _Outcome, by_engine: bool) -> None:
     turn = np.degrees(np.arccos(np.clip((np.trace(pair.alignment.to_moving[:3, :3]) - 1) / 2, -1, 1)))
     if turn > _MOST_TURN_DEGREES:
         raise RegistrationError(f"The scans line up only if one is turned by {turn:.0f}°. Correct its orientation.")
@@ -135,13 +152,17 @@ def _check_plausible(pair: ScanPair, outcome: _Outcome, may_fold: bool) -> None:
     is_tissue = (outcome.weights > 0) & (scan > 0.5 * np.percentile(scan, 90))  # a lung does change its volume
     if not len(jacobians := jacobian_determinant(outcome.field).array[is_tissue]):
         return
-    if may_fold and (folded := np.mean(jacobians <= 0)) > _MOST_FOLDED:
+    if not by_engine and (folded := np.mean(jacobians <= 0)) > _MOST_FOLDED:
         raise RegistrationError(f"The registration failed: {folded:.0%} of the body is folded. {_TRY_THE_ENGINE}")
     if abs(np.log(volume := float(np.median(jacobians)))) > _MOST_LOG_VOLUME:
         raise RegistrationError(
             f"The registration changes the volume of most tissue by a factor of {volume:.2f}, which no patient does. "
             "Check the voxel size of both scans, and that they show one patient."
         )
+
+
+def _stayed_close(pair: ScanPair) -> bool:
+    return bool(np.linalg.norm(pair.alignment.to_moving[:3, 3]) < CLOSE_MM)
 
 
 def _inside(pair: ScanPair, grid: Grid) -> Array:
@@ -169,13 +190,10 @@ def _flipped(aligner: Aligner, axes: tuple[int, ...]) -> float:
     return aligner.searched(translation(grid.centre_mm) @ flip @ translation(-grid.centre_mm), count=1).merit
 
 
-def _reversed(pair: ScanPair) -> _Outcome:
-    """The engine's own coarse registration, with the two scans exchanged."""
+def _by_the_engine(pair: ScanPair) -> _Outcome:
+    """The engine's own coarse registration, with its usual levels and without a mask."""
     voxels_mm = [pair.voxels_mm[0] * 2**level for level in range(4)]
-    fixed, moving = (scans[0].pyramid(voxels_mm) for scans in (pair.moving, pair.fixed))
-    masks = [None] * len(voxels_mm)
-    exchanged = replace(
-        pair.exchanged(), voxels_mm=voxels_mm, fixed=fixed, moving=moving, masks=masks, as_given=np.eye(4)
-    )
-    levels = levels_of(exchanged, control_lattice(fixed[0].grid, [5 * voxels_mm[0]] * 3))
-    return _Outcome.of(exchanged, Fit(fit_coarsely(exchanged, levels, BSplineSettings()).spline, levels).field(1))
+    fixed, moving = (scans[0].pyramid(voxels_mm) for scans in (pair.fixed, pair.moving))
+    plain = replace(pair, voxels_mm=voxels_mm, fixed=fixed, moving=moving, masks=[None] * len(voxels_mm))
+    levels = levels_of(plain, control_lattice(fixed[0].grid, [5 * voxels_mm[0]] * 3))
+    return _Outcome.of(plain, Fit(fit_coarsely(plain, levels, BSplineSettings()).spline, levels).field(1))

@@ -46,7 +46,7 @@ def register_aligned(
     field = method(images[0], images[1], mask)
     if judged and np.isfinite(field.vectors_mm).all():
         with one_blas_thread():
-            judge(pair, field, may_fold=True)
+            judge(pair, field, by_engine=False)
     return followed_by(faded_out(field, oriented_grid(fixed.grid, centre_mm)), pair.to_moving, centre_mm, fixed.grid)
 
 

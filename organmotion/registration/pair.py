@@ -23,6 +23,7 @@ from organmotion.registration.prealign import Aligner, Alignment
 from organmotion.registration.scan import Scan, placed
 from organmotion.registration.shading import evened, in_hounsfield_units, more_shaded, shading_hu
 
+_ONE_SCALE = 0.15
 _ONE_SIGN = 25
 """Correlations of one sign outweigh the others by this, if the scans have one contrast."""
 
@@ -140,7 +141,8 @@ def _contrast_sign(aligner: Aligner, alignment: Alignment) -> int:
     values, in_view = resampled(aligner.moving.placed(alignment.to_moving), fixed.grid)
     target = Target(fixed.image.array, in_view * fixed.weights)
     same, opposite = (-LocalCorrelation(target, sign)(values)[0] for sign in (1, -1))
-    return 1 if same >= _ONE_SIGN * opposite else -1 if opposite > _ONE_SIGN * same else 0
+    one_scale = abs(np.log(fixed.span / aligner.moving.span)) < _ONE_SCALE  # as two scans of one sequence have
+    return 1 if same >= (2 if one_scale else _ONE_SIGN) * opposite else -1 if opposite > _ONE_SIGN * same else 0
 
 
 def _without_shading(pair: ScanPair) -> ScanPair:

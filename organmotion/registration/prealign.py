@@ -24,10 +24,11 @@ LinearMap: TypeAlias = Callable[[Array], tuple[Array, Callable[[Array], Array]]]
 _VOXELS_ACROSS = 32
 _LEAST_MASK = 0.15
 """A mask that holds less of the patient than this cannot say how the whole of two scans line up."""
-_LINED_UP = 0.6
-"""Edges that agree this well need no other alignment."""
+_LINED_UP, _SURELY_LINED_UP = 0.6, 0.7
+"""Edges that agree this well need no other alignment: in a large overlap, and in a small one."""
 _MARGIN, _MARGIN_IN_ONE_FRAME = 1.1, 1.3
 """By how much another place must beat the present one: along a uniform body, all shifts score alike."""
+LEAST_OVERLAP = 0.08
 _N_SHIFTS = 3
 _STRETCH_COST = 0.2
 _ITERATIONS = 30
@@ -54,18 +55,18 @@ class Aligner:
     def __init__(self, fixed: Scan, moving: Scan, mask: Image | None = None) -> None:
         extents_mm = [max(np.multiply(own.grid.size, own.grid.spacing_mm)[: own.n_axes]) for own in (fixed, moving)]
         voxel_mm = max(min(extents_mm), max(extents_mm) / 3) / _VOXELS_ACROSS
-        self.fixed, self.moving = fixed.shrunk(voxel_mm), moving.shrunk(voxel_mm)
-        grid = self.fixed.grid
-        self._weights = rows_with_contrast(self.fixed.image.array) * self.fixed.weights
-        if mask is not None and (share := shrink(mask, voxel_mm).array).sum() > _LEAST_MASK * self._weights.sum():
+        finer = [scan.shrunk(voxel_mm / 2) for scan in (fixed, moving)]
+        own, theirs = (
+            rows_with_contrast(scan.image.array) * scan.weights for scan in (s.shrunk(voxel_mm) for s in finer)
+        )
+        # At this resolution, a CBCT's shading would outweigh its anatomy.
+        self.fixed, self.moving = (scan.detail(voxel_mm).shrunk(voxel_mm) for scan in finer)
+        grid, self._weights = self.fixed.grid, own
+        if mask is not None and (share := shrink(mask, voxel_mm).on(grid).array).sum() > _LEAST_MASK * own.sum():
             self._weights = share * self.fixed.weights
         self._lattice = control_lattice(grid, np.multiply(grid.size, grid.spacing_mm).tolist())
-        theirs = (rows_with_contrast(self.moving.image.array) * self.moving.weights).sum()
-        self._smaller = min(self._weights.sum(), theirs * (self.moving.voxel_mm / self.fixed.voxel_mm) ** fixed.n_axes)
-        # At this resolution, a CBCT's shading would outweigh its anatomy.
-        self.fixed, self.moving = (
-            scan.shrunk(voxel_mm / 2).detail(voxel_mm).shrunk(voxel_mm) for scan in (fixed, moving)
-        )
+        ratio = (self.moving.voxel_mm / self.fixed.voxel_mm) ** fixed.n_axes
+        self._smaller = min(self._weights.sum(), ratio * theirs.sum())
 
     @cached_property
     def _shifts(self) -> ShiftSearch:
@@ -78,10 +79,10 @@ class Aligner:
             return best
         if best.overlap > 0:
             best = max(best, self.refined(best.to_moving), key=lambda own: own.merit)
-        if (found := self.searched(np.eye(4), best)).merit > (
-            _MARGIN_IN_ONE_FRAME if one_frame else _MARGIN
-        ) * best.merit:
-            best = found
+        if best.agreement < _SURELY_LINED_UP or best.overlap < LEAST_OVERLAP:
+            found = self.searched(np.eye(4), best)
+            if found.merit > (_MARGIN_IN_ONE_FRAME if one_frame else _MARGIN) * best.merit:
+                best = found
         if prealign == "affine":
             best = max(best, self.refined(best.to_moving, stretch), key=lambda own: own.merit)
         return best

@@ -29,9 +29,9 @@ _MARGIN_MM = 20
 _STIFFNESS_OF_NOISE = 300
 _ACROSS_CONTRASTS = 4
 """Edges say less than intensities, so the coarse levels are this much stiffer."""
-_ALL_EXPLAINED, _TOO_POOR = 0.985, 0.7
-"""Sliding is sought between these similarities. Below them, a second start is tried instead."""
-_CLOSE_MM = 30
+_ALL_EXPLAINED, _POOR, _HOPELESS = 0.985, 0.7, 0.35
+"""Similarities. A poor one may come of sliding, unless the scan is a CBCT. It also earns a second start."""
+CLOSE_MM = 30
 _LEAST_RIGIDITY, _UNEXPLAINED_FOR_RIGID = 0.05, 0.1
 """Bone is held rigid once this much is unexplained. Where the match is near perfect, the images alone know better."""
 _CHOICE_MM, _CLEARLY_BETTER = 15, 0.02
@@ -100,7 +100,8 @@ def fit_scans(
     coarse = fit_coarsely(pair, levels, settings, lambda share: advance(0.3 * share))
     penalties = _penalties(pair, levels[0], settings, stiffness=coarse.stiffness, similarity=coarse.similarity)
     smooth = descend(levels[:1], [penalties], settings, coarse.spline, lambda share: advance(0.3 + 0.5 * share))
-    if settings.sliding == "auto" and levels[0].distance_mm is None and _TOO_POOR < coarse.similarity < _ALL_EXPLAINED:
+    least = _HOPELESS if pair.shaded is None else _POOR
+    if settings.sliding == "auto" and levels[0].distance_mm is None and least < coarse.similarity < _ALL_EXPLAINED:
         search = SlidingSearch(pair.unaltered[0], [levels[:2]], [coarse.spline], settings, coarse.stiffness)
         if search.beats([coarse.spline], level=1):
             search.refine()
@@ -125,7 +126,7 @@ def fit_coarsely(
     # The alignment may have followed the bones, or the liver, and so have moved other organs out of reach.
     as_given = Spline.of(pair.as_given, levels[-1].lattice)
     offset_mm = np.linalg.norm(as_given.on(levels[-1].fixed.grid), axis=0).mean()
-    if similarity < _TOO_POOR and levels[1].voxel_mm < offset_mm < _CLOSE_MM and len(spline.points) == 1:
+    if similarity < _POOR and levels[1].voxel_mm < offset_mm < CLOSE_MM and len(spline.points) == 1:
         other = descend(levels[1:], penalties, settings, as_given)
         spline = descend(levels[1:2], penalties, settings, _best_of_each([spline, other], levels[1]))
         similarity = spline.similarity(levels[1])
