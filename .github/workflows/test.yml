@@ -56,7 +56,7 @@ jobs:
       - name: Install from a wheel
         run: |
           python -m pip wheel --no-deps --wheel-dir dist .
-          python -m pip install --prefer-binary ${{ matrix.packages }} dist/*.whl pytest distributed twixtools
+          python -m pip install --prefer-binary ${{ matrix.packages }} dist/*.whl pytest distributed highdicom nibabel twixtools
       - name: Run the demo outside the checkout
         working-directory: ${{ runner.temp }}
         run: organmotion demo --out "démo 1"
