@@ -116,3 +116,13 @@ def test_a_file_that_the_user_added_or_edited_keeps_the_run_from_being_replaced(
     with pytest.raises(OutputError, match=name), new_run_folder(folder, overwrite=True):
         pass
     assert (folder / name).read_bytes() == mine
+
+
+@pytest.mark.parametrize("name", [".DS_Store", "Thumbs.db", "Desktop.ini", ".directory"])
+def test_what_a_file_manager_leaves_keeps_no_folder_from_being_written(folder, name):
+    (fresh := folder.with_name("fresh")).mkdir()
+    for place, overwrite in ((folder, True), (fresh, False)):
+        (place / name).write_text("icons")
+        with new_run_folder(place, overwrite=overwrite) as new:
+            write_record(new, RunRecord("second", {}, {}, {}, [], {}))
+        assert read_record(place).kind == "second"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-_LEFT_BY_FILE_MANAGERS = (".DS_Store", "Thumbs.db", "desktop.ini", "._")
+_LEFT_BY_FILE_MANAGERS = (".ds_store", "._", "thumbs.db", "desktop.ini", ".directory")
 _BLOCK_BYTES = 2**20
 _COARSEST_CLOCK_NS = 2 * 10**9  # of a file system: FAT's
 
@@ -45,9 +45,13 @@ def is_for_people(name: str) -> bool:
     return name.endswith((".csv", ".html"))
 
 
+def is_left_by_file_manager(path: Path) -> bool:
+    return path.name.lower().startswith(_LEFT_BY_FILE_MANAGERS)
+
+
 def contents_of(folder: Path) -> list[str]:
     """The files and links at any depth, but for those that merely looking at a folder leaves in it."""
-    paths = (path for path in folder.rglob("*") if not path.name.startswith(_LEFT_BY_FILE_MANAGERS))
+    paths = (path for path in folder.rglob("*") if not is_left_by_file_manager(path))
     return sorted(path.relative_to(folder).as_posix() for path in paths if path.is_symlink() or not path.is_dir())
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from organmotion.core.errors import OutputError
 from organmotion.io.images import PathLike
-from organmotion.io.inventory import Inventory
+from organmotion.io.inventory import Inventory, is_left_by_file_manager
 from organmotion.io.workspace import replace_folder, workspace
 
 _LIST = ".organmotion-files"
@@ -68,9 +68,11 @@ def staged_folder(
     if Path.cwd().resolve().is_relative_to(path):  # the result takes the folder's place, which would strand the shell
         raise OutputError(f"A result cannot replace the working folder, {path}. Name a new folder, such as --out run.")
 
-    def holds_a_result_to_replace() -> bool:
-        if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+    def must_replace() -> bool:
+        if not path.exists():
             return False
+        if path.is_dir() and all(map(is_left_by_file_manager, path.iterdir())):
+            return any(path.iterdir())
         if not path.is_dir() or (others := others_in(path)) is None:
             raise OutputError(f"{path} exists and holds other things than such a result. Choose a new folder.")
         if others:
@@ -84,9 +86,9 @@ def staged_folder(
         return True
 
     with writing(path), workspace(path.parent) as new:
-        holds_a_result_to_replace()
+        must_replace()
         yield new
-        if holds_a_result_to_replace():  # asked again, since another job may have finished meanwhile
+        if must_replace():  # asked again, since another job may have finished meanwhile
             replace_folder(new, path)
         else:  # neither step can touch a folder that has been filled since
             with suppress(FileNotFoundError):
