@@ -74,7 +74,8 @@ def fit_twin(
         return as_field(given[phase], format=field_format, grid=run.reference.grid, warn=progress.warn)
 
     def covering(phase: int, found: Measured) -> Measured:
-        if found.grid.contains(wall_mm[grid.contains(wall_mm)]).mean() < 0.95:
+        seen_mm = wall_mm[grid.contains(wall_mm)]
+        if np.isfinite(found.at(seen_mm, outside=np.nan)).mean() < 0.95:
             raise InputError(f"Phase {phase} does not cover the {organ}. Give phases in the twin's own space.")
         return found
 

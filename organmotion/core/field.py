@@ -25,6 +25,8 @@ class Field:
     grid: Grid
     is_zero_outside: bool = False
     """Whether the grid holds all that moves, as that of a twin's gut does."""
+    undefined: Mask | None = None
+    """The voxels for which its file gave no vector. There it is unknown too, and `vectors_mm` only fills the gap."""
 
     def __post_init__(self) -> None:
         if self.vectors_mm.shape != (*self.grid.shape, 3):
@@ -45,7 +47,8 @@ class Field:
         return array_to_sitk(self.vectors_mm, self.grid)
 
     def crop(self, box: Box) -> Field:
-        return Field(self.vectors_mm[box], self.grid.crop(box))
+        undefined = None if self.undefined is None else self.undefined[box]
+        return Field(self.vectors_mm[box], self.grid.crop(box), undefined=undefined)
 
     def magnitude(self) -> Image:
         return Image(np.sqrt(np.einsum("...i,...i", self.vectors_mm, self.vectors_mm)), self.grid)
@@ -54,13 +57,17 @@ class Field:
         """The displacement at positions given along the last axis. It is `outside` where it is unknown."""
         outside = 0 if self.is_zero_outside else outside
         parts = [Image(self.vectors_mm[..., part], self.grid).at(points_mm, outside) for part in range(3)]
-        return np.stack(parts, axis=-1)
+        vectors_mm = np.stack(parts, axis=-1)
+        if self.undefined is not None:
+            vectors_mm[Image(self.undefined.view(np.uint8), self.grid).at(points_mm) > 0.5] = outside
+        return vectors_mm
 
     def held_at(self, points_mm: ArrayLike) -> Array:
         """As `at`, but the field repeats its edge: an organ that the scan cuts goes on moving."""
-        return self.at(self.grid.to_mm(self.grid.to_index(points_mm).clip(0, np.array(self.grid.size) - 1)))
+        inside_mm = self.grid.to_mm(self.grid.to_index(points_mm).clip(0, np.array(self.grid.size) - 1))
+        return Field(self.vectors_mm, self.grid).at(inside_mm)
 
     def known_on(self, grid: Grid) -> Mask:
         """The voxels of `grid` whose displacement is known."""
-        known = Image(np.ones(self.grid.shape, bool), self.grid)
+        known = Image(np.ones(self.grid.shape, bool) if self.undefined is None else ~self.undefined, self.grid)
         return known.on(grid, nearest=True, outside=float(self.is_zero_outside)).array

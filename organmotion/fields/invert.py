@@ -18,4 +18,4 @@ def invert(field: Field, tolerance_mm: float = 0.002) -> tuple[Field, float]:
     over_slices(
         inversion.invert, len(vectors), vectors.size, field.vectors_mm, mm_to_index, tolerance_mm, vectors, worst_mm
     )
-    return Field(vectors, field.grid, field.is_zero_outside), float(worst_mm.max())
+    return Field(vectors, field.grid, field.is_zero_outside, field.undefined), float(worst_mm.max())

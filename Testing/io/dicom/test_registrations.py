@@ -57,6 +57,18 @@ def test_undefined_vectors_are_cropped_or_filled_with_a_note_and_never_zeroed(tm
     assert "25% of its vectors undefined" in notes[0]
 
 
+def test_a_hole_of_undefined_vectors_is_unknown_and_no_neighbours_value(tmp_path, grid):
+    vectors, hole = np.full((*grid.shape, 3), (1, 2, 3), np.float32), np.zeros(grid.shape, bool)
+    hole[4:9, 5:10, 6:11] = True
+    vectors[hole] = np.nan
+    shift = matrix(rigid((0, 0, 0), [4, 5, 6]))
+    moving = deformation(vectors, grid, PreDeformationMatrixRegistrationSequence=shift)
+    field = read_field(save_registration(tmp_path / "reg", moving))
+    assert np.array_equal(field.known_on(grid), ~hole)
+    assert np.isnan(field.at(grid.points_mm(hole))).all()
+    assert np.allclose(field.at(grid.points_mm(~hole)), (5, 7, 9), atol=1e-3)
+
+
 def test_registrations_that_define_no_one_field_are_refused(tmp_path, grid, vectors):
     columns_first = matrix(rigid((0, 0, 0), [4, 5, 6]).T)
     for items, message in (

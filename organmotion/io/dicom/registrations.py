@@ -98,14 +98,11 @@ def _defined_part(offsets: Field, warn: Warn) -> Field:
         raise InputError("All its vectors are undefined. Export the registration again.")
     from scipy import ndimage
 
-    warn(
-        f"The DICOM registration leaves {100 - 100 * defined.mean():.3g}% of its vectors undefined. It is cropped to "
-        "the rest, and an undefined vector within that takes the value of the nearest defined one."
-    )
+    warn(f"The DICOM registration leaves {100 - 100 * defined.mean():.3g}% of its vectors undefined, and so unknown.")
     nearest = ndimage.distance_transform_edt(
         ~defined[box], offsets.grid.spacing_mm[::-1], return_distances=False, return_indices=True
     )
-    return Field(offsets.vectors_mm[box][tuple(nearest)], offsets.grid.crop(box))
+    return Field(offsets.vectors_mm[box][tuple(nearest)], offsets.grid.crop(box), undefined=~defined[box])
 
 
 def _after_matrices(offsets: Field, pre: Array, post: Array) -> Field:
@@ -116,4 +113,4 @@ def _after_matrices(offsets: Field, pre: Array, post: Array) -> Field:
     vectors = offsets.vectors_mm @ post[:3, :3].T.astype(np.float32)
     for z, plane in enumerate(vectors):  # by slices, to spare memory
         plane += offsets.grid.crop(np.s_[z : z + 1, :, :]).points_mm()[0] @ moved[:3, :3].T + moved[:3, 3]
-    return Field(vectors, offsets.grid)
+    return Field(vectors, offsets.grid, undefined=offsets.undefined)
