@@ -33,7 +33,7 @@ from organmotion.scene.group import is_result
 from organmotion.scene.markups import points_of
 from organmotion.scene.segmentations import find_segment
 from organmotion.scene.space import Node
-from organmotion.scene.volumes import image_of
+from organmotion.scene.volumes import dose_of
 from organmotion.twin.evaluation_settings import SIDES
 from organmotion.twin.settings import KINDS, PRESETS, twin_settings
 
@@ -326,7 +326,7 @@ class DigitalTwinGILogic(AnatomyLogic):
             raise InputError(message)
         if self.design.dose is self.design.volume or is_result(self.design.dose):
             raise InputError(_("The dose in step 1 is the scan itself, or a result. Choose the planned dose, or none."))
-        return image_of(self.design.dose)
+        return dose_of(self.design.dose)
 
     def open_motion(self, run: Path) -> Motion:
         return load_run(run).preview

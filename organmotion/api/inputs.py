@@ -64,11 +64,11 @@ def as_region(segmentation: StructuresLike, grid: Grid) -> Image:
     return Image(np.any(as_structures(segmentation, replace(grid)).layers, axis=0), grid)
 
 
-def as_dose(dose: ImageLike, grid: Grid | None = None, *, warn: Warn = log_note) -> Image:
+def as_dose(dose: ImageLike, grid: Grid | None = None, *, likely_gy: float = 0, warn: Warn = log_note) -> Image:
     """The dose in Gy, on its own grid. `grid` is that of the scan which it must belong to."""
     if isinstance(dose, str | Path):
-        return read_dose(dose, grid, warn=warn)
-    return checked_dose(as_image(dose), grid)
+        return read_dose(dose, grid, likely_gy=likely_gy, warn=warn)
+    return checked_dose(as_image(dose), grid, likely_gy=likely_gy)
 
 
 def planned_dose(run: MotionRun, dose: ImageLike | None, warn: Warn) -> Image | None:

@@ -114,8 +114,11 @@ class Submissions:
             self.hashes[key] = content_hash(contours.grid, *contours.layers)
             masks = returned.organ_contours(name, contours, on_phase, self.twin, self.progress)
             return {"contours": masks, "contours_on_phase": on_phase}
-        is_ready = role == IMAGE or isinstance(given, Dose)  # which `warp_image` may have left unknown in places
-        warped = as_image(given, warn=warn) if is_ready else as_dose(given, self.twin.reference.grid, warn=warn)
+        if role == IMAGE or isinstance(given, Dose):  # which `warp_image` may have left unknown in places
+            warped = as_image(given, warn=warn)
+        else:  # one that peaks as the planned dose does is in Gy too
+            assert self.dose is not None
+            warped = as_dose(given, self.twin.reference.grid, likely_gy=1.05 * float(self.dose.array.max()), warn=warn)
         self.hashes[key] = content_hash(warped.grid, warped.array)
         if role == IMAGE:
             return {"image": returned.image_on_reference(name, warped, on_phase, truth)}

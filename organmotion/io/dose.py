@@ -15,50 +15,61 @@ from organmotion.io.notes import Warn, log_note
 from organmotion.io.text import split_choice
 
 _UNITS_IN_A_GY = {"gy": 1, "cgy": 100, "mgy": 1000}
-_MOST_LIKELY_GY = 120  # a volume states no unit. Few plans reach this in Gy, and a fraction of 1.2 Gy does in cGy
+_MOST_LIKELY_GY = 95  # a volume states no unit. Few plans reach this in Gy, and all do in percent or cGy
 _MOST_LIKELY_STATED_GY = 500  # some systems write cGy into an RTDOSE that says Gy
-_STATE_THE_UNIT = "State its unit after the file's name, as in dose.nrrd#cGy or dose.nrrd#Gy."
+_AROUND_SOURCES_MM3 = 5000  # brachytherapy exceeds any limit in that much tissue
+_STATE_THE_UNIT = "State its unit after its name, as in dose.nrrd#cGy or dose.nrrd#Gy."
 
 
-def read_dose(path: PathLike | Sequence[PathLike], grid: Grid | None = None, *, warn: Warn = log_note) -> Dose:
+def read_dose(
+    path: PathLike | Sequence[PathLike], grid: Grid | None = None, *, likely_gy: float = 0, warn: Warn = log_note
+) -> Dose:
     """The dose on its own grid, from a volume, an RTDOSE, or a folder or list of beams. `grid` is that of its scan.
 
-    The unit may follow the path, as in `dose.nrrd#cGy`. Without that, values that are too high for Gy are refused.
+    The unit may follow the path, as in `dose.nrrd#cGy`. Without that, values that are too high for Gy are refused,
+    unless they stay under `likely_gy`.
     """
     paths, units = zip(*map(split_choice, [path] if isinstance(path, str | Path) else path), strict=True)
-    if is_rt_dose := len(paths) > 1 or paths[0].is_dir() or is_dicom(paths[0]):
+    unit, *others = {unit.strip().lower() for unit in units if unit is not None} or {None}
+    if others:
+        raise InputError("The files of one dose have one unit. State the same after each.")
+    if len(paths) > 1 or paths[0].is_dir() or is_dicom(paths[0]):
         from organmotion.io.dicom.doses import read_rt_dose
 
-        dose = read_rt_dose(list(paths), warn)
+        dose, name = read_rt_dose(list(paths), warn), ""
+        if np.count_nonzero(dose.array > _MOST_LIKELY_STATED_GY) * dose.grid.voxel_volume_mm3 < _AROUND_SOURCES_MM3:
+            unit = unit or "gy"
     else:
-        dose = read_image(paths[0])
+        dose, name = read_image(paths[0]), paths[0].name
     with naming(paths[0]):
-        if units[0] is not None:
-            if (unit := units[0].strip().lower()) not in _UNITS_IN_A_GY or len(set(units) - {None}) > 1:
-                raise InputError("After the name of a dose and a # comes one unit: Gy, cGy or mGy.")
-            dose = Dose(dose.array / np.float32(_UNITS_IN_A_GY[unit]), dose.grid)
-        elif not is_rt_dose and re.search("(?i)[cm]gy", paths[0].name):
-            raise InputError(f"By its name, it is not in Gy. {_STATE_THE_UNIT}")
-        return checked_dose(dose, grid, _MOST_LIKELY_STATED_GY if is_rt_dose else _MOST_LIKELY_GY)
+        return checked_dose(dose, grid, name=name, unit=unit, likely_gy=likely_gy)
 
 
-def checked_dose(dose: Image, grid: Grid | None, most_gy: float = _MOST_LIKELY_GY) -> Dose:
-    """The dose as float32, if it is one in Gy and can belong to a scan on `grid`."""
-    dose_gy = dose.array.astype(np.float32, copy=False)
-    if not np.isfinite(dose_gy).all():
+def checked_dose(
+    dose: Image, grid: Grid | None, *, name: str = "", unit: str | None = None, likely_gy: float = 0
+) -> Dose:
+    """The dose in Gy as float32, if it is one and can belong to a scan on `grid`. A `Dose` is in Gy already."""
+    values = dose.array.astype(np.float32, copy=False)
+    if not np.isfinite(values).all():
         raise InputError("Some of the dose's values are not numbers. Export it again.")
-    if dose_gy.min() < -0.1 * dose_gy.max():  # interpolation may undershoot a little
-        raise InputError(f"A dose is not negative, and this falls to {dose_gy.min():g}. Is it the scan itself?")
-    if not dose_gy.any():
+    if values.min() < -0.1 * values.max():  # interpolation may undershoot a little
+        raise InputError(f"A dose is not negative, and this falls to {values.min():g}. Is it the scan itself?")
+    if not values.any():
         raise InputError("The dose is 0 Gy everywhere. Calculate it, and export it again.")
-    if dose_gy.max() > most_gy and not isinstance(dose, Dose):
+    if unit is not None:
+        if (units_in_a_gy := _UNITS_IN_A_GY.get(unit.strip().lower())) is None:
+            raise InputError("After the name of a dose and a # comes one unit: Gy, cGy or mGy.")
+        values = values / np.float32(units_in_a_gy)
+    elif re.search("(?i)[cm]gy", name):
+        raise InputError(f"By its name, it is not in Gy. {_STATE_THE_UNIT}")
+    elif values.max() > max(_MOST_LIKELY_GY, likely_gy) and not isinstance(dose, Dose):
         raise InputError(
-            f"The dose reaches {dose_gy.max():,.0f}, so it may be in cGy or percent, and not in Gy. {_STATE_THE_UNIT} "
-            "A dose that is loaded already must be converted to Gy."
+            f"The dose reaches {values.max():,.0f}, so it may be in cGy or percent, and not in Gy. {_STATE_THE_UNIT} "
+            "In Python, om.Dose(array, grid) says that values are in Gy. For percent, export the absolute dose."
         )
     if grid is not None:
         check_same_frame(dose.grid.frame, grid.frame)
         indices = grid.to_index(dose.grid.corners_mm)
         if (indices.max(axis=0) < -0.5).any() or (indices.min(axis=0) > np.array(grid.size) - 0.5).any():
             raise InputError("The dose lies wholly outside the image. Give the dose that was planned on this scan.")
-    return Dose(dose_gy, dose.grid)
+    return Dose(values, dose.grid)

@@ -319,7 +319,7 @@ def dose_option(dose: Image | None, inputs: Path) -> list[str]:
     if dose is None:
         return []
     in_background(write_image, dose, inputs / "dose.nrrd")
-    return [f"--dose={inputs / 'dose.nrrd'}"]
+    return [f"--dose={inputs / 'dose.nrrd'}#Gy"]
 
 
 def _folder_name(path: str) -> str:

@@ -5,9 +5,10 @@ import slicer
 import vtk
 
 from organmotion.core.arrays import Array
-from organmotion.core.errors import InputError
+from organmotion.core.errors import InputError, naming
 from organmotion.core.grid import Grid
-from organmotion.core.image import Image
+from organmotion.core.image import Dose, Image
+from organmotion.io.dose import checked_dose
 from organmotion.scene.group import is_own
 from organmotion.scene.space import (
     Node,
@@ -66,6 +67,18 @@ def set_dose(volume: Node, dose: Image) -> Node:
     """Fill a volume of the scene with a dose in Gy, and mark it as one."""
     volume.SetAttribute(_IS_DOSE, "1")
     return set_image_in_window(volume, dose, 0, float(np.nanmax(dose.array)))
+
+
+def dose_of(volume: Node) -> Dose:
+    """In Gy. Unless `set_dose` filled the volume, its unit may follow its name, as in dose#cGy."""
+    name, mark, unit = volume.GetName().rpartition("#")
+    if volume.GetAttribute(_IS_DOSE):
+        unit = "Gy"
+    elif not mark or not unit.lower().endswith("gy"):
+        name, unit = volume.GetName(), None
+    image = image_of(volume)
+    with naming(volume.GetName()):
+        return in_background(checked_dose, image, None, name=name, unit=unit)
 
 
 def is_dose(volume: Node) -> bool:

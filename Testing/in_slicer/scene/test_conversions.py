@@ -28,7 +28,7 @@ from organmotion.scene.segmentations import (
 )
 from organmotion.scene.tables import TABLE, set_table, table_of
 from organmotion.scene.transforms import TRANSFORM, resampling_field_of, set_backward, set_forward
-from organmotion.scene.volumes import SCALAR_VOLUME, image_of, set_image, set_voxels
+from organmotion.scene.volumes import SCALAR_VOLUME, dose_of, image_of, set_dose, set_image, set_voxels
 
 RAS = np.array([-1, -1, 1])
 
@@ -256,3 +256,13 @@ def test_the_surface_of_a_mask_lies_on_its_boundary(host, grid):
 def test_a_table_keeps_numbers_as_numbers(new):
     rows = [["=A1", 1.5], ["colon", 2.0]]
     assert table_of(set_table(new(TABLE), ["name", "mm"], rows)) == (["name", "mm"], rows)
+
+
+def test_a_dose_node_is_in_gy_if_it_was_read_as_one_or_its_name_states_its_unit():
+    image = Image(np.full((3, 4, 5), 140, np.float32), Grid((5, 4, 3)))
+    plain, marked = (slicer.mrmlScene.AddNewNodeByClass(SCALAR_VOLUME, "Plan #2") for _ in range(2))
+    assert dose_of(set_dose(marked, image)).array.max() == 140
+    with pytest.raises(InputError, match=r"Plan #2: .*may be in cGy"):
+        dose_of(set_image(plain, image))
+    plain.SetName("Plan #2#cGy")
+    assert dose_of(plain).array.max() == pytest.approx(1.4)
