@@ -65,6 +65,15 @@ def test_in_a_ct_the_tissue_must_suit_the_name_and_gas_suits_a_stomach(torso):
     check_belongs(own, Image(np.where(own.mask("stomach").array, -1000, ct.array), ct.grid))
 
 
+def test_one_collapsed_lung_and_a_sliver_of_lung_that_is_a_breath_off_are_no_fault(torso):
+    lungs, ct = torso.structures.mask("lungs").array, torso.ct
+    left = lungs & (ct.grid.points_mm()[..., 0] > 0)
+    both = Structures.from_masks([("Lung_L", left), ("Lung_R", lungs & ~left)], ct.grid)
+    check_belongs(both, Image(np.where(left, 30, ct.array), ct.grid))
+    below = np.roll(lungs, -3, axis=0) & ~lungs
+    check_belongs(Structures.from_masks([("lungs", below)], ct.grid), ct)
+
+
 def test_the_tissue_of_an_uncalibrated_cbct_is_not_judged(torso):
     check_belongs(torso.structures, Image(0.4 * torso.ct.array - 600, torso.ct.grid))
 

@@ -52,7 +52,8 @@ def check_belongs(structures: Structures, scan: Image) -> None:
     if reason := (_is_calibrated(coarse) and _wrong_tissue(organs, coarse)) or _wrong_edges(organs, coarse):
         raise InputError(
             f"The segmentation does not belong to this scan: {reason}. Give the one that was drawn on it, in this "
-            "state of breath, or check that it was not flipped or moved when it was saved."
+            "state of breath, or check that it was not flipped or moved when it was saved. Name any target or "
+            "margin as one, such as PTV: those are not judged."
         )
 
 
@@ -109,11 +110,14 @@ def _is_calibrated(scan: Image) -> bool:
 
 
 def _wrong_tissue(organs: list[_Organ], ct: Image) -> str:
+    # One lobe may have collapsed, and an abdominal scan holds so little lung that a breath takes it away.
+    lungs = [organ for organ in organs if organ.kind == "lung"]
+    breath = np.rint(ct.grid.inverse_affine[2::-1, 2] * _NEARBY_MM).astype(int)
+    dense = [np.mean(_at(ct.array, lung.voxels + way * breath) > -200) for lung in lungs for way in (0, 1)]
+    if min(dense, default=0) > 0.8:
+        return f"{dense[0]:.0%} of {lungs[0].name!r} is as dense as soft tissue"
     for organ in organs:
-        if organ.kind == "lung":
-            if (share := float(np.mean(_at(ct.array, organ.voxels) > -200))) > 0.8:
-                return f"{share:.0%} of {organ.name!r} is as dense as soft tissue"
-        elif organ.kind and (share := _share_in_air(organ.voxels, ct)) > 0.5:
+        if organ.kind not in ("", "lung") and (share := _share_in_air(organ.voxels, ct)) > 0.5:
             around = organ.outline - np.rint(_WALL_MM * organ.normals / ct.grid.spacing_mm[::-1]).astype(int)
             if organ.kind in _SOLID or _share_in_air(around, ct) > 0.4:  # gas has tissue all around it
                 return f"{share:.0%} of {organ.name!r} lies in lung or outside the body"

@@ -41,6 +41,8 @@ class Grid:
     frame: str = field(compare=False, repr=False)
     series = ""
     """The UID of the DICOM series that was read on it. It is no field, so derived and stored grids do not have it."""
+    is_of_4d_scan = False
+    """Whether that series is a phase of a 4D scan, or its average."""
 
     def __init__(
         self,
@@ -50,9 +52,11 @@ class Grid:
         direction: ArrayLike = (1, 0, 0, 0, 1, 0, 0, 0, 1),
         frame: str = "",
         series: str = "",
+        is_of_4d_scan: bool = False,
     ) -> None:
         object.__setattr__(self, "frame", frame)
         object.__setattr__(self, "series", series)
+        object.__setattr__(self, "is_of_4d_scan", is_of_4d_scan)
         object.__setattr__(self, "size", tuple(int(count) for count in size))
         for name, values in (("spacing_mm", spacing_mm), ("origin_mm", origin_mm), ("direction", direction)):
             object.__setattr__(self, name, tuple(np.asarray(values, float).ravel().tolist()))

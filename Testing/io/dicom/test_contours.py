@@ -154,6 +154,7 @@ def test_one_odd_roi_is_left_out_with_its_reason_and_alone_it_is_refused(tmp_pat
     tube, grid = [circle(9, z) for z in (10, 12.5, 15)], replace(AXIAL, frame="1.2.826.0.1.3680043.8.498.1")
     structures, (note,) = read(tmp_path, {"Stomach": tube, "Device": tube}, edit, grid)
     assert structures.names == ["Stomach"] and note.startswith("Device is left out") and reason in note
+    assert grid.frame not in note and "1.9" not in note  # runs store it
     with pytest.raises(InputError, match=f"Device: .*{reason}"):
         read(tmp_path, {"Device": tube}, edit, grid)
 
@@ -164,5 +165,24 @@ def test_contours_of_another_series_in_the_same_frame_are_refused(tmp_path):
     path, grid = save_structures(tmp_path / "rs", {(1, "Box"): [circle(9, 5)]}, **cited), AXIAL.crop(np.s_[:4, :, :])
     own, other = (save_series(tmp_path, np.zeros(grid.shape), grid, SeriesInstanceUID=f"1.2.{n}")[0] for n in (3, 4))
     assert read_segmentation(path, read_image(own).grid).names == ["Box"]
-    with pytest.raises(InputError, match=r"another series \(1\.2\.3\) than the image \(1\.2\.4\)"):
+    with pytest.raises(InputError, match="another series than the image"):
         read_segmentation(path, read_image(other).grid)
+
+
+@pytest.mark.parametrize(
+    "label",
+    [{"SeriesDescription": "Thorax, Gated, 50.0%A"}, {"SeriesDescription": "Ave-IP"}, {"ImageComments": "T=30%"}],
+)
+def test_contours_serve_the_other_series_of_their_4d_scan_which_share_their_slices(tmp_path, label):
+    study = item(RTReferencedSeriesSequence=[item(SeriesInstanceUID="1.2.3")])
+    cited = {"ReferencedFrameOfReferenceSequence": [item(RTReferencedStudySequence=[study])]}
+    grid, notes = AXIAL.crop(np.s_[:4, :, :]), []
+    grid = read_image(save_series(tmp_path, np.zeros(grid.shape), grid, **label)[0]).grid
+    sibling, cbct = (
+        save_structures(tmp_path / f"rs{z}", {(1, "ITV"): [circle(9, grid.to_mm([0, 0, z])[2])]}, **cited)
+        for z in (2, 2.3)
+    )
+    assert read_segmentation(sibling, grid, warn=notes.append).mask("ITV").array[2].any()
+    assert "another series of this 4D scan" in notes[0]
+    with pytest.raises(InputError, match="another series than the image"):
+        read_segmentation(cbct, grid)

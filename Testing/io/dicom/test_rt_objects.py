@@ -64,7 +64,7 @@ def test_a_hole_is_joined_to_the_outline_around_it_so_that_each_contour_can_be_f
 def test_structures_of_another_scan_are_refused(tmp_path, grid, stored):
     save_series(tmp_path, stored, grid)
     scan, rois = read_image(tmp_path).grid, {(1, "Box"): [square(grid, 2.5, 9.5, 3)]}
-    with pytest.raises(InputError, match=rf"other: .*another frame of reference \(1\.9\) than the image \({FRAME}\)"):
+    with pytest.raises(InputError, match=r"other: .*another frame of reference than the image"):
         read_segmentation(save_structures(tmp_path / "other", rois, frame="1.9"), scan)
     with pytest.raises(InputError, match="None of its contours lies in the image"):
         read_segmentation(save_structures(tmp_path / "far", {(1, "Box"): [square(grid, 2.5, 9.5, 90)]}), scan)

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+PHASE = "NominalPercentageOfRespiratoryPhase"
+TEXTS = ("SeriesDescription", "ImageComments", "FrameComments")
 _DECIMAL = r"\d+(?:\.\d+|,\d0?(?<!,[1-9]0)(?!\d))?"  # the comma of "B30,10%" is none
 _NUMBER = re.compile(rf"(?<![\d.]){_DECIMAL}")
 _WAY = r"(?<![a-z])(in|ex)(?:h(?:ale|alation)?|[sp]+iration)?(?![a-z])"

@@ -17,9 +17,8 @@ from organmotion.io.dicom.times import acquired_s
 from organmotion.io.notes import Warn
 from organmotion.io.phases import FEWEST_PHASES, Phase, check_none_missing, check_phase_count
 
-_TEXTS = ("SeriesDescription", "ImageComments", "FrameComments")
 # The most trusted first. Some scanners write the phase of breathing where the heart's belongs.
-_PERCENTAGES = ("NominalPercentageOfRespiratoryPhase", *_TEXTS, "NominalPercentageOfCardiacPhase")
+_PERCENTAGES = (labels.PHASE, *labels.TEXTS, "NominalPercentageOfCardiacPhase")
 _COUNTERS = ("TemporalPositionIndex", "TemporalPositionIdentifier")
 _ANY_ORDER = (*_COUNTERS, "TriggerTime", "AcquisitionNumber")
 _LONGEST_BREATH_S = 20
@@ -110,7 +109,7 @@ def _of_one_series(series: Series) -> _Scan:
 
 
 def _mark(tag: str, frame: Frame) -> Hashable:
-    if tag not in _TEXTS:
+    if tag not in labels.TEXTS:
         return frame.get(tag)
     text = str(frame.get(tag, ""))
     return labels.percentages_in(text), labels.way_in(text), labels.is_projection(text)
@@ -124,7 +123,7 @@ def _split(series: Series, mark: Callable[[Frame], Hashable]) -> list[Series]:
 
 
 def _numbered(volumes: list[Series], tag: str) -> list[tuple[float, Series]]:
-    if tag in _TEXTS:
+    if tag in labels.TEXTS:
         found = labels.percentages([_text(volume, tag) for volume in volumes])
         return [(percent, volumes[place]) for place, percent in found.items()]
     return [(float(value), volume) for volume in volumes if (value := volume.frames[0].get(tag)) is not None]
@@ -150,7 +149,7 @@ def _in_order(scan: _Scan, warn: Warn) -> list[Series]:
             f"{scan.numbered[0][1].label} has several images at each place, and no tag or comment tells their phases "
             "apart. Export a series for each phase."
         )
-    ways = [labels.way_in(_text(volume, scan.tag)) if scan.tag in _TEXTS else "" for _, volume in scan.numbered]
+    ways = [labels.way_in(_text(volume, scan.tag)) if scan.tag in labels.TEXTS else "" for _, volume in scan.numbered]
     # Sorted by amplitude, they go up the breath in and down the breath out. A phase may also be called "0% inhale".
     by_amplitude = all(ways) and len(set(ways)) == 2
     numbers = [
@@ -162,7 +161,7 @@ def _in_order(scan: _Scan, warn: Warn) -> list[Series]:
         check_none_missing([*numbers, numbers[0] + 100] if is_cycle else numbers)
     check_phase_count(len(volumes))
     if by_amplitude:
-        warn(f"The phases are sorted by amplitude, so a missing one cannot be told. Phase 0 is {volumes[0].label}.")
+        warn(f"The phases are sorted by amplitude, so a missing one cannot be told. Phase 0 is {numbers[0]:g}% inhale.")
     if scan.doubt:
         _check_is_one_breath(volumes, numbers if scan.tag == "TriggerTime" else [0])
         warn(f"No tag or description gives the phases in percent, so they are taken in the order of {scan.tag}.")

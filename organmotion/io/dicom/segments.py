@@ -1,9 +1,10 @@
 """Reading a DICOM Segmentation (PS3.3 C.8.20): binary, fractional or a label map."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydicom import Dataset
 
 from organmotion.core.arrays import Array, Mask
@@ -16,7 +17,7 @@ from organmotion.io.dicom import stacking
 from organmotion.io.dicom.frames import Frame
 from organmotion.io.dicom.pixels import stored_values
 from organmotion.io.dicom.scan import path_of, reading
-from organmotion.io.dicom.signature import check_same_frame, check_same_series
+from organmotion.io.dicom.signature import check_same_frame
 from organmotion.io.notes import Warn
 
 
@@ -31,7 +32,7 @@ def read_segments(dataset: Dataset, grid: Grid | None, warn: Warn) -> Structures
         own, plane_of_slice, plane_of_frame = _planes(frames)
         if grid is not None:
             check_same_frame(own.frame, grid.frame)
-            check_same_series(cited_series(dataset), grid.series)
+            check_same_series(dataset, grid, (frame.grid.origin_mm for frame in frames), warn)
         grid, kind = grid or own, dataset.get("SegmentationType")
         names = {int(one.SegmentNumber): str(one.get("SegmentLabel") or "") for one in dataset.SegmentSequence}
         names.pop(0, None)  # a label map's background
@@ -57,6 +58,24 @@ def read_segments(dataset: Dataset, grid: Grid | None, warn: Warn) -> Structures
         if not any(layer.any() for layer in structures.layers):
             raise InputError("None of its segments lies in the image. Give the image that it was drawn on.")
         return structures.relabelled(list(names))
+
+
+def check_same_series(dataset: Dataset, grid: Grid, on_planes_mm: Iterable[ArrayLike], warn: Warn) -> None:
+    """A CBCT or a later scan can share the planning CT's frame of reference, so the frame alone does not tell.
+
+    The phases and the average of one 4D scan share their slices too. `on_planes_mm` are points on the contours' planes.
+    """
+    if not (cited := cited_series(dataset)) or not grid.series or grid.series in cited:
+        return
+    if grid.is_of_4d_scan:
+        slices = grid.to_index(np.array(list(on_planes_mm)))[:, 2]
+        if np.median(abs(slices - np.rint(slices))) * grid.spacing_mm[2] < stacking.ROUNDING_MM:
+            warn("The contours were drawn on another series of this 4D scan. They are not moved to this one.")
+            return
+    raise InputError(
+        "It was drawn on another series than the image, so it belongs to another scan. Give the image that it was "
+        "drawn on, or copy it to this one in the planning system."
+    )
 
 
 def cited_series(dataset: Dataset) -> set[str]:

@@ -12,6 +12,7 @@ from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
+from organmotion.io.dicom import phase_labels as labels
 from organmotion.io.dicom import stacking
 from organmotion.io.dicom.frames import Frame, frames_of
 from organmotion.io.dicom.neighbours import beside, series_elsewhere
@@ -46,8 +47,11 @@ class Series:
         return _arranged(self.frames)[1]
 
     def read(self, warn: Warn = log_note) -> Image:
-        image = read_stack(self.frames, warn)
-        return Image(image.array, Grid(**asdict(image.grid), series=str(self.frames[0].get("SeriesInstanceUID", ""))))
+        image, first = read_stack(self.frames, warn), self.frames[0]
+        text = " ".join(str(first.get(tag, "")) for tag in (*labels.TEXTS, "ImageType"))
+        is_4d = bool(labels.percentages_in(text)) or labels.is_projection(text) or first.get(labels.PHASE) is not None
+        series = str(first.get("SeriesInstanceUID", ""))
+        return Image(image.array, Grid(**asdict(image.grid), series=series, is_of_4d_scan=is_4d))
 
 
 def label_of(dataset: Dataset) -> str:

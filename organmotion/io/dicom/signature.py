@@ -1,6 +1,5 @@
 """What readers of all formats ask about DICOM, without importing pydicom, which is slow to load."""
 
-from collections.abc import Collection
 from pathlib import Path
 
 from organmotion.core.errors import InputError
@@ -35,18 +34,12 @@ def archive_of(path: Path) -> Path | None:
 
 
 def check_same_frame(frame: str, expected: str) -> None:
-    """Positions in two frames of reference cannot be compared. An unknown frame is given the benefit of the doubt."""
+    """Positions in two frames of reference cannot be compared. An unknown frame is given the benefit of the doubt.
+
+    The message may be stored in a run, so it gives no UID: that would lead back to the patient.
+    """
     if frame and expected and frame != expected:
         raise InputError(
-            f"It lies in another frame of reference ({frame}) than the image ({expected}), so it belongs to another "
-            "scan. Give the image that it was made on, or copy it to this one in the planning system."
-        )
-
-
-def check_same_series(cited: Collection[str], expected: str) -> None:
-    """A CBCT or a later scan can share the planning CT's frame of reference, so the frame alone does not tell."""
-    if cited and expected and expected not in cited:
-        raise InputError(
-            f"It was drawn on another series ({min(cited)}) than the image ({expected}), so it belongs to another "
-            "scan. Give the image that it was drawn on, or copy it to this one in the planning system."
+            "It lies in another frame of reference than the image, so it belongs to another scan. Give the image "
+            "that it was made on, or copy it to this one in the planning system."
         )

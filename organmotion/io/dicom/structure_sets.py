@@ -15,13 +15,10 @@ from organmotion.core.grid import MAX_VOXELS, Grid
 from organmotion.core.planar_contours import filled, has_area
 from organmotion.core.structures import Structures, check_segment_count
 from organmotion.io.dicom.neighbours import beside
-from organmotion.io.dicom.scan import (
-    path_of,
-    reading,
-)
-from organmotion.io.dicom.segments import cited_series
+from organmotion.io.dicom.scan import path_of, reading
+from organmotion.io.dicom.segments import check_same_series, cited_series
 from organmotion.io.dicom.series import group_series
-from organmotion.io.dicom.signature import check_same_frame, check_same_series
+from organmotion.io.dicom.signature import check_same_frame
 from organmotion.io.notes import Warn
 
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
@@ -61,7 +58,7 @@ def read_structure_set(dataset: Dataset, grid: Grid | None, warn: Warn) -> Struc
         if not kept:
             reason = next((f"{name}: {fault}" for name, fault in faults.items()), None)
             raise InputError(reason or "It has no closed contour. Export the structure set with its organs.")
-        check_same_series(cited_series(dataset), grid.series)
+        check_same_series(dataset, grid, (points[0] for n in kept for points in _outlines_mm(items[n])), warn)
         if not any(layer.any() for layer in structures.layers):
             raise InputError("None of its contours lies in the image. Give the image that it was drawn on.")
         if bare:
@@ -85,20 +82,25 @@ def _mask(rois: list[Dataset], items: list[Dataset], grid: Grid, warn: Warn) -> 
     """Of the entries and the items of contours that share one ROI number. None if they enclose nothing."""
     if len({str(roi.get("ROIName")) for roi in rois}) > 1:
         raise InputError("These structures share one ROI number, so their contours are mixed. Export the set again.")
-    contours = [contour for item in items for contour in item.get("ContourSequence") or ()]
-    closed = [contour for contour in contours if contour.get("ContourGeometricType") in _CLOSED]
-    if not (kept := [points for points in map(_points_mm, closed) if has_area(points)]):
+    if not (kept := _outlines_mm(items)):
         return None
     if np.prod(np.ptp(grid.to_index(np.concatenate(kept)), axis=0) + 1) > MAX_VOXELS:
         raise InputError(f"It is far too large: a structure spans 1 to {MAX_VOXELS:,} voxels. Export it again.")
     for roi in rois:
         check_same_frame(str(roi.get("ReferencedFrameOfReferenceUID") or ""), grid.frame)
-    if len(kept) < len(contours):
-        warn(f"{len(contours) - len(kept)} of its {len(contours)} contours enclose nothing and are skipped.")
+    if len(kept) < (count := sum(len(item.get("ContourSequence") or ()) for item in items)):
+        warn(f"{count - len(kept)} of its {count} contours enclose nothing and are skipped.")
     mask = filled(kept, grid, warn)
     if 1 not in grid.size and not mask.any():
         warn("It holds no voxel of the image, since it lies outside or is too thin.")
     return mask
+
+
+def _outlines_mm(items: list[Dataset]) -> list[Array]:
+    """The points of each contour that encloses something."""
+    contours = (contour for item in items for contour in item.get("ContourSequence") or ())
+    closed = (contour for contour in contours if contour.get("ContourGeometricType") in _CLOSED)
+    return [points for points in map(_points_mm, closed) if has_area(points)]
 
 
 def _about(name: str, warn: Warn, note: str) -> None:
@@ -121,9 +123,7 @@ def _colour(item: Dataset) -> tuple[float, ...] | None:
 
 def _grid_beside(dataset: Dataset) -> Grid:
     cited = cited_series(dataset)
-    if (
-        len(series := group_series([found for found in beside(dataset) if found.get("SeriesInstanceUID") in cited]))
-        != 1
-    ):
+    series = group_series([found for found in beside(dataset) if found.get("SeriesInstanceUID") in cited])
+    if len(series) != 1:
         raise InputError("An RTSTRUCT has no voxels of its own. Give its image too, or put it in its image's folder.")
     return series[0].grid
