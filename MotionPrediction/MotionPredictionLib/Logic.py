@@ -13,9 +13,9 @@ from MotionPredictionLib.Anatomy import inScanSpace
 from MotionPredictionLib.Display import Nodes, voxelHash
 from MotionPredictionLib.Preparation import Preparation
 from MotionPredictionLib.Route import PHASES, RADIAL, refuse
-from MotionPredictionLib.TimedScans import DAY_S
 from organmotion.api.runs import as_run
 from organmotion.core.checks import check_range
+from organmotion.core.cine import DAY_S
 from organmotion.core.grid import Grid
 from organmotion.io.images import PathLike
 from organmotion.panels.logic import Command

@@ -11,9 +11,9 @@ from MotionPredictionLib.Anatomy import PLANNING
 from MotionPredictionLib.Contours import segmentationOption
 from MotionPredictionLib.Display import Display, Nodes, voxelHash
 from MotionPredictionLib.Route import DRIFT, PHASES, RADIAL, refuse
-from MotionPredictionLib.TimedScans import DAY_S
 from organmotion.api.runs import load_run
 from organmotion.core.checks import check_choice, check_range
+from organmotion.core.cine import DAY_S
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike, read_image, write_image
 from organmotion.io.notes import Warn, log_note

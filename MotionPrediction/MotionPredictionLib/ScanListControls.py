@@ -7,7 +7,8 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from MotionPredictionLib.TimedScans import DAY_S, TimedScans
+from MotionPredictionLib.TimedScans import TimedScans
+from organmotion.core.cine import DAY_S
 from organmotion.io.notes import Warn
 from organmotion.panels.bindings import Widget, set_visible
 from organmotion.panels.dicom_chooser import DicomChooser

@@ -8,6 +8,7 @@ from slicer.i18n import tr as _
 
 from MotionPredictionLib.Route import Route, refuse
 from organmotion.core.checks import check_range
+from organmotion.core.cine import DAY_S
 from organmotion.io.images import PathLike, read_image, write_image
 from organmotion.panels.inputs import add_inputs
 from organmotion.scene.group import is_result
@@ -15,8 +16,6 @@ from organmotion.scene.space import Node
 from organmotion.scene.state import State
 from organmotion.scene.volumes import image_of
 from organmotion.scene.waiting import in_background, waiting
-
-DAY_S = 86_400
 
 
 class TimedScans:

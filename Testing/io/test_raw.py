@@ -91,11 +91,11 @@ def test_time_stamps_in_a_unit_that_nothing_tells_are_refused(tmp_path, written)
 
 def test_an_assumed_unit_of_time_is_refused_if_it_makes_breathing_too_slow(tmp_path):
     path, times_s = write_ismrmrd(tmp_path / "scan.h5", spokes=range(3)), 0.17 * np.arange(600)
-    usual_mm, slow_mm = (12 * np.sin(np.pi * times_s / breath_s) ** 4 for breath_s in (5, 10))
+    usual_mm, slow_mm = (12 * np.sin(np.pi * times_s / breath_s) ** 4 for breath_s in (5, 2.5 * 2.8))
     with open_raw(path) as assumed, open_raw(path, RawOptions(tick_ms=2.5)) as stated:
         check_pace(assumed, times_s, usual_mm)
         check_pace(stated, times_s, slow_mm)
-        with pytest.raises(InputError, match=r"would last 10 s.*--tick-ms"):
+        with pytest.raises(InputError, match=r"would last 7 s.*--tick-ms"):
             check_pace(assumed, times_s, slow_mm)
 
 

@@ -172,3 +172,22 @@ def test_a_column_may_follow_the_path(tmp_path):
     with pytest.raises(InputError, match=r"one of: x, z.*#"):
         read_trace(path)
     assert read_trace(f"{path}#z").values == pytest.approx(VALUES)
+
+
+@pytest.mark.parametrize(
+    "heading",
+    ["# time x y", "Time (s) x y", "Frame time,x,y", "SampleTime;x;y", "Time (relative),x,y", "Time [UTC],x,y"],
+)
+def test_headings_as_numpy_and_loggers_write_them_name_their_own_columns(tmp_path, heading):
+    times_s = 0.1 * np.arange(100)
+    table, mark = np.c_[times_s, np.sin(times_s), np.cos(times_s)], heading[-2]
+    np.savetxt(tmp_path / "trace.txt", table, "%.5f", mark, header=heading, comments="")
+    trace = read_trace(tmp_path / "trace.txt", "x")
+    assert np.allclose(trace.times_s, times_s) and np.allclose(trace.values, np.sin(times_s), atol=1e-5)
+
+
+def test_names_that_spaces_split_are_not_given_to_the_wrong_column(tmp_path):
+    times_s = 0.1 * np.arange(100)
+    np.savetxt(tmp_path / "trace.txt", np.c_[times_s, np.sin(times_s), np.cos(times_s)], header="run time x y")
+    with pytest.raises(InputError, match="Name one of: 1, 2"):
+        read_trace(tmp_path / "trace.txt", "x")

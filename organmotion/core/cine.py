@@ -13,6 +13,7 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 
 PLANES = ("sagittal", "coronal", "axial")
+DAY_S = 86_400
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ _PLANNING = """
 """
 _PLACES = """
     ant anterior ascending bilateral common descending dist distal inf inferior internal large lat lateral left lower lt
-    medial mid middle post posterior prox proximal right rt small sup superior transverse upper
+    medial mid middle post posterior prox proximal right rt sm small sup superior transverse upper
 """
 _ANATOMY = """
     abdomen adrenal airway anal antrum anus aorta appendage arteries artery atrial atrium autochthon bile bileduct

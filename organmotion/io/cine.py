@@ -17,7 +17,7 @@ from organmotion.core.cine import Cine, ImageSeries
 from organmotion.core.errors import InputError, SettingError, naming
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image, real_valued
-from organmotion.io.cine_frames import Frame, split_by_plane, timed, timed_volumes
+from organmotion.io.cine_frames import Frame, check_no_gap, split_by_plane, timed, timed_volumes
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.images import PathLike, is_volume_file, read_volume, series_from_sitk
 from organmotion.io.nifti import is_nifti, read_nifti
@@ -42,7 +42,8 @@ def read_cines(
             return [timed(frames, grid, recorded_s, _HEADER, frame_interval_s, times_s)]
         from organmotion.io.cine_dicom import list_images, read_frames  # pydicom is slow to import
 
-        frames_found = read_frames(list_images(path), warn) or _numbered_frames(path, times_s is None, warn)
+        is_even = times_s is None
+        frames_found = read_frames(list_images(path), is_even, warn) or _numbered_frames(path, is_even, warn)
         return split_by_plane(frames_found, frame_interval_s, times_s, warn)
 
 
@@ -171,15 +172,8 @@ def _note_other_files(folder: Path, n_used: int, warn: Warn) -> None:
 
 
 def _check_none_missing(names: Iterable[str]) -> None:
-    """At an even interval, a missing file would make all later ones too early."""
-    numbers = np.array([re.findall(r"\d+", name) for name in names], float).T
-    for own in numbers:
-        if (steps := np.diff(own)).size and 0 < steps.min() == np.median(steps) and steps.max() >= 2 * steps.min():
-            gap = steps.argmax()
-            raise InputError(
-                f"Files are missing between the numbers {own[gap]:.0f} and {own[gap + 1]:.0f}. Copy them all again, "
-                "or for a cine give each frame's time with --times."
-            )
+    for numbers in np.array([re.findall(r"\d+", name) for name in names], float).T:
+        check_no_gap(numbers)
 
 
 def _numbered_frames(folder: Path, is_even: bool, warn: Warn) -> list[Frame]:

@@ -12,7 +12,15 @@ from organmotion.core.cine import ImageSeries
 from organmotion.core.errors import InputError
 from organmotion.core.grid import check_voxels
 from organmotion.core.image import Image
-from organmotion.io.cine_frames import MAX_PLANES, Frame, best_stamps_s, by_place, timed_volumes, usual_places
+from organmotion.io.cine_frames import (
+    MAX_PLANES,
+    Frame,
+    best_stamps_s,
+    by_place,
+    check_no_gap,
+    timed_volumes,
+    usual_places,
+)
 from organmotion.io.dicom import frames as dicom
 from organmotion.io.dicom.neighbours import beside, series_elsewhere
 from organmotion.io.dicom.pixels import read_pixels
@@ -43,11 +51,11 @@ def list_images(path: Path) -> list[dicom.Frame]:
     return own if is_recording or len(own) > len(alike) else alike  # each moment may be a series of its own
 
 
-def read_frames(images: Sequence[dicom.Frame], warn: Warn) -> list[Frame]:
-    """Those of the planes that hold a cine, each plane's in their order."""
+def read_frames(images: Sequence[dicom.Frame], is_even: bool, warn: Warn) -> list[Frame]:
+    """Those of the planes that hold a cine, each plane's in their order. `is_even` unless the user gave times."""
     images, frames = _usable(images, warn), []
     for place in usual_places([image.grid for image in images], warn):
-        own, stamps = _recording([images[number] for number in place], warn)
+        own, stamps = _recording([images[number] for number in place], is_even, warn)
         frames += [
             Frame(Image(pixels[None], image.grid), times_s, MILLISECOND_TAGS)
             for image, pixels, times_s in zip(own, read_pixels(own), stamps, strict=True)
@@ -60,7 +68,7 @@ def read_volumes(images: Sequence[dicom.Frame], interval_s: float | None, warn: 
     notes: list[str] = []
     if not (stack := _repeated_stack(_usable(images, notes.append))):
         return None
-    recordings = [_recording(place, notes.append) for place in stack]
+    recordings = [_recording(place, True, notes.append) for place in stack]
     if len(counts := sorted({len(place) for place, _ in recordings})) > 1:
         raise InputError(
             f"Some slices were scanned {counts[0]} times and others {counts[-1]}, so a volume is incomplete. "
@@ -101,7 +109,9 @@ def _why_unusable(image: dicom.Frame) -> str:
         return "are phase images" if is_phase else ""
 
 
-def _recording(images: list[dicom.Frame], warn: Warn) -> tuple[list[dicom.Frame], list[dict[str, float]]]:
+def _recording(
+    images: list[dicom.Frame], is_even: bool, warn: Warn
+) -> tuple[list[dicom.Frame], list[dict[str, float]]]:
     """The images of one place in their order, and their time tags."""
     kept = [image for series in by_kind(images) for image in series.frames]
     if len(kept) < len(images):
@@ -112,11 +122,11 @@ def _recording(images: list[dicom.Frame], warn: Warn) -> tuple[list[dicom.Frame]
     stamps = stamps_s(kept)
     if best_stamps_s(stamps, [np.arange(len(kept))])[0] is None:
         with reading(kept[0].path):
-            steps = np.diff([int(image.get("InstanceNumber", 0)) for image in kept])
+            numbers = np.array([int(image.get("InstanceNumber", 0)) for image in kept])
         if len(set(keys)) < len(keys):
             warn("No tag gives the order of the frames, so they are taken in the order of their files' names.")
-        elif steps.size and steps.max() > np.median(steps) == steps.min() > 0:
-            warn(f"The frames' numbers skip in {(steps > steps.min()).sum()} place(s), so frames may be missing there.")
+        elif is_even:
+            check_no_gap(numbers)
     return kept, stamps
 
 

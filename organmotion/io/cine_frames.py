@@ -8,13 +8,12 @@ from numpy.typing import ArrayLike
 
 from organmotion.core.arrays import Array
 from organmotion.core.checks import check_range
-from organmotion.core.cine import Cine, ImageSeries
+from organmotion.core.cine import DAY_S, Cine, ImageSeries
 from organmotion.core.errors import InputError, NoTimingError, SettingError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.io.notes import Warn, log_note
 
-DAY_S = 86_400
 MAX_PLANES = 6
 _SAME_PLANE_MM = 0.1
 SHORTEST_INTERVAL_S = 0.01
@@ -147,3 +146,13 @@ def _check_values(frames: Array) -> None:
         raise InputError(f"The values are of type {frames.dtype}. Give the magnitude images.")
     if frames.dtype.kind == "f" and not all(np.isfinite(frame).all() for frame in frames):
         raise InputError("Some pixels are not numbers. Replace them with 0, or export the cine again.")
+
+
+def check_no_gap(numbers: Array) -> None:
+    """Of frames in their order. At an even interval, a missing one would make all later ones too early."""
+    if (steps := np.diff(numbers)).size and 0 < steps.min() == np.median(steps) and steps.max() >= 2 * steps.min():
+        gap = steps.argmax()
+        raise InputError(
+            f"Files are missing between the numbers {numbers[gap]:.0f} and {numbers[gap + 1]:.0f}. Copy them all "
+            "again, or for a cine give each frame's time with --times."
+        )

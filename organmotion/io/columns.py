@@ -88,6 +88,8 @@ def split_columns(lines: Sequence[str], delimiter: str | None = None) -> Columns
     start = next((row for row in range(len(rows)) if places[row : row + 2] == [usual] * 2), places.index(usual))
     while start and _is_row_of_data(rows[start - 1], places[start - 1], usual):
         start -= 1
+    if delimiter == " ":
+        rows[:start] = [_names_between_spaces(row, len(rows[(start + len(rows)) // 2])) for row in rows[:start]]
     n_named = max(map(len, rows[:start][-2:]), default=0)
     width = max(n_named, usual[-1] + 1, len(rows[(start + len(rows)) // 2]))
     longer = sum(bool(own) and own[-1] > usual[-1] and own[-1] >= n_named for own in places[start:])
@@ -121,6 +123,14 @@ def _decimal_marks(texts: Iterable[str]) -> set[str]:
         if (match := _DECIMAL_MARK.search(text)) and not _AMBIGUOUS.fullmatch(text) and not np.isnan(number(text)):
             marks.add(match[1] if text.count(match[1]) == 1 else ".,".replace(match[1], ""))
     return marks
+
+
+def _names_between_spaces(words: list[str], width: int) -> list[str]:
+    """A unit belongs to the word before it. Words that still outnumber the columns are a title, and name none."""
+    if len(words) <= width:
+        return words
+    names = re.findall(r"[^\s#]\S*(?: [(\[][^)\]]*[)\]])?", " ".join(words))
+    return names if len(names) <= width else [" ".join(words)]
 
 
 def _is_row_of_data(row: list[str], places: tuple[int, ...], usual: tuple[int, ...]) -> bool:

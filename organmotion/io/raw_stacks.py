@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from organmotion.core.arrays import Array
+from organmotion.core.cine import DAY_S
 from organmotion.core.errors import InputError
 from organmotion.io.raw_scan import ANGLE_SCHEMES, TIME_DIGITS, RawOptions, angle_step_rad
 
@@ -14,7 +15,6 @@ SIEMENS_NOTE = (
     "A Siemens scan does not say where the first spoke points. It was taken along the readout axis, turning toward "
     "the phase axis: check left, front and head against the scanner's own images."
 )
-_DAY_S = 86_400
 _COMPARED_SPOKES = 16
 
 
@@ -34,7 +34,7 @@ class Stacks:
         if options.spoke_interval_s:
             return np.round(options.spoke_interval_s * self.places, TIME_DIGITS)
         stamps = np.unwrap(ticks[np.r_[0, self.lines.min(axis=1)]].astype(float), period=2**32)
-        times_s = np.unwrap((stamps - stamps[0]) * tick_ms / 1000, period=_DAY_S)[1:]
+        times_s = np.unwrap((stamps - stamps[0]) * tick_ms / 1000, period=DAY_S)[1:]
         if (np.diff(times_s) < 0).any():
             raise InputError("Its time stamps run backward. Convert it again, or give --spoke-interval-s.")
         return np.round(times_s, TIME_DIGITS)

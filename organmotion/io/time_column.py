@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from organmotion.core.arrays import Array
+from organmotion.core.cine import DAY_S
 from organmotion.core.errors import InputError
 from organmotion.io.columns import CLOCK, Columns, number
 
@@ -18,9 +19,10 @@ _SECONDS_IN = {
     r"h|hrs?|hours?": 3600.0,
 }
 _TIME = re.compile(r"time|clock|elapsed|zeit|temps|tempo|tiempo|tijd|^(t|tid)\b")
-_COUNTER = re.compile(r"^#$|\b(sample|frame|index|idx|row|count|counter|tick|number|no|nr|n|i)s?\b")
+_COUNTER = re.compile(r"^#$|\b(sample|frame|index|idx|row|count|counter|tick|number|no|nr|n|i)s?\b(?! time)")
+_NO_UNIT = re.compile(r"\b(rel|abs|elapsed|since|from|utc|gmt|local|unix|epoch|hz\b)")
 _BRACKETED = re.compile(r"[(\[]\s*([^)\]]+?)\s*[)\]]")
-_DAY_S, _HOUR_S = 86_400, 3600
+_HOUR_S = 3600
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,7 @@ def find_time_column(columns: Columns) -> TimeColumn:
     name, values, unit_s = names[place], columns.values[place], units_s[place]
     for suspect in [place] if rank(place)[0] else range(len(names)):
         columns.check(suspect)
-    if unit_s is None and (not rank(place)[1] or _BRACKETED.search(name)):
+    if unit_s is None and (not rank(place)[1] or (_BRACKETED.search(name) and not _NO_UNIT.search(_words(name)))):
         raise InputError(
             f"Its column {name!r} is in no known unit of time, and no other holds the time. Add a column of times, "
             "with a heading such as time (s) or time (ms)."
@@ -71,11 +73,11 @@ def find_time_column(columns: Columns) -> TimeColumn:
     first = values[np.isfinite(values)][:3]
     clock = _clock(columns.cells[place])
     if clock or (
-        unit_s in (None, 1) and (first > _DAY_S - _HOUR_S).all() and (values < _DAY_S)[np.isfinite(values)].all()
+        unit_s in (None, 1) and (first > DAY_S - _HOUR_S).all() and (values < DAY_S)[np.isfinite(values)].all()
     ):
         values = values.copy()
         known = np.isfinite(values)
-        values[known] = np.unwrap(values[known], period=_HOUR_S if clock and clock[1] is None else _DAY_S)
+        values[known] = np.unwrap(values[known], period=_HOUR_S if clock and clock[1] is None else DAY_S)
     return TimeColumn(place, values, unit_s, name)
 
 

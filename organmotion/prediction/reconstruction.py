@@ -30,7 +30,7 @@ from organmotion.radial.sorting import extremes, hysteresis_bins, thinned
 from organmotion.radial.store import SpokeStore
 from organmotion.registration.bspline.engine import BSplineSeries
 
-_LONGEST_LIKELY_BREATH_S = 9
+_LONGEST_LIKELY_BREATH_S = 6  # 2.5 times a quick breath of 2.4 s
 LEAST_SCAN_S = 60.0
 LEAST_SPOKES = 300
 LEAST_SLICES = 8

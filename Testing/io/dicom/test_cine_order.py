@@ -8,7 +8,7 @@ from dicom_files import pixels, plane, save
 from pydicom import uid
 
 from organmotion import Grid, read_cine
-from organmotion.core.errors import NoTimingError
+from organmotion.core.errors import InputError, NoTimingError
 
 SLICE = Grid((6, 5, 1), (2, 2, 5), direction=[[0, 0, -1], [1, 0, 0], [0, -1, 0]])
 N = 16
@@ -95,3 +95,10 @@ def test_frames_that_are_left_out_or_have_no_order_are_noted(tmp_path, odd, note
     save_cine(tmp_path, lambda n: {"InstanceNumber": n} | (odd if n > 12 else {}))
     read_cine(tmp_path, 0.25, warn=(notes := []).append)
     assert len(notes) == 1 and note in notes[0]
+
+
+def test_a_missing_frame_is_refused_at_an_even_interval_and_not_with_its_times(tmp_path):
+    save_cine(tmp_path, lambda n: {"InstanceNumber": n + 1})[6].unlink()
+    with pytest.raises(InputError, match="between the numbers 6 and 8"):
+        read_cine(tmp_path, 0.25)
+    assert read_cine(tmp_path, times_s=np.delete(0.25 * np.arange(N), 6)).times_s[6] == 1.75
