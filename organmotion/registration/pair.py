@@ -23,6 +23,7 @@ from organmotion.registration.prealign import Aligner, Alignment
 from organmotion.registration.scan import Scan, placed
 from organmotion.registration.shading import evened, in_hounsfield_units, more_shaded, shading_hu
 
+_SIGMA_VOXELS = 0.44
 _ONE_SCALE = 0.15
 _ONE_SIGN = 25
 """Correlations of one sign outweigh the others by this, if the scans have one contrast."""
@@ -105,7 +106,7 @@ def prepare(
     own: Sequence[Scan]
     theirs: Sequence[Scan]
     own, theirs = (
-        Scan.of(framed.image, voxels_mm[0], role, framed.view, framed.is_ct).pyramid(voxels_mm)
+        Scan.of(framed.image, voxels_mm[0], role, framed.view, framed.is_ct, _SIGMA_VOXELS).pyramid(voxels_mm)
         for role, framed in (("fixed", fixed), ("moving", moving))
     )
     masks: Sequence[Image | None] = [None] * len(voxels_mm)

@@ -35,14 +35,22 @@ class Scan:
     is_ct: bool = False
 
     @classmethod
-    def of(cls, image: Image, voxel_mm: float, role: str, view: Image | None = None, is_ct: bool = False) -> Scan:
+    def of(
+        cls,
+        image: Image,
+        voxel_mm: float,
+        role: str,
+        view: Image | None = None,
+        is_ct: bool = False,
+        sigma_voxels: float = _SIGMA_VOXELS,
+    ) -> Scan:
         """`view` is the field of view, on the image's grid."""
         low, span = _intensity_range(image.array, role, view)
         values = np.subtract(image.array, np.float32(low), dtype=np.float32, order="C")
         values *= np.float32(1 / span)
         # Resampling has mixed the outermost voxels with the padding.
         share = None if view is None else eroded(np.ascontiguousarray(view.array), np.array(values.shape) > 1)
-        return cls(Image(values, image.grid), share, low, span, is_ct).shrunk(voxel_mm, _SIGMA_VOXELS)
+        return cls(Image(values, image.grid), share, low, span, is_ct).shrunk(voxel_mm, sigma_voxels)
 
     @property
     def grid(self) -> Grid:

@@ -62,8 +62,9 @@ def descend(
     settings: BSplineSettings,
     start: Spline | None = None,
     advance: Callable[[float], None] = lambda share_done: None,
+    least_gain: float = _LEAST_GAIN,
 ) -> Spline:
-    """The first level is the finest."""
+    """The first level is the finest. It stops once a step wins less than `least_gain` of all that it has won."""
     spline = start or Spline(levels[-1].at_rest(), levels[-1].lattice)
     work = np.cumsum([0] + [level.fixed.grid.n_voxels for level in levels[::-1]])
     for index, (before, after) in zip(reversed(range(len(levels))), pairwise(work / work[-1]), strict=True):
@@ -73,7 +74,7 @@ def descend(
             partial(_cost, Mismatch(level, settings, points), penalties[index]),
             points,
             iterations=settings.iterations,
-            least_gain=_LEAST_COARSE_GAIN if level.coarse else _LEAST_GAIN,
+            least_gain=_LEAST_COARSE_GAIN if level.coarse else least_gain,
             longest_step=2 * level.voxel_mm,
             shortest_step=_SETTLED_VOXELS * level.voxel_mm,
             precondition=penalties[index].yielding_to,

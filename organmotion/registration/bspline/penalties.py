@@ -38,6 +38,7 @@ class Penalties:
         sliding: bool = False,
         stiffness: float = 1,
         bone: Array | None = None,
+        knee_per_mm: float = _KNEE_PER_MM,
     ) -> None:
         """`stiffness` multiplies them all. `bone` is the share of bone around each control point."""
         n_axes, stiffness = 2 if lattice.size[2] == 1 else 3, stiffness * _COARSE_STIFFNESS**level
@@ -46,6 +47,7 @@ class Penalties:
         firmness = np.ones(lattice.n_voxels) if bone is None else 1 + _BONE_STIFFNESS * bone.ravel()
         self._elastic = (elastic * firmness).astype(np.float32)
         self._volume = _VOLUME * settings.jacobian_weight * stiffness
+        self._knee_per_mm = knee_per_mm
         self._spacing_mm = np.array(lattice.spacing_mm, np.float32)
         self._strides = np.cumprod([1, *lattice.size[:2]], dtype=np.int64)
         pairs = list(itertools.combinations_with_replacement(range(n_axes), 2))
@@ -68,7 +70,7 @@ class Penalties:
         """Add the derivative to `gradient`, and return the cost."""
         total, flat = 0.0, (*points.shape[:2], -1)
         for region, out in zip(points.reshape(flat), gradient.reshape(flat), strict=True):
-            total += spline_penalties.bending(region, self._pairs, self._scales, _KNEE_PER_MM, self._bending, out)
+            total += spline_penalties.bending(region, self._pairs, self._scales, self._knee_per_mm, self._bending, out)
             total += spline_penalties.strain(
                 region, self._strides, self._spacing_mm, self._interior, self._elastic, self._volume, out
             )

@@ -9,6 +9,7 @@ from organmotion.core.grid import Grid
 METRICS = ("auto", "lncc", "nmi", "ssd")
 PREALIGNMENTS = ("auto", "none", "rigid", "affine")
 SLIDING = ("auto", "none")
+MOST_WEIGHT = 1e6
 _VOXELS_PER_CELL = 5
 
 
@@ -53,7 +54,7 @@ class BSplineSettings:
         check_count("warm_levels", self.warm_levels, 1, 8)
         check_count("iterations", self.iterations, 1, 1000)
         for name in ("bending_weight", "elastic_weight", "jacobian_weight", "gap_weight"):
-            check_range(name, getattr(self, name), 0, 1e6)
+            check_range(name, getattr(self, name), 0, MOST_WEIGHT)
 
     def voxels_mm(self, grid: Grid) -> list[float]:
         """The size of the voxels that each level compares, finest first."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from organmotion.registration.bspline.lattice import around, control_lattice
 from organmotion.registration.bspline.level import Level
 from organmotion.registration.bspline.penalties import Penalties
 from organmotion.registration.bspline.rows import rows_with_contrast
-from organmotion.registration.bspline.settings import BSplineSettings
+from organmotion.registration.bspline.settings import MOST_WEIGHT, BSplineSettings
 from organmotion.registration.bspline.sliding import SlidingSearch
 from organmotion.registration.edges import resampled
 from organmotion.registration.pair import ScanPair, nothing_in_common
@@ -27,6 +28,9 @@ from organmotion.registration.scan import Scan
 
 _MARGIN_MM = 20
 _STIFFNESS_OF_NOISE = 300
+_FIRMER_BENDING, _KNEE_PER_MM = 2.5, 0.001
+"""Between days, a gut bends more sharply than within a series. So slight bending costs more, and sharp bending less."""
+_LEAST_GAIN = 0.005
 _ACROSS_CONTRASTS = 4
 """Edges say less than intensities, so the coarse levels are this much stiffer."""
 _ALL_EXPLAINED, _POOR, _HOPELESS = 0.985, 0.7, 0.35
@@ -99,7 +103,9 @@ def fit_scans(
         return Fit(descend(levels, [_penalties(pair, levels[0], settings)], settings, None, advance), levels)
     coarse = fit_coarsely(pair, levels, settings, lambda share: advance(0.3 * share))
     penalties = _penalties(pair, levels[0], settings, stiffness=coarse.stiffness, similarity=coarse.similarity)
-    smooth = descend(levels[:1], [penalties], settings, coarse.spline, lambda share: advance(0.3 + 0.5 * share))
+    smooth = descend(
+        levels[:1], [penalties], settings, coarse.spline, lambda share: advance(0.3 + 0.5 * share), _LEAST_GAIN
+    )
     least = _HOPELESS if pair.shaded is None else _POOR
     if settings.sliding == "auto" and levels[0].distance_mm is None and least < coarse.similarity < _ALL_EXPLAINED:
         search = SlidingSearch(pair.unaltered[0], [levels[:2]], [coarse.spline], settings, coarse.stiffness)
@@ -163,4 +169,8 @@ def _penalties(
     ]
     rigidity = np.clip(((1 - similarity) / _UNEXPLAINED_FOR_RIGID) ** 2, _LEAST_RIGIDITY, 1)
     bone = rigidity * np.min(bones, axis=0) if bones else None
-    return Penalties(lattice, settings, number, sliding=level.distance_mm is not None, stiffness=stiffness, bone=bone)
+    penalties = partial(Penalties, sliding=level.distance_mm is not None, stiffness=stiffness, bone=bone)
+    if level.n_axes == 2:
+        return penalties(lattice, settings, number)
+    settings = replace(settings, bending_weight=min(_FIRMER_BENDING * settings.bending_weight, MOST_WEIGHT))
+    return penalties(lattice, settings, number, knee_per_mm=_KNEE_PER_MM)
