@@ -14,6 +14,7 @@ from organmotion.core.arrays import Array
 from organmotion.core.field import Field
 
 DIRECTIONS = ("forward", "backward")
+_AS_GIVEN = np.eye(3)
 _MOST_POINTS = 20_000
 _MOVES_MM = 0.5
 _CLEARLY = 0.8  # a reading is clearly better if it leaves at most this share of the other's mismatch
@@ -48,7 +49,9 @@ def better_readings(
     given, *others = _readings(field, direction, points_mm, true_mm)
     for phase, other in other_phases:
         where_mm, wanted_mm = _posed(direction, points_mm, other.at(points_mm, outside=0))
-        others.append(Reading(f"as a field of phase {phase}", _correlation(field.at(where_mm), wanted_mm), _RARE))
+        others.append(
+            Reading(f"as a field of phase {phase}", _correlation(_covariance(field.at(where_mm), wanted_mm)), _RARE)
+        )
     better = [other for other in others if other.correlation >= other.needs and _beats(other, given)]
     best = max(better, key=lambda reading: reading.correlation, default=given)
     return given.correlation, [reading for reading in better if not _beats(best, reading)]
@@ -63,23 +66,25 @@ def _readings(field: Field, direction: str, points_mm: Array, true_mm: Array) ->
     samples = {}
     for way in (direction, opposite(direction)):
         where_mm, wanted_mm = _posed(way, points_mm, true_mm)
-        samples["" if way == direction else f"as a {way} field"] = field.at(where_mm), wanted_mm
-    for (basis, matrix), flipped, (way, (values, wanted_mm)) in itertools.product(
+        samples["" if way == direction else f"as a {way} field"] = _covariance(field.at(where_mm), wanted_mm)
+    for (basis, matrix), flipped, (way, covariance) in itertools.product(
         _bases(field).items(), _subsets(), samples.items()
     ):
         needs = _RARE if basis else _COMMON
         if way and len(flipped) == 3:
             needs = _EXACT  # to first order, this is the given reading
-        correlation = _correlation(values * _signs(flipped) @ matrix.T, wanted_mm)
+        correlation = _correlation(covariance, matrix * _signs(flipped))
         yield Reading(_joined(way, basis, _flip_text(flipped)), correlation, needs)
 
     where_mm, wanted_mm = _posed(direction, points_mm, true_mm)
     for mirrored in _subsets()[1:]:
         indices, last = field.grid.to_index(where_mm), np.array(field.grid.size) - 1
         values = field.at(field.grid.to_mm(np.where(_signs(mirrored) < 0, last - indices, indices)))
+        covariance = _covariance(values, wanted_mm)
         text = f"with its voxels in reverse order along {' and '.join('ijk'[axis] for axis in mirrored)}"
         for flipped in _subsets():
-            yield Reading(_joined(text, _flip_text(flipped)), _correlation(values * _signs(flipped), wanted_mm), _RARE)
+            correlation = _correlation(covariance, np.diag(_signs(flipped)))
+            yield Reading(_joined(text, _flip_text(flipped)), correlation, _RARE)
 
 
 def _posed(direction: str, points_mm: Array, forward_mm: Array) -> tuple[Array, Array]:
@@ -90,7 +95,7 @@ def _posed(direction: str, points_mm: Array, forward_mm: Array) -> tuple[Array, 
 def _bases(field: Field) -> dict[str, Array]:
     steps = field.grid.affine[:3, :3]
     return {
-        "": np.eye(3),
+        "": _AS_GIVEN,
         "with its components in the order z, y, x": np.eye(3)[::-1],
         "with its components along the grid's own axes": field.grid.axes,
         "in voxels along the grid's own axes": steps,
@@ -116,8 +121,15 @@ def _joined(*parts: str) -> str:
     return " and ".join(filter(None, parts))
 
 
-def _correlation(first: Array, second: Array) -> float:
-    """Where the first is unknown it counts as still, so that no reading gains by leaving the field's grid."""
-    first, second = (vectors - vectors.mean(axis=0, dtype=float) for vectors in (np.nan_to_num(first), second))
-    sizes = [float(np.sqrt(np.vdot(vectors, vectors) / len(vectors))) for vectors in (first, second)]
-    return float(np.vdot(first, second)) / len(first) / (sizes[0] * sizes[1]) if min(sizes) > 1e-4 else 0.0
+def _covariance(first: Array, second: Array) -> Array:
+    """6 × 6, of the components of both sets of vectors.
+
+    Where the first is unknown it counts as still, so that no reading gains by leaving the field's grid.
+    """
+    return np.cov(np.nan_to_num(first), second, rowvar=False, bias=True) if len(first) > 1 else np.zeros((6, 6))
+
+
+def _correlation(covariance: Array, matrix: Array = _AS_GIVEN) -> float:
+    """Of the first vectors, each multiplied by `matrix`, with the second."""
+    variances = np.trace(matrix @ covariance[:3, :3] @ matrix.T), np.trace(covariance[3:, 3:])
+    return float(np.trace(matrix @ covariance[:3, 3:]) / np.sqrt(np.prod(variances))) if min(variances) > 1e-8 else 0.0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -101,15 +101,18 @@ class Tube:
     @cached_property
     def _net(self) -> tuple[Array, Array, Array]:
         """Knots along and around, and the control points. Using the ray ends as control points would shrink it."""
-        along = _along(self.rings_mm)
-        n_rays = self.rings_mm.shape[1]
-        # The spline through each unit vector gives one matrix for all rings: solving them one by one is slow.
-        unit_rings = np.eye(n_rays)[np.arange(n_rays + 1) % n_rays]
-        turns = np.linspace(0, 1, n_rays + 1)
-        seam = [(1, make_interp_spline(turns, unit_rings, DEGREE, bc_type="periodic")(0, nu=1))]
-        # The same closed curve with clamped knots, so that v runs from 0 to 1 in any program that reads it.
-        around = make_interp_spline(turns, unit_rings, DEGREE, bc_type=(seam, seam))
+        along, around = _along(self.rings_mm), _around(self.rings_mm.shape[1])
         return along.t, around.t, around.c @ along.c
+
+
+@cache
+def _around(n_rays: int) -> BSpline:
+    """The closed spline through each unit vector. It gives one matrix for all rings: solving each is slow."""
+    unit_rings = np.eye(n_rays)[np.arange(n_rays + 1) % n_rays]
+    turns = np.linspace(0, 1, n_rays + 1)
+    seam = [(1, make_interp_spline(turns, unit_rings, DEGREE, bc_type="periodic")(0, nu=1))]
+    # The same closed curve with clamped knots, so that v runs from 0 to 1 in any program that reads it.
+    return make_interp_spline(turns, unit_rings, DEGREE, bc_type=(seam, seam))
 
 
 def _along(values: Array) -> BSpline:
