@@ -212,9 +212,9 @@ class SurrogateModelsLogic(MotionLogic):
                 self.show(ERROR)
                 if run.is_3d:
                     self.views.focus(run.focus_mm)
-                    if self.inputs.cine and not self.proposals.isStale() and self.proposals.fingerprint == fingerprint:
-                        self.proposals.takeUp(run.sliding_region)
-                        self.views.arrangeProposals(ERROR)
+                if self.inputs.cine and not self.proposals.isStale() and self.proposals.fingerprint == fingerprint:
+                    self.proposals.takeUp(run.sliding_region)
+                    self.views.arrangeProposals(ERROR)
             heatmap = self.results.heatmaps.volumes[run.title()]
             return {**self.player.group.nodes(), "table": self.results.group["table"], "heatmap": heatmap}
 

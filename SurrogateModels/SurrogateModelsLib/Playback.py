@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 from slicer.i18n import tr as _
 
+from organmotion.anatomy.body import body_mask
 from organmotion.core.arrays import Array
 from organmotion.core.cine import normal_of
 from organmotion.core.field import Field
@@ -19,9 +20,7 @@ from organmotion.scene.space import Node, flipped, vtk_points
 from organmotion.scene.transforms import set_backward, set_forward
 from organmotion.scene.volumes import set_voxels
 from organmotion.scene.waiting import in_background
-from organmotion.signals.landmarks import body_mask
 from organmotion.surrogate.motion import Outlines, SplineMotion, is_3d, slice_outlines_mm
-from organmotion.surrogate.regions import propose_body
 
 MODEL_COLOUR, MEASURED_COLOUR = (0.2, 0.75, 1.0), ORANGE
 _GLYPH_SPACING_MM = 16
@@ -102,7 +101,7 @@ class _Drawing:
 
         self._outlines = Outlines(structures, space, verticesOf if is_3d(space) else slice_outlines_mm)
         self.surface = meshes.joined(surfaces) if is_3d(space) else None
-        self.body = (propose_body if is_3d(space) else body_mask)(motion.reference.on(space.grid))
+        self.body = body_mask(motion.reference.on(space.grid))
 
     def mesh(self, controlPointsMm: Array) -> meshes.Mesh:
         partsMm = [part for parts in self._outlines.moved(controlPointsMm).contours_mm.values() for part in parts]

@@ -155,7 +155,7 @@ class Proposals:
             node.GetSegmentation().GetSegment(name).SetColor(*_COLOURS[name])
 
     def takeUp(self, slidingRegion: Image | None) -> None:
-        """That of volumes is proposed by the fit. It is then shown like any other, to be checked and edited."""
+        """The region is found by the fit. It is then shown like any other proposal, to be checked and edited."""
         if SLIDING not in self.masks():
             self._showProposed({SLIDING: slidingRegion})
 

@@ -5,6 +5,7 @@ import organmotion
 from organmotion.core.progress import Progress
 from organmotion.surrogate.fit import fit
 from organmotion.surrogate.plan import make_plan
+from organmotion.surrogate.preparing import prepared
 from organmotion.surrogate.settings import Choices, SurrogateSettings
 
 
@@ -35,6 +36,6 @@ def quick_fit(monkeypatch):
     def quick_fit(cine, motion=None, n_building=28, **choices):
         settings = SurrogateSettings(build_frames=n_building)
         plan = make_plan(cine, motion, settings, Choices(reference_frame=0, **choices))
-        return fit(plan, {}, np.zeros(plan.motion.grid.shape, bool), settings, Progress())
+        return fit(prepared(plan, settings), {}, np.zeros(plan.motion.grid.shape, bool), settings, Progress())
 
     return quick_fit

@@ -1,4 +1,6 @@
-"""The patient's outline, in a slice or a volume of any modality. It needs no numba."""
+"""The patient's outline and lungs, in a slice or a volume of any modality. It needs no numba."""
+
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +15,7 @@ _CT_TISSUE_HU = -500
 """Half way from air to water."""
 _LEAST_TISSUE, _SHARE_OF_NEARBY = 0.06, 0.35
 """MR is darker far from the coil. So tissue is a share of the brightest nearby, and above the noise of air."""
+_LUNG_SHARE = 0.3
 
 
 def body_mask(image: Image) -> Mask:
@@ -29,10 +32,23 @@ def body_mask(image: Image) -> Mask:
     return body
 
 
-def _outlined(image: Image) -> Mask:
-    def reach(width_mm: float) -> Array:
-        return (width_mm / np.array(image.grid.spacing_mm[::-1])).astype(int) // 2
+def lung_mask(image: Image) -> Mask:
+    """The large parts of the body, well under the skin, that are almost as dark as air. Gas may be among them."""
+    inner, values = eroded(body_mask(image), _reach(image, 20)), blur(image.array, image.grid, 2)
+    if not inner.any():
+        return inner
+    air, tissue = np.percentile(values, 5), np.percentile(values[inner], 70)
+    is_dark = inner & (values < air + _LUNG_SHARE * (tissue - air))
+    return largest_pieces(dilated(eroded(is_dark, _reach(image, 10)), _reach(image, 10)), 0.2)
 
+
+def _reach(image: Image, width_mm: float) -> Array:
+    """The half-width of a box, in voxels along each axis of the array."""
+    return (width_mm / np.array(image.grid.spacing_mm[::-1])).astype(int) // 2
+
+
+def _outlined(image: Image) -> Mask:
+    reach = partial(_reach, image)
     values = blur(image.array, image.grid, 1.5)
     if image.is_ct:
         tissue = values > _CT_TISSUE_HU
@@ -43,7 +59,8 @@ def _outlined(image: Image) -> Mask:
     tissue = dilated(eroded(tissue, reach(6)), reach(6))
     tissue = largest_pieces(eroded(dilated(tissue, reach(12)), reach(12)), 0.05)
     # The lungs may be as dark as air, and open at the top of the scan.
-    axes = [axis for axis in range(3) if image.grid.shape[axis] > 1]
-    along_body = np.abs(image.grid.axes[2, ::-1])
-    across = [axis for axis in axes if axis != along_body.argmax()]
+    across = [axis for axis in range(3) if image.grid.shape[axis] > 1]
+    along_body = int(np.abs(image.grid.axes[2, ::-1]).argmax())
+    # A slice that has no orientation reads as axial. Its rows are then taken to run from head to foot.
+    across.remove(along_body if along_body in across else across[0])
     return tissue | np.logical_and.reduce([between(tissue, axis) for axis in across])

@@ -115,10 +115,10 @@ def fit_surrogate_model(
                 )
             from organmotion.surrogate.fit import fit
             from organmotion.surrogate.planning import carry_contours
+            from organmotion.surrogate.preparing import prepared
             from organmotion.surrogate.save import cine_hash, save_fit
-            from organmotion.surrogate.volumes import prepared
 
-            plan = prepared(plan, chosen, progress) if plan.is_3d else plan
+            plan = prepared(plan, chosen)
             reference = moving.frame(plan.reference_frame)
             if scan is None:
                 check_belongs(structures, reference)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.signal import find_peaks
 
+from organmotion.anatomy.body import body_mask
 from organmotion.core.arrays import Array
 from organmotion.core.cine import Cine, Trace
 from organmotion.core.errors import InputError
@@ -20,7 +21,6 @@ from organmotion.prediction.plane import PlaneGauge
 from organmotion.prediction.runs import RegistrationCheck
 from organmotion.prediction.set_up import SetUp, check_planes_meet, find_set_up, shifted
 from organmotion.prediction.settings import TrainingSettings
-from organmotion.registration.volumes import tissue_of
 from organmotion.signals.components import count_breaths, spread_over
 from organmotion.signals.depth import DepthGauge
 
@@ -58,7 +58,8 @@ def train(
     with progress.stage("Registering the phases", until=0.75):
         fields = register_phases(phases, reference_phase, sliding_region, progress)
     with progress.stage("Finding the set-up", until=0.85):
-        phase_depths_mm = depths_of_fields(fields, reference_phase, tissue_of(reference, fields[0].grid))
+        body = Image(body_mask(reference), reference.grid).on(fields[0].grid, nearest=True)
+        phase_depths_mm = depths_of_fields(fields, reference_phase, body.array)
         breathing, weights = fit_phase_model(fields, reference_phase, phase_depths_mm, period_s)
         set_up = find_set_up(reference, breathing, cines) if cines else SetUp(np.zeros(3), 0, [], [])
         if cines:  # only now is it known where the cine cuts the scan

@@ -1,6 +1,7 @@
 """A breathing model from the phases of a 4D scan."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -16,9 +17,12 @@ from organmotion.prediction.breathing import LAG_S, BreathingModel, coarse_box, 
 from organmotion.prediction.plane import PlaneGauge
 from organmotion.registration import volumes
 from organmotion.registration.bspline.engine import BSplineSeries
+from organmotion.registration.sliding_region import find_sliding_region
 from organmotion.signals.components import Components
 
 _MOVING_PERCENTILE = 90
+_ONE_SPLINE = replace(volumes.SETTINGS, bending_weight=2.5)
+"""Where nothing slides, the whole body is as stiff as the engine makes each sliding region."""
 
 
 def register_phases(
@@ -27,8 +31,9 @@ def register_phases(
     """The forward field to each phase, on a coarse grid. Each starts from its neighbour's."""
     grid = phases[reference].grid.crop(coarse_box(phases[reference].grid))
     small = [shrink(phase, volumes.VOXEL_MM) for phase in phases]
-    region = sliding_region or volumes.propose_region(small[reference], small)
-    series = BSplineSeries(small[reference], volumes.SETTINGS, sliding_region=region)
+    farthest = max(small, key=lambda phase: np.abs(phase.array - small[reference].array).mean())
+    region = sliding_region or find_sliding_region(small[reference], [farthest], volumes.GRID_SPACING_MM)
+    series = BSplineSeries(small[reference], volumes.SETTINGS if region else _ONE_SPLINE, sliding_region=region)
     fields, starts = {reference: Field.zero(grid)}, {reference: np.zeros(series.space.shape, np.float32)}
     steps = [way * step for step in range(1, len(phases)) for way in (1, -1)][: len(phases) - 1]
     for step in progress.steps(steps):

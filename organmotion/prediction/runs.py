@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import ndimage
 
+from organmotion.anatomy.body import body_mask
 from organmotion.core.arrays import Array
 from organmotion.core.checks import check_choice
 from organmotion.core.field import Field
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 
 METHODS = {"forecast": "Forecast", "hold-last": "Hold last", "none": "No prediction"}
 REFERENCE, SEGMENTATION = "reference.nrrd", "segmentation.seg.nrrd"
-_AIR_SHARE = 0.12
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,13 +204,8 @@ class PredictionRun(MotionRun):
 
     @cached_property
     def body(self) -> Image:
-        """What is brighter than air, all between that along both axes of a slice, and every structure."""
-        smooth = ndimage.uniform_filter(self.reference.array, (1, 3, 3), np.float32)
-        low, high = np.percentile(smooth[:, ::2, ::2], (10, 99))
-        tissue = smooth > low + _AIR_SHARE * (high - low)
-        # Filling holes would lose dark tissue wherever the skin has a gap, and its 0 would read as no error.
-        between = _from_first_to_last(tissue, axis=1) & _from_first_to_last(tissue, axis=2)
-        return Image(between | np.any(self.structures.layers, axis=0), self.reference.grid)
+        """All inside the skin, and every structure."""
+        return Image(body_mask(self.reference) | np.any(self.structures.layers, axis=0), self.reference.grid)
 
     def rmse(self, method: str = "forecast") -> Image:
         """The heatmap of one of `METHODS`, in mm on the reference. It is 0 in air, where registration says nothing."""
@@ -239,12 +233,6 @@ class PredictionRun(MotionRun):
     def _preview(self, name: str) -> Motion:
         forward, backward = (read_parts(self.folder, name, direction) for direction in ("forward", "backward"))
         return PreviewMotion(self.reference, self.structures, self.times_s, forward, backward)
-
-
-def _from_first_to_last(marked: Array, axis: int) -> Array:
-    places: Array = np.indices(marked.shape, np.int16, sparse=True)[axis]
-    before, after = (each.argmax(axis, keepdims=True).astype(np.int16) for each in (marked, np.flip(marked, axis)))
-    return (places >= before) & (np.flip(places, axis) >= after) & marked.any(axis, keepdims=True)
 
 
 def state_path(folder: Path, number: int) -> Path:

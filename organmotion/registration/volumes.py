@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 
-from organmotion.core.arrays import Array, Mask
-from organmotion.core.errors import InputError, RegistrationError
+from organmotion.core.arrays import Array
+from organmotion.core.errors import RegistrationError
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
@@ -20,31 +19,9 @@ NO_MOTION = "The 4D scan shows no breathing: nothing moves by 1 mm between its v
 LEAST_TRAVEL_MM = 1.0
 VOXEL_MM = 3.2
 """Volumes are shrunk to this first."""
-SETTINGS = BSplineSettings(grid_spacing_mm=5 * VOXEL_MM, levels=3, prealign="none")
+GRID_SPACING_MM = 5 * VOXEL_MM
+SETTINGS = BSplineSettings(grid_spacing_mm=GRID_SPACING_MM, levels=3, prealign="none")
 _LEAST_SIMILARITY = 0.5
-_SLIDING_SHARE = 0.3
-_SLIDING_SIGMA_MM = 5.0
-
-
-def tissue_of(scan: Image, grid: Grid) -> Mask:
-    """What is brighter than air, on `grid`."""
-    values = ndimage.uniform_filter(scan.on(grid, outside=float(scan.array[::4, ::4, ::4].min())).array, 3)
-    air, white = np.percentile(values, (2, 98))
-    return values >= air + 0.1 * (white - air)
-
-
-def propose_region(reference: Image, volumes: Sequence[Image]) -> Image:
-    """What moves along the body on the way to the most different volume. The wall only rises."""
-    grid, series = reference.grid, BSplineSeries(reference, SETTINGS, reference_is="fixed")
-    farthest = int(np.argmax([np.abs(volume.array - reference.array).mean() for volume in volumes]))
-    field, tissue = series.space.field(registered(series, volumes, farthest, None)), tissue_of(reference, grid)
-    if np.percentile(field.magnitude().array[tissue], 99) < LEAST_TRAVEL_MM:
-        raise InputError(NO_MOTION)
-    along_mm = ndimage.gaussian_filter(field.vectors_mm[..., 2], _SLIDING_SIGMA_MM / np.array(grid.spacing_mm[::-1]))
-    along_mm *= np.copysign(1, along_mm[tissue].sum())
-    moves = along_mm > _SLIDING_SHARE * np.percentile(along_mm[tissue], 95)
-    moves[:, [0, -1]] = False  # a region needs an outside
-    return Image(moves, grid)
 
 
 def registered(series: BSplineSeries, volumes: Sequence[Image], number: int, start: Array | None) -> Array:

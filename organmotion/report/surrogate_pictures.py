@@ -126,7 +126,8 @@ def registration(run: SurrogateRun, plan: Plan) -> Picture:
     _name_columns(panels, (f"Reference, frame {run.reference_frame}", f"Frame {frame}: registration", "Model", change))
     least = np.fmin.reduce(jacobian.array, axis=None)
     caption = (
-        "The sliding region (yellow) and the evaluation mask (violet). Then the deepest test inhale in magenta, with "
+        f"{'The sliding region (yellow) and' if plan.sliding_region else 'No sliding region is used. First'} "
+        "the evaluation mask (violet). Then the deepest test inhale in magenta, with "
         "the warped reference in green: grey where they agree. The Jacobian is of each region's registration, from "
         f"the reference to the frame. Red swells. The least is {least:.2f}, and 0 is a fold."
     )

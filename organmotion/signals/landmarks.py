@@ -1,4 +1,4 @@
-"""Finding the body, the diaphragm and the skin in a cine, with no clicks."""
+"""Finding the diaphragm and the skin in a cine, with no clicks."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from organmotion.core.arrays import Array, Mask
+from organmotion.anatomy.body import body_mask
+from organmotion.core.arrays import Array
 from organmotion.core.cine import plane_of
 from organmotion.core.image import Image
 from organmotion.signals.edges import Edge, why_unusable
@@ -43,23 +44,6 @@ def levelled(frame: Image) -> Array:
     values = frame.array[0].astype(np.float32)
     air, white = np.percentile(blurred(frame, values, 3), (5, 99))
     return (values - air) / max(white - air, np.float32(1e-20))
-
-
-def body_mask(frame: Image) -> Mask:
-    """A threshold, closed and filled across each row, since the lungs may be as dark as air and open at the top."""
-    values = blurred(frame, levelled(frame), 1.5)
-    local = ndimage.maximum_filter(values, odd_size(frame, 8))
-    tissue = ndimage.binary_opening(values > np.maximum(0.06, 0.35 * local), np.ones(odd_size(frame, 6)))
-    tissue = largest_pieces(ndimage.grey_closing(tissue, odd_size(frame, 12)), 0.05)
-    return np.logical_or.accumulate(tissue, axis=1) & np.logical_or.accumulate(tissue[:, ::-1], axis=1)[:, ::-1]
-
-
-def largest_pieces(mask: Mask, least_share: float) -> Mask:
-    """The connected pieces that are at least this share of the largest."""
-    labels, _ = ndimage.label(mask)
-    sizes = np.bincount(labels.ravel())
-    sizes[0] = 0
-    return mask & (sizes >= least_share * sizes.max())[labels]
 
 
 def find_edge(kind: str, frame: Image, frames: Array, breathing: Array) -> Edge | None:
@@ -120,7 +104,7 @@ def _diaphragm_candidates(frame: Image, frames: Array, breathing: Array) -> list
     around = np.pad(ndimage.uniform_filter1d(values, 2 * reach + 1, axis=0), ((reach, reach), (0, 0)), mode="edge")
     lung_over_liver = (around[2 * reach :] - around[: -2 * reach]).clip(min=0)
     change = np.tensordot((breathing - breathing.mean()).astype(np.float32), frames, 1)
-    is_inside = ndimage.minimum_filter(body_mask(frame), odd_size(frame, (3, 30)))
+    is_inside = ndimage.minimum_filter(body_mask(frame)[0], odd_size(frame, (3, 30)))
     score = step * lung_over_liver * abs(blurred(frame, change, (3, 6))) / np.exp(values) * is_inside
     is_peak = (score == ndimage.maximum_filter(score, odd_size(frame, 30))) & (score > 0.1 * score.max())
     return [tuple(point) for point in np.argwhere(is_peak)[np.argsort(-score[is_peak])[:_CANDIDATES]]]
@@ -128,7 +112,7 @@ def _diaphragm_candidates(frame: Image, frames: Array, breathing: Array) -> list
 
 def _skin(frame: Image) -> list[tuple[int, int]]:
     """Places where the body stands out sharply from the air. The back lies on the couch, and does not count."""
-    body, values = body_mask(frame), blurred(frame, levelled(frame), (5, 1))
+    body, values = body_mask(frame)[0], blurred(frame, levelled(frame), (5, 1))
     reach, width = odd_size(frame, 8)[1], body.shape[1]
     sides = ((0, 1),) if plane_of(frame.grid) == "sagittal" else ((0, 1), (-1, -1))
     found = []

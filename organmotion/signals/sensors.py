@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from organmotion.anatomy.body import body_mask
 from organmotion.core.arrays import Array, Mask
 from organmotion.core.cine import Cine
 from organmotion.core.image import Image
@@ -16,7 +17,6 @@ from organmotion.signals.components import Components, coarse_pixels, in_batches
 from organmotion.signals.depth import DepthGauge
 from organmotion.signals.edges import LEAST_MATCH, Edge
 from organmotion.signals.guided import GuidedRegistration, are_sound
-from organmotion.signals.landmarks import body_mask
 
 INTENSITY = ("intensity1", "intensity2", "intensity3")
 CONTROL_POINTS = ("cp1", "cp2", "cp3")
@@ -99,7 +99,7 @@ def learn_sensors(
     )
     points, similarities = registration.register_all(frames, depths_mm, progress)
     basis = basis[are_sound(similarities, basis)[basis]]
-    in_body = Image(body_mask(reference)[None], reference.grid).at(registration.space.lattice.points_mm()) > 0.5
+    in_body = Image(body_mask(reference), reference.grid).at(registration.space.lattice.points_mm()) > 0.5
     in_body |= not in_body.any()
 
     def components(samples: Array) -> Components:

@@ -1,50 +1,51 @@
-"""The sliding region and the evaluation mask of a plan: as they were drawn, or else as proposed."""
+"""The masks of a plan: the sliding region if one was drawn, and the evaluation mask as drawn or as proposed."""
 
 import numpy as np
+from scipy import ndimage
 
-from organmotion.core.arrays import Array
+from organmotion.anatomy.body import body_mask
+from organmotion.core.arrays import Array, Mask
 from organmotion.core.errors import InputError
 from organmotion.core.image import Image
-from organmotion.core.progress import Progress
-from organmotion.surrogate.regions import propose_body, propose_evaluation_mask, propose_sliding_region
+from organmotion.signals.landmarks import blurred, odd_size
 from organmotion.surrogate.settings import Choices, SurrogateSettings
 
-NO_REGION = "No sliding region was found, so nothing slides. Draw one if the organs do."
 _FRAMES_NEAR_REFERENCE = 16
 
 
-def slice_masks(
-    reference: Image,
-    frames: Array,
-    building: Array,
-    descents_mm: Array,
-    settings: SurrogateSettings,
-    choices: Choices,
-    progress: Progress,
-) -> tuple[Image | None, Image]:
-    """The sliding region and the evaluation mask. `descents_mm` are those of the `building` frames."""
-    order = np.argsort(abs(descents_mm))
-    near, far = order[:_FRAMES_NEAR_REFERENCE], order[(np.linspace(0.55, 0.9, 6) * len(order)).astype(int)]
-    region = _drawn_region(reference, settings, choices)
-    if settings.sliding and region is None:
-        if (proposed := propose_sliding_region(reference, frames[building[far]], descents_mm[far])).any():
-            region = Image(proposed[None], reference.grid)
-        else:
-            progress.warn(NO_REGION)
+def slice_mask(reference: Image, frames: Array, building: Array, descents_mm: Array, choices: Choices) -> Image:
+    """The evaluation mask of an upright cine. `descents_mm` are those of the `building` frames."""
     if choices.evaluation_mask is not None:
-        return region, _on_reference(choices.evaluation_mask, reference, "evaluation mask")
-    proposed = propose_evaluation_mask(reference, frames[building[near]], descents_mm[near])
-    return region, _on_reference(Image(proposed[None], reference.grid), reference, "proposed evaluation mask")
+        return _on_reference(choices.evaluation_mask, reference, "evaluation mask")
+    near = np.argsort(abs(descents_mm))[:_FRAMES_NEAR_REFERENCE]
+    proposed = _steady_body(reference, frames[building[near]], descents_mm[near])
+    return _on_reference(Image(proposed[None], reference.grid), reference, "proposed evaluation mask")
 
 
-def volume_masks(reference: Image, settings: SurrogateSettings, choices: Choices) -> tuple[Image | None, Image]:
-    mask = choices.evaluation_mask or Image(propose_body(reference), reference.grid)
-    return _drawn_region(reference, settings, choices), _on_reference(mask, reference, "evaluation mask")
+def volume_mask(reference: Image, choices: Choices) -> Image:
+    mask = choices.evaluation_mask or Image(body_mask(reference), reference.grid)
+    return _on_reference(mask, reference, "evaluation mask")
 
 
-def _drawn_region(reference: Image, settings: SurrogateSettings, choices: Choices) -> Image | None:
+def drawn_region(reference: Image, settings: SurrogateSettings, choices: Choices) -> Image | None:
     drawn = choices.sliding_region if settings.sliding else None
     return drawn and _on_reference(drawn, reference, "sliding region")
+
+
+def _steady_body(reference: Image, frames: Array, breathing: Array) -> Mask:
+    """The body, less what changes though the breathing does not: the heart, large vessels and bowel.
+
+    `frames` are some near the reference's state, and `breathing` their signal.
+    """
+    body, values = body_mask(reference)[0], reference.array[0].astype(np.float32)
+    flat = np.stack([blurred(reference, frame, 2).ravel() for frame in frames])
+    design = np.vander(breathing - breathing.mean(), 2)
+    unexplained = (flat - design @ (np.linalg.pinv(design) @ flat)).std(axis=0).reshape(body.shape)
+    # An edge changes with the slightest motion, which is no reason to leave it out.
+    slope = np.hypot(*np.gradient(blurred(reference, values, 2), *reference.grid.spacing_mm[1::-1]))
+    expected = np.median(unexplained[body]) + 0.5 * ndimage.maximum_filter(slope, 3) + 0.01 * np.ptp(values)
+    restless = blurred(reference, unexplained / expected, 4) > 1
+    return body & ~ndimage.grey_closing(restless, odd_size(reference, 20))
 
 
 def _on_reference(mask: Image, reference: Image, name: str) -> Image:

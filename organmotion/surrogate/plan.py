@@ -18,7 +18,7 @@ from organmotion.signals.landmarks import find_edge
 from organmotion.signals.timing import is_covered, spline_values
 from organmotion.surrogate import frames as choose
 from organmotion.surrogate.artefacts import band_gain, cropped
-from organmotion.surrogate.masks import slice_masks, volume_masks
+from organmotion.surrogate.masks import drawn_region, slice_mask, volume_mask
 from organmotion.surrogate.models import DEEPER_BY
 from organmotion.surrogate.settings import Choices, SurrogateSettings
 
@@ -52,7 +52,7 @@ class Plan:
     motion_gauge: DepthGauge | None
     """None for volumes: the surrogate cine tells their depth."""
     sliding_region: Image | None
-    """That of volumes takes a registration, so `volumes.prepared` proposes it."""
+    """As drawn. To find one takes registrations, so `preparing.prepared` does that."""
     evaluation_mask: Image
 
     @property
@@ -131,10 +131,11 @@ def make_plan(
 
     reference = motion.frame(reference_frame)
     if motion_gauge is None:
-        region, mask = volume_masks(shrink(reference, settings.volume_voxel_mm), settings, choices)
+        reference = shrink(reference, settings.volume_voxel_mm)
+        mask = volume_mask(reference, choices)
     else:
         descents_mm = depths_mm - motion_gauge.depths_mm(reference.array)
-        region, mask = slice_masks(reference, motion.frames[:, 0], building, descents_mm, settings, choices, progress)
+        mask = slice_mask(reference, motion.frames[:, 0], building, descents_mm, choices)
     return Plan(
         surrogate=surrogate,
         motion=motion,
@@ -151,7 +152,7 @@ def make_plan(
         left_out=left_out,
         surrogate_gauge=surrogate_gauge,
         motion_gauge=motion_gauge,
-        sliding_region=region,
+        sliding_region=drawn_region(reference, settings, choices),
         evaluation_mask=mask,
     )
 

@@ -37,7 +37,7 @@ def test_a_loaded_sequence_is_taken_up_faced_and_plotted_without_a_click(host, p
     assert phantom.grid.to_index(centre)[2] == pytest.approx(0, abs=0.01)
     descents_mm = [phantom.grid.to_index(phantom.tumour_mm(frame))[1] for frame in range(0, 40, 3)]
     assert np.corrcoef(panel.signals.plot.curves[0].values[::3], descents_mm)[0, 1] > 0.95
-    assert list(logic.proposals.masks()) == [SLIDING, "Evaluation mask"]
+    assert list(logic.proposals.masks()) == ["Evaluation mask"], "The sliding region is found by the fit"
 
 
 def test_a_point_in_the_air_is_left_out_with_the_reason_until_it_is_proposed_again(
@@ -59,7 +59,7 @@ def test_an_edited_mask_outlives_a_new_reference_frame_and_a_new_cine(host, pane
     editor = slicer.util.getModuleWidget("SegmentEditor").editor
     masks, volume = editor.segmentationNode(), editor.sourceVolumeNode()
     before = logic.proposals.masks()
-    drawn = before[SLIDING].array.copy()
+    drawn = phantom.sliding_region.array.copy()
     drawn[:, 60:] = False
     slicer.util.updateSegmentBinaryLabelmapFromArray(drawn.astype(np.uint8), masks, SLIDING, volume)
     host.open_module("SurrogateModels")

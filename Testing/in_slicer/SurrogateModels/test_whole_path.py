@@ -44,6 +44,7 @@ def test_clicks_alone_lead_from_a_file_and_a_second_slice_to_the_heatmap(
     settle()
     assert np.linalg.norm(logic.run.points_mm["diaphragm"] - dome_mm) < 1
     assert logic.run.settings.is_paper
+    assert "Sliding region" in logic.proposals.masks() and not logic.proposals.editedMasks()
     assert logic.run.reference.grid.matches(beside)
     assert any(model.startswith("belt") for model in logic.results.models)
     assert coloured_share() > plain + 0.05

@@ -29,10 +29,21 @@ _FIRST_WALL_STIFFNESS, _WALL_STIFFNESS = 30, 2
 _ITERATIONS = 15
 _SKIN_EVIDENCE, _STILL_EVIDENCE, _STILL_MM = 0.3, 0.06, 4
 """Evidence for the wall: near the skin, and where the organs' spline moves less than this against the wall's."""
-_DIFFERENT_MM = 4
-_LEAST_DIFFERENT, _LEAST_GAIN, _LEAST_MATCH = 0.01, 0.04, 0.45
-"""Sliding must change this share of the body by `_DIFFERENT_MM`, and there match better by this, and this well."""
+_LUNG_EVIDENCE = 0.2
 _FINE_ROUNDS = 2
+
+
+@dataclass(frozen=True)
+class Proof:
+    """Sliding must change this `share` of the body by `different_mm`, and there improve by `gain` and reach `match`."""
+
+    share: float = 0.01
+    different_mm: float = 4
+    gain: float = 0.04
+    match: float = 0.45
+
+
+_OF_TWO_SCANS = Proof()
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +65,16 @@ class SlidingSearch:
         smooth: Sequence[Spline],
         settings: BSplineSettings,
         stiffness: float,
+        *,
+        wall_is_aligned: bool = False,
+        lungs: Image | None = None,
     ) -> None:
         """`scan` is the fixed one, to find the body in.
 
         Each moving scan has its two finest `levels`, and a `smooth` spline that was fitted to the coarser.
+        Within one acquisition the wall is already aligned. `lungs` count as organs unless they show otherwise.
         """
-        self._settings, self._stiffness = replace(settings, iterations=_ITERATIONS), stiffness
+        self._settings, self._stiffness, self._lungs = replace(settings, iterations=_ITERATIONS), stiffness, lungs
         grid, body = levels[0][1].fixed.grid, body_mask(scan.intensities())
         per_mm = 1 / np.array(scan.grid.spacing_mm[::-1])
         self._body = Image(body, scan.grid)
@@ -67,7 +82,10 @@ class SlidingSearch:
         shell = Image(dilated(body, 1) & ~eroded(body, np.rint(_WALL_MM * per_mm)), scan.grid).on(grid)
         self.sides = []
         for own, organs in zip(levels, smooth, strict=True):
-            rigid = Spline.of(Aligner(own[1].fixed, own[1].moving, shell).align("rigid").to_moving, own[1].lattice)
+            to_moving = np.eye(4)
+            if not wall_is_aligned:
+                to_moving = Aligner(own[1].fixed, own[1].moving, shell).align("rigid").to_moving
+            rigid = Spline.of(to_moving, own[1].lattice)
             wall = self._fitted(own[1], rigid, shell.array + np.float32(0.05), _FIRST_WALL_STIFFNESS)
             self.sides.append(Sides(own, organs, wall))
         self.share = self._divided(1, None)
@@ -79,14 +97,14 @@ class SlidingSearch:
         for _ in range(_FINE_ROUNDS):
             self._round(0)
 
-    def beats(self, smooth: Sequence[Spline], level: int) -> bool:
+    def beats(self, smooth: Sequence[Spline], level: int, proof: Proof = _OF_TWO_SCANS) -> bool:
         """Whether the images show sliding: where it changes the `smooth` splines' answer, it matches clearly better."""
         totals = np.zeros(4)
         for sides, plain in zip(self.sides, smooth, strict=True):
             own, is_organ = sides.levels[level], self.share.array > 0.5
             weights = _in_both_views(own, sides) * self._body.on(own.fixed.grid).array
             change_mm = self.vectors_mm(sides, level) - plain.on(own.fixed.grid)
-            different = weights * ((change_mm * change_mm).sum(axis=0) > _DIFFERENT_MM**2)
+            different = weights * ((change_mm * change_mm).sum(axis=0) > proof.different_mm**2)
             match = np.where(is_organ, _match(own, sides.organs), _match(own, sides.wall))
             totals += [
                 weights.sum(),
@@ -95,8 +113,8 @@ class SlidingSearch:
                 np.vdot(different, _match(own, plain)),
             ]
         n_body, n_different, with_sliding, without = totals.tolist()
-        least = max(without + _LEAST_GAIN * n_different, _LEAST_MATCH * n_different)
-        return n_different > _LEAST_DIFFERENT * n_body and with_sliding > least
+        least = max(without + proof.gain * n_different, proof.match * n_different)
+        return n_different > proof.share * n_body and with_sliding > least
 
     def vectors_mm(self, sides: Sides, level: int = 0) -> Array:
         """The field with its jump, as [component, z, y, x] along the axes of the fixed scan."""
@@ -130,6 +148,8 @@ class SlidingSearch:
         evidence /= len(self.sides)
         evidence -= _SKIN_EVIDENCE * self._skin.on(scan.grid).array
         evidence -= _STILL_EVIDENCE * np.exp(np.sqrt((slip_mm * slip_mm).sum(axis=0)) / -_STILL_MM)
+        if self._lungs is not None:
+            evidence += _LUNG_EVIDENCE * self._lungs.on(scan.grid).array
         return sliding_share(scan.image, evidence, slip_mm, before)
 
 
