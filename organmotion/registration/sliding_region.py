@@ -47,7 +47,7 @@ def find_sliding_region(reference: Image, states: Sequence[Image], grid_spacing_
             [fit.spline for fit in fits],
             settings,
             stiffness,
-            wall_is_aligned=True,
+            is_breath=True,
             lungs=Image(lung_mask(scan := pairs[0].fixed[0].intensities()), scan.grid),
         )
         search.refine()

@@ -29,7 +29,7 @@ _FIRST_WALL_STIFFNESS, _WALL_STIFFNESS = 30, 2
 _ITERATIONS = 15
 _SKIN_EVIDENCE, _STILL_EVIDENCE, _STILL_MM = 0.3, 0.06, 4
 """Evidence for the wall: near the skin, and where the organs' spline moves less than this against the wall's."""
-_LUNG_EVIDENCE = 0.2
+_STILL_EVIDENCE_IN_A_BREATH, _LUNG_EVIDENCE = 0.025, 0.2
 _FINE_ROUNDS = 2
 
 
@@ -66,15 +66,16 @@ class SlidingSearch:
         settings: BSplineSettings,
         stiffness: float,
         *,
-        wall_is_aligned: bool = False,
+        is_breath: bool = False,
         lungs: Image | None = None,
     ) -> None:
         """`scan` is the fixed one, to find the body in.
 
         Each moving scan has its two finest `levels`, and a `smooth` spline that was fitted to the coarser.
-        Within one acquisition the wall is already aligned. `lungs` count as organs unless they show otherwise.
+        Within one breath the wall is already aligned, and sliding is expected. `lungs` are evidence for the organs.
         """
         self._settings, self._stiffness, self._lungs = replace(settings, iterations=_ITERATIONS), stiffness, lungs
+        self._still_evidence = _STILL_EVIDENCE_IN_A_BREATH if is_breath else _STILL_EVIDENCE
         grid, body = levels[0][1].fixed.grid, body_mask(scan.intensities())
         per_mm = 1 / np.array(scan.grid.spacing_mm[::-1])
         self._body = Image(body, scan.grid)
@@ -82,11 +83,11 @@ class SlidingSearch:
         shell = Image(dilated(body, 1) & ~eroded(body, np.rint(_WALL_MM * per_mm)), scan.grid).on(grid)
         self.sides = []
         for own, organs in zip(levels, smooth, strict=True):
-            to_moving = np.eye(4)
-            if not wall_is_aligned:
+            to_moving, weights = np.eye(4), shell.array.astype(np.float32)
+            if not is_breath:
                 to_moving = Aligner(own[1].fixed, own[1].moving, shell).align("rigid").to_moving
-            rigid = Spline.of(to_moving, own[1].lattice)
-            wall = self._fitted(own[1], rigid, shell.array + np.float32(0.05), _FIRST_WALL_STIFFNESS)
+                weights += np.float32(0.05)
+            wall = self._fitted(own[1], Spline.of(to_moving, own[1].lattice), weights, _FIRST_WALL_STIFFNESS)
             self.sides.append(Sides(own, organs, wall))
         self.share = self._divided(1, None)
         """Of the sliding organs in each fixed voxel."""
@@ -147,7 +148,7 @@ class SlidingSearch:
         slip_mm = max(slips_mm, key=lambda own: float(np.vdot(own, own)))
         evidence /= len(self.sides)
         evidence -= _SKIN_EVIDENCE * self._skin.on(scan.grid).array
-        evidence -= _STILL_EVIDENCE * np.exp(np.sqrt((slip_mm * slip_mm).sum(axis=0)) / -_STILL_MM)
+        evidence -= self._still_evidence * np.exp(np.sqrt((slip_mm * slip_mm).sum(axis=0)) / -_STILL_MM)
         if self._lungs is not None:
             evidence += _LUNG_EVIDENCE * self._lungs.on(scan.grid).array
         return sliding_share(scan.image, evidence, slip_mm, before)
