@@ -314,6 +314,7 @@ set(LIBRARY_SCRIPTS
   organmotion/registration/regions.py
   organmotion/registration/scan.py
   organmotion/registration/shading.py
+  organmotion/registration/sliding_region.py
   organmotion/registration/variational.py
   organmotion/registration/volumes.py
   organmotion/report/__init__.py
@@ -380,7 +381,7 @@ set(LIBRARY_SCRIPTS
   organmotion/surrogate/motion.py
   organmotion/surrogate/plan.py
   organmotion/surrogate/planning.py
-  organmotion/surrogate/regions.py
+  organmotion/surrogate/preparing.py
   organmotion/surrogate/run.py
   organmotion/surrogate/save.py
   organmotion/surrogate/scoring.py
@@ -389,7 +390,6 @@ set(LIBRARY_SCRIPTS
   organmotion/surrogate/study.py
   organmotion/surrogate/tracker.py
   organmotion/surrogate/tracking.py
-  organmotion/surrogate/volumes.py
   organmotion/twin/__init__.py
   organmotion/twin/bag.py
   organmotion/twin/breathing.py

@@ -59,7 +59,7 @@ def test_an_edited_mask_outlives_a_new_reference_frame_and_a_new_cine(host, pane
     editor = slicer.util.getModuleWidget("SegmentEditor").editor
     masks, volume = editor.segmentationNode(), editor.sourceVolumeNode()
     before = logic.proposals.masks()
-    drawn = phantom.sliding_region.array.copy()
+    drawn = before["Evaluation mask"].array.copy()
     drawn[:, 60:] = False
     slicer.util.updateSegmentBinaryLabelmapFromArray(drawn.astype(np.uint8), masks, SLIDING, volume)
     host.open_module("SurrogateModels")
