@@ -219,3 +219,13 @@ def test_twix_needs_its_angles_and_all_its_bytes(twix, tmp_path):
         (tmp_path / "cut.dat").write_bytes(twix.read_bytes()[:size])
         with pytest.raises(InputError, match="truncated"):
             still_image(tmp_path / "cut.dat", RawOptions("half-turn"))
+
+
+def test_a_slow_breather_needs_no_unit_of_time_if_milliseconds_would_make_the_tr_too_short(tmp_path):
+    def edit(line, spoke, partition):
+        line.acquisition_time_stamp = round(1.6 * (SLICES * spoke + partition))  # a TR of 4 ms
+
+    times_s = 0.17 * np.arange(600)
+    with open_raw(write_ismrmrd(tmp_path / "scan.h5", spokes=range(3), edit=edit)) as scan:
+        assert scan.is_tick_assumed
+        check_pace(scan, times_s, 12 * np.sin(np.pi * times_s / 8) ** 4)

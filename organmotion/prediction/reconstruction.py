@@ -31,6 +31,7 @@ from organmotion.radial.store import SpokeStore
 from organmotion.registration.bspline.engine import BSplineSeries
 
 _LONGEST_LIKELY_BREATH_S = 6  # 2.5 times a quick breath of 2.4 s
+_LONGEST_SURE_TR_S = 0.006  # 2.5 times the shortest TR of a radial scan
 LEAST_SCAN_S = 60.0
 LEAST_SPOKES = 300
 LEAST_SLICES = 8
@@ -94,8 +95,9 @@ def why_no_breathing(scan: RawScan, spokes: range) -> str | None:
 
 
 def check_pace(scan: RawScan, times_s: Array, depths_mm: Array) -> None:
-    """Stamps in milliseconds that were taken for Siemens' ticks make each breath 2.5 times too long."""
-    if scan.is_tick_assumed and (breath_s := _usual_breath_s(times_s, depths_mm)) > _LONGEST_LIKELY_BREATH_S:
+    """Stamps in milliseconds that were taken for Siemens' ticks make each TR and each breath 2.5 times too long."""
+    is_doubtful = scan.is_tick_assumed and scan.interval_s / len(scan.encoding.acquired) > _LONGEST_SURE_TR_S
+    if is_doubtful and (breath_s := _usual_breath_s(times_s, depths_mm)) > _LONGEST_LIKELY_BREATH_S:
         raise InputError(
             f"{scan.path} does not state the unit of its time stamps, and at 2.5 ms a breath would last "
             f"{breath_s:.0f} s. Give the unit with --tick-ms."
