@@ -3,6 +3,7 @@ import pytest
 from bspline_cases import SLICE, VOLUME, texture
 
 from organmotion.anatomy.field_of_view import field_of_view
+from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 
 
@@ -35,3 +36,12 @@ def test_padding_within_other_padding_is_found():
 def test_a_scan_without_padding_and_a_drawing_have_data_everywhere():
     assert field_of_view(Image(texture(VOLUME.points_mm()), VOLUME)) is None
     assert field_of_view(Image((radii_mm(VOLUME) < 30) * 7, VOLUME)) is None
+
+
+def test_the_skin_of_a_masked_scan_is_no_edge_but_a_straight_or_round_cut_through_it_is():
+    grid = Grid((120, 100, 20), (3, 3, 3))
+    x, y, _ = np.moveaxis(grid.points_mm() - grid.centre_mm, -1, 0)
+    scan = np.where(np.hypot(x / 165, y / 105) < 1, texture(grid.points_mm()), -1000)
+    assert field_of_view(Image(scan, grid)) is None
+    np.testing.assert_array_equal(found(np.where(x < 90, scan, -1000), grid), x < 90)
+    assert not found(np.where(np.hypot(x, y) < 125, scan, -1000), grid)[np.hypot(x, y) > 125].any()

@@ -181,3 +181,23 @@ def test_a_method_that_goes_astray_on_a_good_pair_is_refused(torso, monkeypatch)
     monkeypatch.setattr(type(METHODS["demons"]), "function", property(lambda self: astray))
     with pytest.raises(RegistrationError, match="The registration failed"):
         register(torso, noisy(torso.array, torso.grid, 5), "demons")
+
+
+def test_a_mask_registers_with_its_shifted_copy():
+    balls = [Image(np.linalg.norm(local_mm(VOLUME) - (shift_mm, 0, 0), axis=-1) < 25, VOLUME) for shift_mm in (0, 6)]
+    assert register(*balls).vectors_mm[balls[0].array].mean(axis=0) == pytest.approx(6 * AXES[:, 0], abs=0.5)
+
+
+def test_a_contour_outside_a_given_sliding_region_still_guides():
+    fixed, moving, own, theirs, ball = organ_without_contrast(SLICE)
+    region = Image(local_mm(SLICE)[..., 1] > 60, SLICE)
+    field = organmotion.register(fixed, moving, sliding_region=region, fixed_structures=own, moving_structures=theirs)
+    assert field.vectors_mm[ball].mean(axis=0) == pytest.approx(8 * AXES[:, 0], abs=1)
+
+
+def test_a_start_keeps_the_field_of_view_and_the_alignment():
+    fixed, moving = pair(LARGE, swell(LARGE))
+    fixed = Image(np.where(radii_mm(LARGE) < 50, fixed.array, -500), LARGE)
+    moving = Image(moving.array, replace(LARGE, origin_mm=np.add(LARGE.origin_mm, (60, 0, 0))))
+    again = register_bspline(fixed, moving, start=register_bspline(fixed, moving).control_points_mm)
+    assert mean_error_mm(again.field(), swell(LARGE) + np.array([60, 0, 0]), radii_mm(LARGE) < 42) < 0.3

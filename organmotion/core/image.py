@@ -44,7 +44,7 @@ class Image:
     @cached_property
     def is_ct(self) -> bool:
         """Whether the values look like Hounsfield units: only there is air so far below zero."""
-        return bool(np.percentile(self.array[::2, ::4, ::4], 1) < -800)
+        return bool(np.percentile(self.array[::2, ::4, ::4].astype(np.float32), 1) < -800)
 
     def crop(self, box: Box) -> Self:
         return type(self)(self.array[box], self.grid.crop(box))

@@ -39,9 +39,9 @@ _FLIPS = {
 _CERTAIN, _CONVINCING, _USUAL_AGREEMENT, _LEAST_AGREEMENT = 0.9, 0.7, 0.4, 0.2
 """Of the edges, after the registration. The usual one is that of a poor CBCT."""
 _BETTER_FLIPPED, _FAR_ABOVE_CHANCE, _LEAST_FLIPPED = 1.15, 1.5, 0.18
-_LEAST_FOUND_OVERLAP = 0.25
+_LEAST_FOUND_OVERLAP, _BLANK = 0.25, 0.002
 _MOST_LOG_VOLUME, _MOST_FOLDED, _MOST_TURN_DEGREES = 0.35, 0.05, 45
-_SHARE_OF_THE_ENGINE = 0.8
+_SHARE_OF_THE_ENGINE, _USUAL_LEVELS = 0.8, 4
 _CONSISTENT_MM, _CONSISTENT_CT_MM, _CONSISTENT_VOXELS = 1.0, 2.5, 0.4
 """The inverse consistency to expect in the best quarter of the body. A CT may be a CBCT, with its streaks."""
 _WEIGHT_OF_AGREEMENT, _WEIGHT_OF_CONSISTENCY = 0.6, 0.4
@@ -61,7 +61,7 @@ class _Outcome:
 
     @classmethod
     def of(cls, pair: ScanPair, field: Field) -> "_Outcome":
-        fixed, moving = (scans[min(1, len(scans) - 1)] for scans in (pair.fixed, pair.moving))
+        fixed, moving = pair.fixed[pair.second], pair.moving[pair.second]
         box = fixed.grid.box_around(field.grid.corners_mm)
         weights = (fixed.weights * _inside(pair, fixed.grid))[box]
         fixed = fixed.crop(box)
@@ -87,7 +87,7 @@ def judge(pair: ScanPair, field: Field, *, by_engine: bool = True) -> None:
             own = max(own, pair.aligner.refined(pair.alignment.to_moving).merit)
         if is_doubtful or mirrored > _BETTER_FLIPPED * own:
             chance = _check_orientation(own, {axes: flipped(axes) for axes in _FLIPS if flipped(axes)})
-            if not by_engine and own > _FAR_ABOVE_CHANCE * chance:
+            if (not by_engine or len(pair.fixed) < _USUAL_LEVELS) and own > _FAR_ABOVE_CHANCE * chance:
                 _check_against_the_engine(pair, outcome)
             _check_same_patient(pair, outcome, max(own, 1e-3) / chance)
     _check_plausible(pair, outcome, by_engine)
@@ -145,7 +145,8 @@ def _check_same_patient(pair: ScanPair, outcome: _Outcome, above_chance: float) 
 
 
 def _check_plausible(pair: ScanPair, outcome: _Outcome, by_engine: bool) -> None:
-    turn = np.degrees(np.arccos(np.clip((np.trace(pair.alignment.to_moving[:3, :3]) - 1) / 2, -1, 1)))
+    left, _, right = np.linalg.svd(pair.alignment.to_moving[:3, :3])
+    turn = np.degrees(np.arccos(np.clip((np.trace(left @ right) - 1) / 2, -1, 1)))
     if turn > _MOST_TURN_DEGREES:
         raise RegistrationError(f"The scans line up only if one is turned by {turn:.0f}°. Correct its orientation.")
     scan = pair.unaltered[0].image.on(outcome.field.grid).array
@@ -154,11 +155,18 @@ def _check_plausible(pair: ScanPair, outcome: _Outcome, by_engine: bool) -> None
         return
     if not by_engine and (folded := np.mean(jacobians <= 0)) > _MOST_FOLDED:
         raise RegistrationError(f"The registration failed: {folded:.0%} of the body is folded. {_TRY_THE_ENGINE}")
-    if abs(np.log(volume := float(np.median(jacobians)))) > _MOST_LOG_VOLUME:
+    if abs(np.log(volume := float(np.median(jacobians)))) > _MOST_LOG_VOLUME and not _is_blank(
+        scan[is_tissue & eroded(is_tissue, 2)]
+    ):
         raise RegistrationError(
             f"The registration changes the volume of most tissue by a factor of {volume:.2f}, which no patient does. "
             "Check the voxel size of both scans, and that they show one patient."
         )
+
+
+def _is_blank(values: Array) -> bool:
+    """A mask or a drawn phantom has nothing but its outline."""
+    return not len(values) or bool(np.ptp(np.percentile(values, (25, 75))) < _BLANK)
 
 
 def _stayed_close(pair: ScanPair) -> bool:
@@ -167,10 +175,13 @@ def _stayed_close(pair: ScanPair) -> bool:
 
 def _inside(pair: ScanPair, grid: Grid) -> Array:
     scan = pair.unaltered[0]
-    body = Image(eroded(body_mask(scan.intensities()), 2), scan.grid).on(grid, nearest=True).array
-    mask = pair.masks[min(1, len(pair.masks) - 1)]
+    body = eroded(body_mask(scan.intensities()), 2)
+    if _is_blank(scan.image.array[body]):
+        body = np.ones_like(body)
+    body = Image(body, scan.grid).on(grid, nearest=True).array
+    mask = pair.masks[pair.second]
     if mask is None:
-        return body if body.any() else np.ones_like(body)
+        return body
     return mask.array * body if (mask.array * body).sum() > 0.3 * mask.array.sum() else mask.array
 
 
@@ -192,7 +203,7 @@ def _flipped(aligner: Aligner, axes: tuple[int, ...]) -> float:
 
 def _by_the_engine(pair: ScanPair) -> _Outcome:
     """The engine's own coarse registration, with its usual levels and without a mask."""
-    voxels_mm = [pair.voxels_mm[0] * 2**level for level in range(4)]
+    voxels_mm = [pair.voxels_mm[0] * 2**level for level in range(_USUAL_LEVELS)]
     fixed, moving = (scans[0].pyramid(voxels_mm) for scans in (pair.fixed, pair.moving))
     plain = replace(pair, voxels_mm=voxels_mm, fixed=fixed, moving=moving, masks=[None] * len(voxels_mm))
     levels = levels_of(plain, control_lattice(fixed[0].grid, [5 * voxels_mm[0]] * 3))

@@ -228,7 +228,7 @@ def _check_options(method: str | OwnMethod, given: list[str]) -> None:
 
 def check_pair(fixed: Image, moving: Image) -> None:
     for role, image in (("fixed", fixed), ("moving", moving)):
-        low, high = image.array.min(), image.array.max()
+        low, high = float(image.array.min()), float(image.array.max())
         if not (np.isfinite(low) and np.isfinite(high)):
             raise InputError(f"The {role} image holds NaN or infinite values. Replace them with its background value.")
         if low == high:

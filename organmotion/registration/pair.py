@@ -9,7 +9,7 @@ import numpy as np
 
 from organmotion.anatomy.field_of_view import field_of_view
 from organmotion.core.arrays import Array
-from organmotion.core.errors import RegistrationError
+from organmotion.core.errors import InputError, RegistrationError
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
@@ -43,6 +43,7 @@ class Framed:
         whole = oriented(image, centre_mm)
         view = field_of_view(whole)
         box = view and whole.grid.box_of(view.grid)
+        view = None if view is None or view.array.all() else view
         return cls(whole.crop(box) if box else whole, view, whole.is_ct, image.grid)
 
 
@@ -70,13 +71,18 @@ class ScanPair:
     shaded: int | None = None
     """Which of two CT scans had shading, which is now removed: 0 for the fixed one, and 1 for the moving one."""
 
+    @property
+    def second(self) -> int:
+        """The level at which the scans are aligned and judged: the second finest, if there is one."""
+        return min(1, len(self.fixed) - 1)
+
     def exchanged(self) -> ScanPair:
         """With the two scans in each other's role. They stay where they are, and `alignment` stays as it was found."""
         return replace(
             self,
             fixed=self.moving,
             moving=self.fixed,
-            masks=[None] * len(self.masks),
+            masks=[mask and mask.on(scan.grid) for mask, scan in zip(self.masks, self.moving, strict=True)],
             unaltered=self.unaltered[::-1],
             as_given=np.linalg.inv(self.as_given),
         )
@@ -112,6 +118,8 @@ def prepare(
     masks: Sequence[Image | None] = [None] * len(voxels_mm)
     if mask is not None:
         masks = shrink_through(oriented(mask, centre_mm).on(fixed.image.grid, nearest=True), voxels_mm, 0)
+        if not (masks[0] and (masks[0].array * own[0].weights).any()):
+            raise InputError("The mask lies where the fixed image has no data. Draw it within the field of view.")
     one_frame, second = fixed.stored.shares_frame(moving.stored), min(1, len(voxels_mm) - 1)
     aligner = Aligner(own[second], theirs[second], masks[second])
     alignment = aligner.align(prealign, one_frame=one_frame)
@@ -147,8 +155,7 @@ def _contrast_sign(aligner: Aligner, alignment: Alignment) -> int:
 
 
 def _without_shading(pair: ScanPair) -> ScanPair:
-    level = min(1, len(pair.fixed) - 1)
-    scans = [pair.fixed[level], pair.moving[level]]
+    scans = pair.unaltered
     coarse = min(2, len(pair.fixed) - 1)
     shaded = more_shaded(pair.fixed[coarse], pair.moving[coarse])
     if (shading := shading_hu(scans[shaded], scans[1 - shaded])) is None:

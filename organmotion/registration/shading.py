@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from organmotion.anatomy.field_of_view import AIR_HU
 from organmotion.anatomy.masks import eroded
 from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
@@ -19,7 +20,7 @@ _FAT_HU, _CLEARLY_BRIGHT = -50, 0.04
 _LEAST_SHADING_HU = 25
 _ROBUST_STEPS = 4
 _BRIGHT_HU = 40
-_AIR_HU, _SPAN_HU = -1000, 500
+_SPAN_HU = 500
 """The span sets what counts as faint contrast, and a CBCT's soft tissue has little."""
 
 
@@ -72,8 +73,8 @@ def evened(scan: Scan, shading: Image | None) -> Scan:
         excess = shading.on(scan.grid).array
         values -= excess * np.clip((values + 1000) / np.maximum(excess + 1000, 100), 0, 1)  # air stays air
     values = np.minimum(values, _BRIGHT_HU * np.arcsinh(np.maximum(values, 0) / _BRIGHT_HU))
-    image = Image((values - _AIR_HU) / np.float32(_SPAN_HU), scan.grid)
-    return replace(scan, image=image, low=_AIR_HU, span=_SPAN_HU)
+    image = Image((values - AIR_HU) / np.float32(_SPAN_HU), scan.grid)
+    return replace(scan, image=image, low=AIR_HU, span=_SPAN_HU)
 
 
 def _resampled_hu(scan: Scan, grid: Grid) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from organmotion.core.arrays import Array
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.fields.separable import along_each
-from organmotion.registration.bspline.lattice import points_of, spline_bases, transfer
+from organmotion.registration.bspline.lattice import extended, points_of, spline_bases, transfer
 from organmotion.registration.bspline.lbfgs import minimise
 from organmotion.registration.bspline.level import Level, Mismatch
 from organmotion.registration.bspline.metrics import agreement
@@ -37,6 +37,10 @@ class Spline:
     @classmethod
     def of(cls, to_moving: Array, lattice: Grid) -> "Spline":
         return cls.in_patient_space(points_of(to_moving, lattice)[None], lattice)
+
+    def crop(self, part: Grid) -> "Spline":
+        """On a lattice whose control points coincide with this one's."""
+        return Spline(extended(self.points, self.lattice, part), part)
 
     def points_on(self, lattice: Grid) -> Array:
         return transfer(self.points, self.lattice, lattice)

@@ -69,12 +69,6 @@ def register_bspline(
 
     Each of `guides` is one structure's mask on both scans. Unless `judged` is off, a failed registration is refused.
     """
-    if start is not None:
-        if guides:
-            raise SettingError("Contours cannot guide a registration that has a start. Leave one of them out.")
-        settings = _with_metric(settings, across_modalities=fixed.is_ct != moving.is_ct)
-        series = BSplineSeries(moving, settings, mask=mask, sliding_region=sliding_region, fixed_grid=fixed.grid)
-        return series.register(fixed, start, progress)
     check_grids(fixed.grid, moving.grid)
     progress, centre_mm = progress or Progress(), fixed.grid.centre_mm
     space = _space(fixed.grid, settings, region_on(moving.grid, sliding_region, "sliding region"))
@@ -82,7 +76,8 @@ def register_bspline(
         own, theirs = (Framed.of(image, centre_mm) for image in (fixed, moving))
         mask = region_on(fixed.grid, mask, "mask")
         pair = prepare(own, theirs, centre_mm, settings.voxels_mm(fixed.grid), mask=mask, prealign=settings.prealign)
-        settings = _with_metric(settings, across_modalities=pair.fixed[0].is_ct != pair.moving[0].is_ct)
+        if settings.metric == "auto" and pair.fixed[0].is_ct != pair.moving[0].is_ct:
+            settings = replace(settings, metric="nmi")  # local correlation can lock on the wrong edge
         grid, lattice = _oriented_lattice(fixed.grid, space.spacing_mm, centre_mm)
         masks = [(oriented(first, centre_mm), pair.with_moving(second)) for first, second in guides]
         distances_mm = None
@@ -90,12 +85,18 @@ def register_bspline(
             distances_mm = shrink_through(pair.with_moving(space.distance_mm), pair.voxels_mm, _BORDER_SIGMA_VOXELS)
         # All that a CBCT shows is in the CT, but not the reverse. So the CBCT's voxels are the ones compared,
         # whichever way round the two are given.
-        if is_reversed := pair.shaded == 1 and mask is None and sliding_region is None and 1 not in grid.size:
+        if is_reversed := pair.shaded == 1 and sliding_region is None and start is None and 1 not in grid.size:
             pair, masks = pair.exchanged(), [both[::-1] for both in masks]
             lattice = control_lattice(pair.fixed[0].grid, lattice.spacing_mm)
         surfaces = [Guide.of(*both, pair.voxels_mm[0]) for both in masks]
-        fit = fit_scans(pair, levels_of(pair, lattice, distances_mm, surfaces), settings, progress.advance)
-        second = min(1, settings.levels - 1)
+        levels = levels_of(pair, lattice, distances_mm, surfaces)
+        first = (
+            None
+            if start is None
+            else _spline_of(space, start, lattice, pair.alignment.to_moving).crop(levels[0].lattice)
+        )
+        fit = fit_scans(pair, levels, settings, first, progress.advance)
+        second = min(pair.second, len(fit.levels) - 1)
         similarity = fit.spline.similarity(fit.levels[second])
         if judged:
             judge(pair, fit.field(second))
@@ -175,7 +176,7 @@ class BSplineSeries:
                     zip(fixed, moving, self._masks, self._distances, strict=True)
                 )
             ]
-            first = None if start is None else self._spline(self.space.checked(start))
+            first = None if start is None else _spline_of(self.space, start, lattice, to_moving)
             spline = descend(levels[:n_levels], self._penalties, settings, first, progress.advance)
             similarity = spline.similarity(levels[second])
             judge_frame(similarity, alignment, progress)
@@ -199,17 +200,6 @@ class BSplineSeries:
         if not frame.grid.matches(self.space.grid):
             raise InputError("The frame lies on another grid than the series. Give frames of one acquisition.")
         return self._pyramid(Image(frame.array, self.space.grid), "fixed"), self._reference
-
-    def _spline(self, control_points_mm: Array) -> Spline:
-        orientation = Orientation.of(self.space.grid)
-        return Spline.in_patient_space(
-            np.stack([orientation.array(own) for own in control_points_mm]), self._lattices[0]
-        )
-
-
-def _with_metric(settings: BSplineSettings, *, across_modalities: bool) -> BSplineSettings:
-    """Across modalities, local correlation can lock on the wrong edge."""
-    return replace(settings, metric="nmi") if across_modalities and settings.metric == "auto" else settings
 
 
 def _space(grid: Grid, settings: BSplineSettings, sliding_region: Image | None) -> SplineSpace:
@@ -236,6 +226,15 @@ def _stored(points: Array, lattice: Grid, grid: Grid, to_moving: Array, space: S
     return np.stack(
         [orientation.stored(np.moveaxis(unfolded(own, lattice, grid), 0, -1) @ axes + rigid_mm) for own in points]
     )
+
+
+def _spline_of(space: SplineSpace, control_points_mm: Array, lattice: Grid, to_moving: Array) -> Spline:
+    """The reverse of `_stored`."""
+    orientation = Orientation.of(space.grid)
+    points_mm = np.stack([orientation.array(own) for own in space.checked(control_points_mm)])
+    if not (to_moving == np.eye(4)).all():
+        points_mm = (points_mm - points_of(to_moving, lattice)) @ np.linalg.inv(to_moving[:3, :3]).T
+    return Spline.in_patient_space(points_mm, lattice)
 
 
 def _dense(field: Field, pair: ScanPair, grid: Grid, *, inverse: bool) -> Field:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from organmotion.core.arrays import Array, bounding_box
+from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.shrink import shrink
@@ -17,7 +18,7 @@ from organmotion.registration.bspline.warping import Interpolant, Warp
 _REACH_MM = 50
 _BAND_VOXELS = 2.0
 _CONTOUR_ERROR_VOXELS = 1.0
-"""A surface that misses by more than this costs only in proportion, so that one wrong contour cannot tear the field."""
+"""A surface that misses by more than this costs only in proportion."""
 _WEIGHT = 1.0
 
 
@@ -30,9 +31,11 @@ class Guide:
 
     @classmethod
     def of(cls, fixed: Image, moving: Image, voxel_mm: float) -> Guide:
-        """From two masks, neither of which is empty."""
+        """From two masks."""
         distances = []
         for mask in (fixed, moving):
+            if mask.array.all() or not mask.array.any():
+                raise InputError("A guiding structure is empty or fills its scan, so it has no surface. Leave it out.")
             margin = np.ceil(_REACH_MM / np.array(mask.grid.spacing_mm[::-1])).astype(int)
             share = shrink(mask.crop(bounding_box(mask.array, margin) or ()), voxel_mm)
             distances.append(signed_distance(Image(share.array >= 0.5 * share.array.max(), share.grid)))

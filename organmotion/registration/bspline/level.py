@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -85,6 +85,14 @@ class Level:
         whole_rows = np.tile(np.array([0, grid.size[0]], np.int64), (*grid.shape[:2], 1))
         return Warp(self.interpolant, grid, self.lattice)(points, whole_rows)
 
+    def sides(self, points: Array) -> list[Array]:
+        """For each region of the control points, the fixed voxels that move with it."""
+        if self.distance_mm is None:
+            return [np.ones((), bool)]
+        distances = replace(self, moving=Scan(self.distance_mm, None, 0, 1))
+        is_inside = distances.warped(points[0]) + distances.warped(points[1]) < 0
+        return [is_inside, ~is_inside]
+
     def local_match(self, points: Array) -> Array:
         """The squared correlation of the fixed and the warped image, in a small window around each voxel."""
         fixed, warped = self.fixed.image.array, self.warped(points)
@@ -128,8 +136,10 @@ class Mismatch:
             weights = level.in_view(points, weights)
         self.target = Target(level.fixed.image.array, weights)
         self._guides = [
-            SurfaceDistance(guide, distances_mm, level.in_view(start[0], near), level.fixed.grid, level.lattice)
+            (region, SurfaceDistance(guide, distances_mm, own, level.fixed.grid, level.lattice))
             for guide, distances_mm, near in level.surfaces
+            for region, side in enumerate(level.sides(start))
+            if (own := level.in_view(start[region], near * side)).any()
         ]
         self._metric = _metric(settings.metric, self.target, level)
         self._border_mm = level.voxel_mm
@@ -155,8 +165,8 @@ class Mismatch:
             gradient = np.stack([pulled[0] + pulled[2], pulled[1] + pulled[3]])
         else:
             gradient = self._warps[0].pull_back(by_value, spans)[None]
-        for guide in self._guides:
-            cost += guide.add_to(gradient[0], points[0])
+        for region, guide in self._guides:
+            cost += guide.add_to(gradient[region], points[region])
         gradient *= self._cells_per_voxel
         return cost * self._cells_per_voxel, gradient
 

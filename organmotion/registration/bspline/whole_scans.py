@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -21,10 +21,9 @@ from organmotion.registration.bspline.level import Level
 from organmotion.registration.bspline.penalties import Penalties
 from organmotion.registration.bspline.rows import rows_with_contrast
 from organmotion.registration.bspline.settings import MOST_WEIGHT, BSplineSettings
-from organmotion.registration.bspline.sliding import SlidingSearch
+from organmotion.registration.bspline.sliding import Proof, SlidingSearch
 from organmotion.registration.edges import resampled
 from organmotion.registration.pair import ScanPair, nothing_in_common
-from organmotion.registration.scan import Scan
 
 _MARGIN_MM = 20
 _STIFFNESS_OF_NOISE = 300
@@ -35,6 +34,8 @@ _ACROSS_CONTRASTS = 4
 """Edges say less than intensities, so the coarse levels are this much stiffer."""
 _ALL_EXPLAINED, _POOR, _HOPELESS = 0.985, 0.7, 0.35
 """Similarities. A poor one may come of sliding, unless the scan is a CBCT. It also earns a second start."""
+_POSSIBLE, _PLAIN = Proof(gain=0.02), Proof(different_mm=10, gain=0.1)
+"""At the coarser level. Plain sliding needs no comparison with the finest smooth spline."""
 CLOSE_MM = 30
 _LEAST_RIGIDITY, _UNEXPLAINED_FOR_RIGID = 0.05, 0.1
 """Bone is held rigid once this much is unexplained. Where the match is near perfect, the images alone know better."""
@@ -52,8 +53,7 @@ class Fit:
         own = self.levels[level]
         vectors_mm = self.spline.on(own.fixed.grid)
         if own.distance_mm is not None:  # the sliding region was given
-            distances = replace(own, moving=Scan(own.distance_mm, None, 0, 1), lattice=self.spline.lattice)
-            is_inside = sum(map(distances.warped, self.spline.points)) < 0
+            is_inside = replace(own, lattice=self.spline.lattice).sides(self.spline.points)[0]
             vectors_mm = np.where(is_inside, vectors_mm, self.spline.on(own.fixed.grid, region=1))
         return self.sliding or field_of(vectors_mm, own.fixed.grid)
 
@@ -97,29 +97,41 @@ def levels_of(
 
 
 def fit_scans(
-    pair: ScanPair, levels: Sequence[Level], settings: BSplineSettings, advance: Callable[[float], None]
+    pair: ScanPair,
+    levels: Sequence[Level],
+    settings: BSplineSettings,
+    start: Spline | None,
+    advance: Callable[[float], None],
 ) -> Fit:
+    """From a `start`, only the warm levels run."""
+    levels = levels if start is None else levels[: settings.warm_levels]
     if len(levels) == 1:
-        return Fit(descend(levels, [_penalties(pair, levels[0], settings)], settings, None, advance), levels)
-    coarse = fit_coarsely(pair, levels, settings, lambda share: advance(0.3 * share))
-    penalties = _penalties(pair, levels[0], settings, stiffness=coarse.stiffness, similarity=coarse.similarity)
-    smooth = descend(
-        levels[:1], [penalties], settings, coarse.spline, lambda share: advance(0.3 + 0.5 * share), _LEAST_GAIN
-    )
+        return Fit(descend(levels, [_penalties(pair, levels[0], settings)], settings, start, advance), levels)
+    coarse = fit_coarsely(pair, levels, settings, start, lambda share: advance(0.3 * share))
+
+    @cache
+    def smooth() -> Spline:
+        penalties = _penalties(pair, levels[0], settings, stiffness=coarse.stiffness, similarity=coarse.similarity)
+        return descend(
+            levels[:1], [penalties], settings, coarse.spline, lambda share: advance(0.3 + 0.6 * share), _LEAST_GAIN
+        )
+
     least = _HOPELESS if pair.shaded is None else _POOR
     if settings.sliding == "auto" and levels[0].distance_mm is None and least < coarse.similarity < _ALL_EXPLAINED:
         search = SlidingSearch(pair.unaltered[0], [levels[:2]], [coarse.spline], settings, coarse.stiffness)
-        if search.beats([coarse.spline], level=1):
+        is_plain = search.beats([coarse.spline], 1, _PLAIN)
+        if is_plain or search.beats([coarse.spline], 1, _POSSIBLE):
             search.refine()
-            if search.beats([smooth], level=0):
-                return Fit(smooth, levels, field_of(search.vectors_mm(search.sides[0]), levels[0].fixed.grid))
-    return Fit(smooth, levels)
+            if is_plain or search.beats([smooth()], 0):
+                return Fit(coarse.spline, levels, field_of(search.vectors_mm(search.sides[0]), levels[0].fixed.grid))
+    return Fit(smooth(), levels)
 
 
 def fit_coarsely(
     pair: ScanPair,
     levels: Sequence[Level],
     settings: BSplineSettings,
+    start: Spline | None = None,
     advance: Callable[[float], None] = lambda share: None,
 ) -> CoarseFit:
     """On all levels but the finest."""
@@ -127,12 +139,12 @@ def fit_coarsely(
     if not pair.contrast_sign:
         stiffness, settings = _ACROSS_CONTRASTS, replace(settings, metric="lncc")
     penalties = [_penalties(pair, levels[number], settings, number, stiffness) for number in range(1, len(levels))]
-    spline = descend(levels[1:], penalties, settings, None, advance)
+    spline = descend(levels[1:], penalties, settings, start, advance)
     similarity = spline.similarity(levels[1])
     # The alignment may have followed the bones, or the liver, and so have moved other organs out of reach.
     as_given = Spline.of(pair.as_given, levels[-1].lattice)
     offset_mm = np.linalg.norm(as_given.on(levels[-1].fixed.grid), axis=0).mean()
-    if similarity < _POOR and levels[1].voxel_mm < offset_mm < CLOSE_MM and len(spline.points) == 1:
+    if similarity < _POOR and levels[1].voxel_mm < offset_mm < CLOSE_MM and len(spline.points) == 1 and not start:
         other = descend(levels[1:], penalties, settings, as_given)
         spline = descend(levels[1:2], penalties, settings, _best_of_each([spline, other], levels[1]))
         similarity = spline.similarity(levels[1])
