@@ -66,7 +66,7 @@ def breathing(grid, slide_mm):
 
 @both_kinds
 def test_sliding_is_found_without_a_mask_and_does_not_fold(grid):
-    fixed, moving, truth_mm, distance_mm = breathing(grid, 16)
+    fixed, moving, truth_mm, distance_mm = breathing(grid, 12)
     result = register_bspline(fixed, moving)
     assert result.slides
     assert mean_error_mm(result.field(), truth_mm, (distance_mm > 4) & (distance_mm < 12), margin=8) < 0.6

@@ -13,7 +13,7 @@ _CORNER_VOXELS, _FEWEST_POINTS = 3, 12
 _WIDEST_RADIUS = 0.65
 """As a share of the outline's width. A wider circle would follow the flat front of any patient."""
 AIR_HU, _AIR_TOLERANCE_HU = -1000, 50
-_LEAST_SECTION, _FAINT_RIM, _LEAST_ARC, _FLAT_FACE = 0.6, 0.25, 0.3, 0.35
+_LEAST_SECTION, _FAINT_RIM, _LEAST_ARC, _FLAT_FACE = 0.6, 0.25, 0.4, 0.35
 _DRAWN_SHARE = 0.8
 """In a drawing, such as a label map, this share of the voxels equal their neighbour. In a scan, noise prevents it."""
 
@@ -54,9 +54,10 @@ def _ends_at_the_skin(image: Image, data: Mask, air: float) -> bool:
     if areas[areas > 0].min() < _LEAST_SECTION * areas.max():
         rim = image.array[data & ~eroded(data, 2)] - air
         return bool(np.percentile(rim, 99) < _FAINT_RIM * (image.array.max() - air))  # it fades into the air
-    section = data.any(axis=axis)
     spacing_mm = np.delete(image.grid.spacing_mm[::-1], axis)
-    return _share_on_a_circle(np.argwhere(section & ~eroded(section, 1)) * spacing_mm, spacing_mm.max()) < _LEAST_ARC
+    sections = data.any(axis=axis), data.take(len(areas) // 2, axis)  # a tilted cylinder is round only in the second
+    outlines_mm = (np.argwhere(section & ~eroded(section, 1)) * spacing_mm for section in sections)
+    return all(_share_on_a_circle(outline_mm, spacing_mm.max()) < _LEAST_ARC for outline_mm in outlines_mm)
 
 
 def _share_on_a_circle(outline_mm: Array, voxel_mm: float) -> float:

@@ -46,6 +46,8 @@ def in_hounsfield_units(levels: Sequence[Scan], ct: Scan) -> Sequence[Scan]:
     Such is a CBCT in its vendor's own numbers, which are proportional to density, or one that lies within the body.
     """
     scan = levels[min(1, len(levels) - 1)]
+    if scan.n_axes == 2:  # a slice holds too little bone to tell, and is as a rule a cine's
+        return levels
     theirs, in_view = _resampled_hu(ct, scan.grid)
     inner = (in_view * scan.weights > 0.5) & eroded(theirs > -_TISSUE_HU / 2, 1)
     contrast = scan.detail(_SIGMA_MM).image.array - np.float32(0.5)

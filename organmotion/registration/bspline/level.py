@@ -93,9 +93,9 @@ class Level:
         is_inside = distances.warped(points[0]) + distances.warped(points[1]) < 0
         return [is_inside, ~is_inside]
 
-    def local_match(self, points: Array) -> Array:
+    def local_match(self, warped: Array) -> Array:
         """The squared correlation of the fixed and the warped image, in a small window around each voxel."""
-        fixed, warped = self.fixed.image.array, self.warped(points)
+        fixed = self.fixed.image.array
         spacing_mm = np.array(self.fixed.grid.spacing_mm[::-1])
         sigma = max(_WINDOW_MM, spacing_mm[-1]) / spacing_mm * (np.array(fixed.shape) > 1)
         own, theirs = gaussian(fixed, sigma), gaussian(warped, sigma)

@@ -23,7 +23,7 @@ from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.prealign import Aligner
 from organmotion.registration.scan import Scan
 
-_WALL_MM, _SKIN_MM = 20, 4
+_WALL_MM, _SKIN_MM = 12, 4
 """The wall is first sought this far under the skin. So near the skin, nothing slides."""
 _FIRST_WALL_STIFFNESS, _WALL_STIFFNESS = 30, 2
 _ITERATIONS = 15
@@ -106,7 +106,7 @@ class SlidingSearch:
             weights = _in_both_views(own, sides) * self._body.on(own.fixed.grid).array
             change_mm = self.vectors_mm(sides, level) - plain.on(own.fixed.grid)
             different = weights * ((change_mm * change_mm).sum(axis=0) > proof.different_mm**2)
-            match = np.where(is_organ, _match(own, sides.organs), _match(own, sides.wall))
+            match = own.local_match(np.where(is_organ, _warped(own, sides.organs), _warped(own, sides.wall)))
             totals += [
                 weights.sum(),
                 different.sum(),
@@ -162,4 +162,8 @@ def _in_both_views(level: Level, sides: Sides) -> Array:
 
 
 def _match(level: Level, spline: Spline) -> Array:
-    return level.local_match(spline.points_on(level.lattice)[0])
+    return level.local_match(_warped(level, spline))
+
+
+def _warped(level: Level, spline: Spline) -> Array:
+    return level.warped(spline.points_on(level.lattice)[0])

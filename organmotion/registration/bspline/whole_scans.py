@@ -157,7 +157,9 @@ def _best_of_each(splines: Sequence[Spline], level: Level) -> Spline:
     grid, matches = level.fixed.grid, []
     for spline in splines:
         weights = level.in_view(spline.points[0], level.weights)
-        sums, total = blur(np.stack([level.local_match(spline.points[0]) * weights, weights]), grid, _CHOICE_MM)
+        sums, total = blur(
+            np.stack([level.local_match(level.warped(spline.points[0])) * weights, weights]), grid, _CHOICE_MM
+        )
         matches.append(Image(sums / (total + np.float32(0.02)), grid).on(level.lattice).array)
     shares = np.exp((matches - np.max(matches, axis=0)) / _CLEARLY_BETTER)
     points = sum(spline.points * share for spline, share in zip(splines, shares, strict=True)) / shares.sum(axis=0)
