@@ -55,7 +55,8 @@ def _ends_at_the_skin(image: Image, data: Mask, air: float) -> bool:
         rim = image.array[data & ~eroded(data, 2)] - air
         return bool(np.percentile(rim, 99) < _FAINT_RIM * (image.array.max() - air))  # it fades into the air
     spacing_mm = np.delete(image.grid.spacing_mm[::-1], axis)
-    sections = data.max(axis=axis), data.take(len(areas) // 2, axis)  # a tilted cylinder is round only in the second
+    # A tilted cylinder is round only in a single slice.
+    sections = np.stack([data.any(axis=axis), data.take(len(areas) // 2, axis)])
     outlines_mm = (np.argwhere(section & ~eroded(section, 1)) * spacing_mm for section in sections)
     return all(_share_on_a_circle(outline_mm, spacing_mm.max()) < _LEAST_ARC for outline_mm in outlines_mm)
 
