@@ -77,6 +77,8 @@ def test_a_run_reads_and_exports_the_same_without_its_tables(results, name, tmp_
 @pytest.mark.parametrize("name", RUNS)
 def test_a_released_run_reads_and_exports_as_it_did(released, name, tmp_path):
     before, now = json.loads((released / "read.json").read_bytes())[name], summary_of(released / name, tmp_path / "out")
+    if "body" in before:  # it is not stored but outlined on opening, and must hide no more of a heatmap than it did
+        assert 0.95 < now["body"][1] / before.pop("body")[1] < 1.4
     for part, numbers in before.items():
         size = max(map(abs, numbers[1:]), default=0)
         assert now.get(part) == pytest.approx(numbers, abs=1e-3 * size), part

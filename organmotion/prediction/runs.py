@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from organmotion.anatomy.body import body_mask
+from organmotion.anatomy.masks import dilated
 from organmotion.core.arrays import Array
 from organmotion.core.checks import check_choice
 from organmotion.core.field import Field
@@ -204,8 +205,9 @@ class PredictionRun(MotionRun):
 
     @cached_property
     def body(self) -> Image:
-        """All inside the skin, and every structure."""
-        return Image(body_mask(self.reference) | np.any(self.structures.layers, axis=0), self.reference.grid)
+        """All inside the skin, and every structure. It is a voxel wider, since a heatmap's 0 would read as no error."""
+        body = dilated(body_mask(self.reference), 1)
+        return Image(body | np.any(self.structures.layers, axis=0), self.reference.grid)
 
     def rmse(self, method: str = "forecast") -> Image:
         """The heatmap of one of `METHODS`, in mm on the reference. It is 0 in air, where registration says nothing."""
