@@ -13,6 +13,7 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
+from organmotion.fields.unfold import unfold
 from organmotion.io.raw_scan import RawScan
 from organmotion.prediction.breathing import (
     EXHALE_PERCENTILE,
@@ -180,6 +181,11 @@ def refined(model: BreathingModel, store: SpokeStore, maps: Array, weights: Arra
     left = checked_field(BSplineSeries(deep, fine_settings(deep.grid)).register(shallow), "the corrected breath")
     vectors_mm = model.vectors_mm.copy()
     vectors_mm[0] += left.crop(coarse_box(deep.grid)).vectors_mm / (deep_mm - shallow_mm)
+    # Neither field folds, but their sum may at the deepest breath.
+    deepest = weights[weights[:, 0].argmax()]
+    summed = replace(model, vectors_mm=vectors_mm).field(deepest)
+    mended = unfold(Field(summed.vectors_mm.copy(), summed.grid))
+    vectors_mm[0] += (mended.vectors_mm - summed.vectors_mm) / deepest[0]
     return replace(model, vectors_mm=vectors_mm)
 
 
