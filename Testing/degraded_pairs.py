@@ -114,7 +114,8 @@ def cone(rng, case):
 def slab(rng, case):
     grid = case.fixed.grid
     count = round(rng.uniform(55, 90) / grid.spacing_mm[2])
-    first = rng.integers(0, grid.size[2] - count + 1)
+    areas = np.convolve((tissue(case.fixed) & (case.fixed.array != 0)).sum(axis=(1, 2)), np.ones(count), "valid")
+    first = rng.choice(np.flatnonzero(areas > 0.6 * areas.max()))  # not in the padding
     keeps = np.zeros(grid.shape, bool)
     keeps[first + 2 : first + count - 2] = True
     case = _changed(case, "slab", keeps=keeps)
