@@ -45,7 +45,7 @@ _SHARE_OF_THE_ENGINE, _USUAL_LEVELS = 0.8, 4
 _CONSISTENT_MM, _CONSISTENT_CT_MM, _CONSISTENT_VOXELS = 1.0, 2.5, 0.4
 """The inverse consistency to expect in the best quarter of the body. A CT may be a CBCT, with its streaks."""
 _WEIGHT_OF_AGREEMENT, _WEIGHT_OF_CONSISTENCY = 0.6, 0.4
-_LEAST_EVIDENCE, _EVIDENCE_OF_ONE_FRAME = 0.25, 0.3
+_LEAST_EVIDENCE, _EVIDENCE_OF_ONE_FRAME = 0.5, 0.55
 _LEAST_SIMILARITY, _DOUBTFUL_SIMILARITY, _CONVINCING_SIMILARITY, _LEAST_MERIT = 0.25, 0.6, 0.7, 0.3
 _TRY_THE_ENGINE = "Check that both scans show one patient. Of the methods, bspline copes best with poor scans."
 
