@@ -28,13 +28,15 @@ set(LIBRARY_SCRIPTS
   organmotion/anatomy/belonging.py
   organmotion/anatomy/body.py
   organmotion/anatomy/bone.py
+  organmotion/anatomy/end_with_parent.py
   organmotion/anatomy/field_of_view.py
   organmotion/anatomy/masks.py
   organmotion/anatomy/sliding.py
+  organmotion/anatomy/total_segmentator.py
   organmotion/api/__init__.py
   organmotion/api/cines.py
+  organmotion/api/commissioning.py
   organmotion/api/demo.py
-  organmotion/api/evaluation.py
   organmotion/api/export.py
   organmotion/api/fitting.py
   organmotion/api/inputs.py
@@ -53,6 +55,7 @@ set(LIBRARY_SCRIPTS
   organmotion/api/twin.py
   organmotion/cli/__init__.py
   organmotion/cli/batch.py
+  organmotion/cli/commissioning.py
   organmotion/cli/demo.py
   organmotion/cli/export.py
   organmotion/cli/main.py
@@ -65,9 +68,15 @@ set(LIBRARY_SCRIPTS
   organmotion/cli/surrogate.py
   organmotion/cli/train.py
   organmotion/cli/twin.py
-  organmotion/cli/twin_evaluate.py
   organmotion/cli/twin_fit.py
   organmotion/cli/twin_segment.py
+  organmotion/commissioning/__init__.py
+  organmotion/commissioning/dose.py
+  organmotion/commissioning/evaluate.py
+  organmotion/commissioning/result.py
+  organmotion/commissioning/returned.py
+  organmotion/commissioning/scoring.py
+  organmotion/commissioning/settings.py
   organmotion/core/__init__.py
   organmotion/core/arrays.py
   organmotion/core/changes.py
@@ -109,10 +118,12 @@ set(LIBRARY_SCRIPTS
   organmotion/fields/warp.py
   organmotion/io/__init__.py
   organmotion/io/anatomical_words.py
-  organmotion/io/cine.py
-  organmotion/io/cine_dicom.py
-  organmotion/io/cine_frames.py
-  organmotion/io/cine_nrrd.py
+  organmotion/io/cine/__init__.py
+  organmotion/io/cine/dicom.py
+  organmotion/io/cine/frames.py
+  organmotion/io/cine/nrrd.py
+  organmotion/io/cine/read.py
+  organmotion/io/cine/trackrad.py
   organmotion/io/columns.py
   organmotion/io/dicom/__init__.py
   organmotion/io/dicom/contents.py
@@ -140,35 +151,27 @@ set(LIBRARY_SCRIPTS
   organmotion/io/dose.py
   organmotion/io/fields.py
   organmotion/io/images.py
-  organmotion/io/inventory.py
   organmotion/io/itk_paths.py
-  organmotion/io/leftovers.py
+  organmotion/io/kspace/__init__.py
+  organmotion/io/kspace/bart.py
+  organmotion/io/kspace/ismrmrd.py
+  organmotion/io/kspace/read.py
+  organmotion/io/kspace/scan.py
+  organmotion/io/kspace/stacks.py
+  organmotion/io/kspace/twix.py
+  organmotion/io/kspace/write.py
   organmotion/io/lengths.py
   organmotion/io/markups.py
   organmotion/io/mask_names.py
-  organmotion/io/modes.py
-  organmotion/io/motion_run.py
   organmotion/io/nifti.py
   organmotion/io/notes.py
   organmotion/io/phases.py
-  organmotion/io/raw.py
-  organmotion/io/raw_bart.py
-  organmotion/io/raw_ismrmrd.py
-  organmotion/io/raw_scan.py
-  organmotion/io/raw_stacks.py
-  organmotion/io/raw_twix.py
-  organmotion/io/raw_writing.py
-  organmotion/io/runs.py
   organmotion/io/segmentations.py
-  organmotion/io/staging.py
-  organmotion/io/tables.py
   organmotion/io/text.py
   organmotion/io/time_column.py
   organmotion/io/traces.py
-  organmotion/io/trackrad.py
   organmotion/io/transforms.py
   organmotion/io/vector_volumes.py
-  organmotion/io/workspace.py
   organmotion/kernels/__init__.py
   organmotion/kernels/compiler.py
   organmotion/kernels/composition.py
@@ -335,6 +338,15 @@ set(LIBRARY_SCRIPTS
   organmotion/report/twin.py
   organmotion/report/twin_evaluation.py
   organmotion/report/twin_fit.py
+  organmotion/runs/__init__.py
+  organmotion/runs/inventory.py
+  organmotion/runs/leftovers.py
+  organmotion/runs/modes.py
+  organmotion/runs/motion_run.py
+  organmotion/runs/record.py
+  organmotion/runs/staging.py
+  organmotion/runs/tables.py
+  organmotion/runs/workspace.py
   organmotion/scene/__init__.py
   organmotion/scene/cines.py
   organmotion/scene/colours.py
@@ -382,7 +394,7 @@ set(LIBRARY_SCRIPTS
   organmotion/surrogate/plan.py
   organmotion/surrogate/planning.py
   organmotion/surrogate/preparing.py
-  organmotion/surrogate/run.py
+  organmotion/surrogate/result.py
   organmotion/surrogate/save.py
   organmotion/surrogate/scoring.py
   organmotion/surrogate/settings.py
@@ -391,38 +403,33 @@ set(LIBRARY_SCRIPTS
   organmotion/surrogate/tracker.py
   organmotion/surrogate/tracking.py
   organmotion/twin/__init__.py
-  organmotion/twin/bag.py
-  organmotion/twin/breathing.py
   organmotion/twin/build.py
-  organmotion/twin/centerline.py
-  organmotion/twin/dose_scoring.py
-  organmotion/twin/evaluate.py
-  organmotion/twin/evaluation_run.py
-  organmotion/twin/evaluation_settings.py
   organmotion/twin/extras.py
-  organmotion/twin/fit_reading.py
-  organmotion/twin/fit_run.py
-  organmotion/twin/fit_save.py
-  organmotion/twin/fitting.py
-  organmotion/twin/held.py
-  organmotion/twin/limits.py
-  organmotion/twin/lumen.py
-  organmotion/twin/motion.py
-  organmotion/twin/noise.py
-  organmotion/twin/returned.py
-  organmotion/twin/route.py
-  organmotion/twin/run.py
+  organmotion/twin/fitting/__init__.py
+  organmotion/twin/fitting/compare.py
+  organmotion/twin/fitting/readings.py
+  organmotion/twin/fitting/result.py
+  organmotion/twin/fitting/wave.py
+  organmotion/twin/geometry/__init__.py
+  organmotion/twin/geometry/centerline.py
+  organmotion/twin/geometry/lumen.py
+  organmotion/twin/geometry/route.py
+  organmotion/twin/geometry/sections.py
+  organmotion/twin/geometry/tract.py
+  organmotion/twin/geometry/tube.py
+  organmotion/twin/motion/__init__.py
+  organmotion/twin/motion/bag.py
+  organmotion/twin/motion/breathing.py
+  organmotion/twin/motion/held.py
+  organmotion/twin/motion/limits.py
+  organmotion/twin/motion/noise.py
+  organmotion/twin/motion/phases.py
+  organmotion/twin/motion/voxelise.py
+  organmotion/twin/motion/waves.py
+  organmotion/twin/result.py
   organmotion/twin/save.py
-  organmotion/twin/scoring.py
-  organmotion/twin/sections.py
   organmotion/twin/settings.py
   organmotion/twin/statistics.py
-  organmotion/twin/tether.py
-  organmotion/twin/total_segmentator.py
-  organmotion/twin/tract.py
-  organmotion/twin/tube.py
-  organmotion/twin/voxelise.py
-  organmotion/twin/waves.py
   organmotion/version.py
   )
 set(LIBRARY_RESOURCES

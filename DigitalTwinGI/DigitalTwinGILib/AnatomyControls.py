@@ -9,13 +9,13 @@ from slicer.i18n import tr as _
 
 from DigitalTwinGILib.AnatomyLogic import PREVIEW
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
+from organmotion.anatomy.gi_organs import KINDS
 from organmotion.panels.bindings import set_choices
 from organmotion.panels.dicom_chooser import DicomChooser
 from organmotion.panels.segment_editor import edit_segments
 from organmotion.panels.widget import MotionWidget
 from organmotion.scene.segmentations import segment_names
 from organmotion.scene.volumes import is_scan
-from organmotion.twin.settings import KINDS
 
 _CHOICES = {
     "modality": {"auto": _("Automatic"), "ct": _("CT"), "mr": _("MR")},

@@ -9,6 +9,7 @@ from slicer.i18n import tr as _
 from DigitalTwinGILib.Commands import segmentCommand
 from DigitalTwinGILib.Design import Design
 from DigitalTwinGILib.Segmenter import requireTotalSegmentator
+from organmotion.anatomy.total_segmentator import FILE_NAME, MODALITIES, RESOLUTIONS
 from organmotion.core.checks import check_choice
 from organmotion.core.errors import InputError
 from organmotion.io.images import PathLike
@@ -24,7 +25,6 @@ from organmotion.scene.segmentations import segment_names
 from organmotion.scene.space import Node
 from organmotion.scene.volumes import image_of
 from organmotion.scene.waiting import in_background, waiting
-from organmotion.twin.total_segmentator import FILE_NAME, MODALITIES, RESOLUTIONS
 
 if TYPE_CHECKING:
     from organmotion.panels.dicom import Chosen

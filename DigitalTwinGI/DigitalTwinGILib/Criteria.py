@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 
+from organmotion.commissioning.settings import EvaluationSettings
 from organmotion.core.changes import changed
 from organmotion.evaluation.tolerances import Tolerances
 from organmotion.scene.state import State
-from organmotion.twin.evaluation_settings import EvaluationSettings
 
 LABELS = {"case": "--case", "system": "--system", "systemVersion": "--system-version"}
 DOSE_LEVELS = ("dose_threshold_gy", "high_dose_gy")

@@ -9,6 +9,7 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
+from organmotion.anatomy.gi_organs import KINDS
 from organmotion.core.arrays import Array
 from organmotion.panels.bindings import Offers, typed_path
 from organmotion.scene.group import Group, is_own, is_result
@@ -17,8 +18,8 @@ from organmotion.scene.segmentations import SEGMENTATION, segment_called, segmen
 from organmotion.scene.space import Node
 from organmotion.scene.state import State
 from organmotion.scene.volumes import SCALAR_VOLUME, is_scan
-from organmotion.twin.settings import KINDS, Organ, TwinSettings, twin_settings
-from organmotion.twin.waves import Wave
+from organmotion.twin.motion.waves import Wave
+from organmotion.twin.settings import Organ, TwinSettings, twin_settings
 
 ORGAN_TITLES = {"stomach": _("Stomach"), "duodenum": _("Duodenum"), "colon": _("Colon")}
 RETURNED = ("fields", "inverseFields", "contours", "warpedDoses", "warpedImages")

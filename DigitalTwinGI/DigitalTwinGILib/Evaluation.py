@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from slicer.i18n import tr as _
 
+from organmotion.anatomy.gi_organs import KINDS
 from organmotion.api.runs import load_run
+from organmotion.commissioning.result import NO_REGISTRATION, TRUTH, EvaluationRun, Verdict
 from organmotion.core.errors import InputError
 from organmotion.core.motion import Motion
 from organmotion.evaluation.measures import TITLES
@@ -25,9 +27,7 @@ from organmotion.scene.state import State
 from organmotion.scene.tables import TABLE, set_table, table_of
 from organmotion.scene.volumes import SCALAR_VOLUME, image_of, set_image
 from organmotion.scene.waiting import in_background, waiting
-from organmotion.twin.evaluation_run import NO_REGISTRATION, TRUTH, EvaluationRun, Verdict
 from organmotion.twin.extras import BAG
-from organmotion.twin.settings import KINDS
 
 ERROR, DOSE_ERROR, OVERLAY, JACOBIAN, SCAN = VIEWS = ("error", "dose", "overlay", "jacobian", "scan")
 _MAPS = {ERROR: "rmse", DOSE_ERROR: "dose_error", OVERLAY: "registered", JACOBIAN: "jacobian"}

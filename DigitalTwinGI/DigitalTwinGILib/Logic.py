@@ -16,7 +16,9 @@ from DigitalTwinGILib.Evaluation import Evaluation, isFreeName, methodTitle
 from DigitalTwinGILib.Networks import Networks
 from DigitalTwinGILib.Preview import Preview
 from DigitalTwinGILib.Sources import Named, Source, asFile, eachPhase
+from organmotion.anatomy.gi_organs import KINDS
 from organmotion.api.runs import load_run
+from organmotion.commissioning.settings import SIDES
 from organmotion.core.checks import check_choice, check_range
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.field_formats import FIELD_FORMATS
@@ -34,8 +36,7 @@ from organmotion.scene.markups import points_of
 from organmotion.scene.segmentations import find_segment
 from organmotion.scene.space import Node
 from organmotion.scene.volumes import dose_of
-from organmotion.twin.evaluation_settings import SIDES
-from organmotion.twin.settings import KINDS, PRESETS, twin_settings
+from organmotion.twin.settings import PRESETS, twin_settings
 
 _DIRECTIONS = ("forward", "backward")
 

@@ -10,13 +10,13 @@ from slicer.i18n import tr as _
 from DigitalTwinGILib.AnatomyLogic import PREVIEW
 from DigitalTwinGILib.Design import ORGAN_TITLES
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
+from organmotion.anatomy.gi_organs import KINDS
 from organmotion.panels.bindings import set_choices, set_visible
 from organmotion.panels.status import errors_shown
 from organmotion.panels.widget import MotionWidget
 from organmotion.scene import markups, views
 from organmotion.scene.waiting import waiting
-from organmotion.twin.settings import KINDS
-from organmotion.twin.waves import PATTERNS, RANGES
+from organmotion.twin.motion.waves import PATTERNS, RANGES
 
 _PAUSE_MS = 50
 _FRAME_MS = 60

@@ -9,17 +9,17 @@ import numpy as np
 from slicer.i18n import tr as _
 
 from DigitalTwinGILib.Design import ORGAN_TITLES, Design
+from organmotion.anatomy.gi_organs import KINDS
 from organmotion.core.errors import InputError, OrganMotionError
 from organmotion.scene import meshes, views
 from organmotion.scene.colours import segment_colour
 from organmotion.scene.segmentations import mask_of, segment_names, segment_version
 from organmotion.scene.volumes import image_of
 from organmotion.scene.waiting import in_background
-from organmotion.twin.settings import KINDS
 
 if TYPE_CHECKING:
-    from organmotion.twin.lumen import Lumen
-    from organmotion.twin.tract import Tract
+    from organmotion.twin.geometry.lumen import Lumen
+    from organmotion.twin.geometry.tract import Tract
 
 _WIRE_RADIUS_MM = 1.2
 _ENDS = {
@@ -114,8 +114,8 @@ class Preview:
 
     def _fit(self, kind: str) -> Tract:
         # Imported here because geomdl may not be installed yet.
-        from organmotion.twin.route import propose_endpoints
-        from organmotion.twin.tract import fit_tract
+        from organmotion.twin.geometry.route import propose_endpoints
+        from organmotion.twin.geometry.tract import fit_tract
 
         design, lumen = self._design, self._lumen(kind)
         if not design.pointsNode(kind):
@@ -131,7 +131,7 @@ class Preview:
         return tract
 
     def _lumen(self, kind: str) -> Lumen:
-        from organmotion.twin.lumen import Lumen
+        from organmotion.twin.geometry.lumen import Lumen
 
         design, version = self._design, self._maskVersion(kind)
         if kind not in self._lumens or self._lumens[kind][0] != version:

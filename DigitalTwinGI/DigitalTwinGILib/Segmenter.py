@@ -10,8 +10,8 @@ import platform
 import slicer
 from slicer.i18n import tr as _
 
+from organmotion.anatomy.total_segmentator import has_package
 from organmotion.core.errors import CancelledError, MissingPackageError
-from organmotion.twin.total_segmentator import has_package
 
 
 def requireTotalSegmentator() -> None:

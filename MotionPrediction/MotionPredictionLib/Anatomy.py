@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
-from organmotion.io.runs import Run
+from organmotion.runs.record import Run
 from organmotion.scene import views
 from organmotion.scene.group import Group
 from organmotion.scene.registration_check import add_jacobian, add_overlay

@@ -8,8 +8,8 @@ import slicer
 from slicer.i18n import tr as _
 
 from organmotion.core.grid import Grid
-from organmotion.io.runs import content_hash
 from organmotion.io.segmentations import write_segmentation
+from organmotion.runs.record import content_hash
 from organmotion.scene.group import is_result
 from organmotion.scene.segmentations import (
     SEGMENTATION,

@@ -15,9 +15,9 @@ from organmotion.api.runs import as_run, load_run
 from organmotion.core.checks import check_choice
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.io.runs import content_hash
 from organmotion.panels.logic import MOTION, SEQUENCE, MotionLogic
 from organmotion.prediction.runs import PredictionRun
+from organmotion.runs.record import content_hash
 from organmotion.scene import meshes, views
 from organmotion.scene.space import Node
 from organmotion.scene.waiting import in_background, waiting

@@ -16,8 +16,8 @@ from organmotion.core.checks import check_choice, check_range
 from organmotion.core.cine import DAY_S
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike, read_image, write_image
+from organmotion.io.kspace.scan import RawOptions
 from organmotion.io.notes import Warn, log_note
-from organmotion.io.raw_scan import RawOptions
 from organmotion.io.segmentations import read_segmentation
 from organmotion.panels.dependencies import require_packages
 from organmotion.panels.inputs import add_inputs, add_segmentation

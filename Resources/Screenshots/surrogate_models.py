@@ -5,9 +5,9 @@ They show the built-in phantom.
 
 import tempfile
 
-from breathing_volumes import record
 from host.driver import Host
 from pictures import darken_3d_view, save_picture
+from support.breathing_volumes import record
 
 from organmotion.phantom.cine import make_cine
 

@@ -25,7 +25,7 @@ from organmotion.scene.markups import points_of
 from organmotion.scene.segmentations import SEGMENTATION, find_segment, set_structures, show_as_outlines, structures_of
 from organmotion.scene.space import Node
 from organmotion.scene.waiting import in_background, waiting
-from organmotion.surrogate.run import SurrogateRun, TrackingRun
+from organmotion.surrogate.result import SurrogateRun, TrackingRun
 from organmotion.surrogate.settings import PRESETS, surrogate_settings
 from SurrogateModelsLib.Commands import applyCommand, fitCommand
 from SurrogateModelsLib.Inputs import Inputs, absolute

@@ -17,7 +17,7 @@ from organmotion.panels.tables import fill_table
 from organmotion.scene.playback import Player
 from organmotion.scene.tables import table_of
 from organmotion.surrogate.models import NO_MODEL
-from organmotion.surrogate.run import ModelRun
+from organmotion.surrogate.result import ModelRun
 from SurrogateModelsLib.Logic import SurrogateModelsLogic
 from SurrogateModelsLib.Results import ERROR, JACOBIAN, OVERLAY, PLANNING
 from SurrogateModelsLib.SignalControls import askForSignal

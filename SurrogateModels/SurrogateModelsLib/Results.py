@@ -22,7 +22,7 @@ from organmotion.scene.tables import TABLE, set_table, table_of
 from organmotion.scene.volumes import SCALAR_VOLUME, grey_window, set_image
 from organmotion.scene.waiting import in_background, waiting
 from organmotion.surrogate.motion import warped
-from organmotion.surrogate.run import SurrogateRun
+from organmotion.surrogate.result import SurrogateRun
 from SurrogateModelsLib.Playback import CinePlayer
 
 ERROR, OVERLAY, JACOBIAN, PLANNING = VIEWS = ("error", "overlay", "jacobian", "planning")

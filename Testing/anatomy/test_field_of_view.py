@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from bspline_cases import SLICE, VOLUME, texture
+from support.bspline_cases import SLICE, VOLUME, texture
 
 from organmotion.anatomy.field_of_view import field_of_view
 from organmotion.core.grid import Grid

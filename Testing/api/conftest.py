@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from twin_shapes import grid_around, line, textured, tube_mask
+from support.twin_shapes import grid_around, line, textured, tube_mask
 
 import organmotion
 from organmotion.core.structures import Structures

@@ -10,10 +10,10 @@ from scipy import ndimage
 import organmotion
 from organmotion import Field, Image
 from organmotion.cli.main import main
+from organmotion.commissioning.returned import check_reading
+from organmotion.commissioning.scoring import Truth
 from organmotion.core.errors import InputError, SettingError
 from organmotion.fields.resample import resample_field
-from organmotion.twin.returned import check_reading
-from organmotion.twin.scoring import Truth
 
 
 @pytest.fixture(scope="module")

@@ -7,18 +7,41 @@ import tarfile
 import zipfile
 from pathlib import Path
 
-import every_job
 import pytest
-from every_job import JOBS, PATIENT, summary_of
+from support import every_job
+from support.every_job import JOBS, PATIENT, numbers_of, summary_of
 
 import organmotion as om
-from organmotion.api.runs import _CLASSES
 from organmotion.core.errors import InputError
 from organmotion.registration.methods import METHODS
+from organmotion.runs.kinds import KINDS
 
 RUNS = [name for name in JOBS if name != "fields"]
 CAN_TRAIN = METHODS["voxelmorph"].extra.is_installed()
 CAN_RUN = [name for name in JOBS if name != "weights" or CAN_TRAIN]
+RENAMED = {
+    # Digital twins
+    "twin": {},
+    "breathing-twin": {},
+    "twin-fit": {},
+    # Commissioning and learned registration
+    "twin-evaluation": {},
+    "weights": {},
+    # Surrogate models
+    "surrogate": {},
+    "surrogate-tracking": {},
+    # Scans for prediction
+    "simulated-scan": {},
+    "reconstruction": {},
+    "carried-contours": {},
+    # Predictors and their forecasts
+    "prediction-model": {},
+    "cine-model": {},
+    "prediction": {},
+    "cine-prediction": {},
+    "drift-prediction": {},
+}
+"""How to get from today's result what version 0.1.0 offered under another name or type."""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -58,7 +81,7 @@ def unpacked(path):
 
 def test_no_run_report_or_export_names_the_patient(inputs, results):
     kinds = {om.load_run(results / name).record.kind for name in CAN_RUN if name in RUNS}
-    assert set(_CLASSES) - kinds <= {"clinic-sample", *(() if CAN_TRAIN else ("weights",))}
+    assert set(KINDS) - kinds <= {"clinic-sample", *(() if CAN_TRAIN else ("weights",))}
     for name, format in (("twin", "dicom"), ("twin", "nifti"), ("surrogate", "nrrd"), ("cine-prediction", "dicom")):
         om.export(results / name, results / f"{name} as {format}", states=[1], format=format)
     files = [path for path in results.rglob("*") if path.is_file()]
@@ -77,6 +100,7 @@ def test_a_run_reads_and_exports_the_same_without_its_tables(results, name, tmp_
 @pytest.mark.parametrize("name", RUNS)
 def test_a_released_run_reads_and_exports_as_it_did(released, name, tmp_path):
     before, now = json.loads((released / "read.json").read_bytes())[name], summary_of(released / name, tmp_path / "out")
+    now |= {part: numbers_of(get(om.load_run(released / name))) for part, get in RENAMED[name].items()}
     if "body" in before:  # it is not stored but outlined on opening, and must hide no more of a heatmap than it did
         assert 0.95 < now["body"][1] / before.pop("body")[1] < 1.4
     for part, numbers in before.items():

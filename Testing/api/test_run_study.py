@@ -5,16 +5,16 @@ import time
 import zipfile
 from pathlib import Path
 
-import dicom_files
 import numpy as np
 import pytest
+from support import dicom_files
 
 import organmotion
 from organmotion.cli.main import main
 from organmotion.core.errors import CancelledError, InputError, OutputError
-from organmotion.io.runs import RunRecord, write_record
-from organmotion.io.staging import new_result_folder
-from organmotion.io.tables import read_table, write_table
+from organmotion.runs.record import RunRecord, write_record
+from organmotion.runs.staging import new_result_folder
+from organmotion.runs.tables import read_table, write_table
 from organmotion.study.cohort import write_cohort
 from organmotion.study.plan import read_study
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from total_segmentator_stand_in import install
+from support.total_segmentator_stand_in import install
 
 import organmotion
+from organmotion.anatomy.gi_organs import organs_by_name
 from organmotion.cli.main import main
 from organmotion.core.errors import InputError, SettingError
-from organmotion.twin.settings import organs_by_name
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-in is a script, and is probed by a signal")
 
@@ -77,7 +77,7 @@ def test_a_tilted_gantry_is_straightened_for_it(abdomen, tmp_path, monkeypatch):
 def test_its_absence_or_failure_is_explained(anatomy, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     with monkeypatch.context() as absent, pytest.raises(organmotion.OrganMotionError, match="pip install TotalSegm"):
-        absent.setattr("organmotion.twin.total_segmentator.has_package", lambda: False)
+        absent.setattr("organmotion.anatomy.total_segmentator.has_package", lambda: False)
         organmotion.segment_organs(anatomy[0])
     install(tmp_path / "site", monkeypatch, tmp_path / "weights.gz")
     with pytest.raises(InputError, match=r"stopped: FileNotFoundError.*needs the internet"):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-import twin_checks
+from support import twin_checks
 
 import organmotion
 from organmotion import Field, Grid, Image, Motion, Progress, Structures

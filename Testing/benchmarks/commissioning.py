@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 import organmotion as om
+from organmotion.commissioning.returned import check_reading
+from organmotion.commissioning.scoring import Truth
 from organmotion.core.errors import InputError
-from organmotion.twin.returned import check_reading
-from organmotion.twin.scoring import Truth
 
 GRADIENT_GY_MM, SHIFT_MM = np.array([0.05, -0.04, 0.06]), np.array([2.0, -3.0, 1.0])
 

@@ -14,7 +14,7 @@ from organmotion.api.predict_simulation import make_patient
 from organmotion.phantom.radial_patient import GUT, Scenario
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from prediction_checks import drift_errors_mm, first_flag_s, target_errors_mm, truly_inside
+from support.prediction_checks import drift_errors_mm, first_flag_s, target_errors_mm, truly_inside
 
 
 def predict(folder, settings, model=None):

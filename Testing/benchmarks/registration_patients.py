@@ -10,10 +10,10 @@ import argparse
 import sys
 from pathlib import Path
 
-import degraded_pairs
 import numpy as np
 import registration_peers
 from registration_engine import SHARED, timed
+from support import degraded_pairs
 
 import organmotion as om
 from organmotion.anatomy.field_of_view import field_of_view

@@ -58,7 +58,7 @@ def phantom():
 
 
 def volumes(seed):
-    from breathing_volumes import record
+    from support.breathing_volumes import record
 
     made = record(30, 2.1, (2.8, 3, 4), seed=int(seed))
     grid, region = made.volumes.grid, {"sliding_region": made.sliding_region}

@@ -17,7 +17,7 @@ import numpy as np
 import organmotion
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-import twin_checks
+from support import twin_checks
 
 DATA = Path(os.environ.get("ORGANMOTION_SHARED", Path(__file__).parents[3] / "shared")) / "data/abdomen"
 # Where there is no scan, a label map stands in for it.

@@ -9,9 +9,9 @@ import sys
 import numpy as np
 import pytest
 import SimpleITK as sitk
-import twin_checks
 from geomdl import exchange
-from twin_shapes import J_SHAPE, grid_around, textured, tube_mask
+from support import twin_checks
+from support.twin_shapes import J_SHAPE, grid_around, textured, tube_mask
 
 import organmotion
 from organmotion.cli.main import main

@@ -3,11 +3,11 @@
 import csv
 from html.parser import HTMLParser
 
-import clinic_scans
 import numpy as np
 import pydicom
 import pytest
-from twin_shapes import grid_around, line, textured, tube_mask
+from support import clinic_scans
+from support.twin_shapes import grid_around, line, textured, tube_mask
 
 import organmotion as om
 from organmotion.cli.main import main

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from twin_shapes import grid_around
+from support.twin_shapes import grid_around
 
+from organmotion.commissioning.scoring import ScoredOrgan, consistency_scores, over_phases
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.evaluation.errors import BinnedRmse, RmseMap, field_error
 from organmotion.evaluation.surfaces import dice, surface_distances, surface_of
 from organmotion.evaluation.tolerances import Tolerances, overall
-from organmotion.twin.scoring import ScoredOrgan, consistency_scores, over_phases
 
 
 @pytest.fixture

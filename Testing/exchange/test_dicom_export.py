@@ -8,9 +8,18 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from dicom_files import deformation, item, needs, run, save_dose, save_registration, save_series, save_structures
 from scipy.spatial.transform import Rotation
-from twin_shapes import J_SHAPE, grid_around, textured, tube_mask
+from support.dicom_files import (
+    deformation,
+    item,
+    needs,
+    run,
+    save_dose,
+    save_registration,
+    save_series,
+    save_structures,
+)
+from support.twin_shapes import J_SHAPE, grid_around, textured, tube_mask
 
 from organmotion import (
     Field,
@@ -31,8 +40,8 @@ from organmotion.core.errors import InputError, OutputError, SettingError
 from organmotion.core.planar_contours import outlines
 from organmotion.exchange.origin import Origin, origin_of
 from organmotion.fields.invert import invert
-from organmotion.io.motion_run import MotionRun
-from organmotion.io.runs import RunRecord
+from organmotion.runs.motion_run import MotionRun
+from organmotion.runs.record import RunRecord
 
 EVERYTHING = ("image", "segmentation", "forward", "backward", "dose")
 OBLIQUE = Rotation.from_euler("xyz", (20, -35, 110), degrees=True).as_matrix()

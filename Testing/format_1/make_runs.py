@@ -9,14 +9,14 @@ import json
 import shutil
 import tarfile
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
-import every_job
 import numpy as np
 import SimpleITK as sitk
+from support import every_job
 
 import organmotion as om
-from organmotion.io.runs import RunRecord
 
 _LARGE = 2000
 _LEVELS = 64
@@ -44,7 +44,7 @@ def shrink(path):
 
 
 def main():
-    assert om.__version__ == "0.1.0" and not hasattr(RunRecord, "inventory")
+    assert om.__version__ == "0.1.0" and find_spec("organmotion.runs") is None
     with tempfile.TemporaryDirectory() as home:
         inputs, results = Path(home), Path(home, "runs")
         every_job.write_inputs(inputs)

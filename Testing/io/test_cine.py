@@ -14,8 +14,8 @@ from organmotion.core.errors import InputError, SettingError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image, array_to_sitk
 from organmotion.core.progress import Progress
-from organmotion.io.cine import read_cine, read_cines, read_volumes
-from organmotion.io.cine_nrrd import write_cine
+from organmotion.io.cine.nrrd import write_cine
+from organmotion.io.cine.read import read_cine, read_cines, read_volumes
 from organmotion.io.images import write_image
 
 TILT = Rotation.from_euler("xyz", (12, -9, 17), degrees=True).as_matrix()

@@ -5,7 +5,7 @@ import zlib
 
 import numpy as np
 import pytest
-from sample_files import GRID, damaged, write_samples
+from support.sample_files import GRID, damaged, write_samples
 
 import organmotion as om
 from organmotion.core.errors import InputError

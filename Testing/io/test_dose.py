@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from dicom_files import save_dose
+from support.dicom_files import save_dose
 
 import organmotion as om
 from organmotion.api.inputs import as_dose

@@ -4,8 +4,8 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from dicom_files import needs, run
 from scipy import ndimage
+from support.dicom_files import needs, run
 
 from organmotion import Field, Grid, Image, read_field, read_image, write_field, write_image
 from organmotion.api.inputs import as_field

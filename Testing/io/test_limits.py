@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 import pydicom
 import pytest
-from sample_files import write_samples
+from support.sample_files import write_samples
 
 from organmotion.core.errors import InputError
 
@@ -20,7 +20,7 @@ READ_UNDER_A_CAP = """
 import json, resource, sys
 from pathlib import Path
 import organmotion, SimpleITK
-from sample_files import write_samples
+from support.sample_files import write_samples
 from test_limits import claim_too_much
 
 SimpleITK.ProcessObject.SetGlobalDefaultNumberOfThreads(1)

@@ -1,9 +1,9 @@
-import dicom_files
 import nibabel
 import nrrd
 import numpy as np
 import pytest
-from clinic_scans import GRID, save_dicom
+from support import dicom_files
+from support.clinic_scans import GRID, save_dicom
 
 from organmotion.core.errors import InputError
 from organmotion.core.image import Image

@@ -2,12 +2,12 @@ import h5py
 import ismrmrd
 import numpy as np
 import pytest
-from radial_files import GOLDEN, PIXELS, SLICES, blobs_at, spoke_lines, still_image, write_ismrmrd, write_twix
 from scipy.spatial.transform import Rotation
+from support.radial_files import GOLDEN, PIXELS, SLICES, blobs_at, spoke_lines, still_image, write_ismrmrd, write_twix
 
 from organmotion.core.errors import InputError, SettingError
-from organmotion.io.raw import open_raw
-from organmotion.io.raw_scan import RawOptions
+from organmotion.io.kspace.read import open_raw
+from organmotion.io.kspace.scan import RawOptions
 from organmotion.prediction.reconstruction import check_pace
 
 

@@ -12,11 +12,11 @@ from organmotion.core.errors import InputError, OutputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
-from organmotion.io.cine import read_cines, read_series_file
+from organmotion.io.cine.read import read_cines, read_series_file
 from organmotion.io.images import read_image, write_image
 from organmotion.io.markups import read_points, write_points
 from organmotion.io.segmentations import read_segmentation, write_segmentation
-from organmotion.io.tables import read_table, write_table
+from organmotion.runs.tables import read_table, write_table
 
 ENDINGS = (".nrrd", ".nii", ".nii.gz", ".mha")
 

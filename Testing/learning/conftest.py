@@ -1,6 +1,6 @@
 import pytest
 from scipy.spatial.transform import Rotation
-from twin_shapes import grid_around, line, textured, tube_mask
+from support.twin_shapes import grid_around, line, textured, tube_mask
 
 import organmotion
 from organmotion.registration.methods import METHODS

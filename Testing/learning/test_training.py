@@ -38,7 +38,7 @@ def test_the_report_says_what_a_network_was_trained_on_and_that_it_knew_the_pati
 
 
 def test_a_network_of_another_patient_is_not_marked(twin, train, tmp_path, monkeypatch):
-    monkeypatch.setattr("organmotion.api.evaluation.write_evaluation_report", lambda *runs: None)
+    monkeypatch.setattr("organmotion.api.commissioning.write_evaluation_report", lambda *runs: None)
     weights = train(tmp_path / "weights", twins=[], pairs=[[other_scan(twin.reference)] * 2])
     run = organmotion.evaluate_twin(
         twin, tmp_path / "run", methods={"theirs": "voxelmorph"}, weights={"theirs": weights}

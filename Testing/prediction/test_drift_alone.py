@@ -1,6 +1,6 @@
-import clinic_scans as patient
 import numpy as np
 import pytest
+from support import clinic_scans as patient
 
 import organmotion
 from organmotion.cli.main import main

@@ -1,17 +1,17 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
-import clinic_scans as patient
 import numpy as np
 import pytest
+from support import clinic_scans as patient
 
 import organmotion
 from organmotion.cli.main import main
 from organmotion.core.cine import Trace
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.image import Image
-from organmotion.io.tables import read_table
 from organmotion.prediction import cine_training
+from organmotion.runs.tables import read_table
 
 UNTIL_S = 36
 SCAN_TIMES_S = (5.0, 14.0, 33.0, 49.0)

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from prediction_checks import drift_errors_mm, first_flag_s, spokes_at, target_errors_mm, truly_inside
+from support.prediction_checks import drift_errors_mm, first_flag_s, spokes_at, target_errors_mm, truly_inside
 
 import organmotion
 from organmotion.cli.main import main
 from organmotion.core.errors import InputError, RegistrationError
 from organmotion.core.field import Field
-from organmotion.io.tables import read_table
 from organmotion.prediction.drift import DriftState, fit_line
 from organmotion.prediction.predictor import Measurement, Posture, Predictor
 from organmotion.prediction.reconstruction import refined
@@ -19,6 +18,7 @@ from organmotion.prediction.registering import DriftRegistration
 from organmotion.prediction.settings import ForecastSettings
 from organmotion.radial.gridding import coil_maps
 from organmotion.radial.store import SpokeStore
+from organmotion.runs.tables import read_table
 
 
 def hold_last_mm(scan, name="tumour"):

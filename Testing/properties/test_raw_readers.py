@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from radial_files import GOLDEN, SLICES, spoke_lines, write_ismrmrd
-from storage import pick
+from support.radial_files import GOLDEN, SLICES, spoke_lines, write_ismrmrd
+from support.storage import pick
 
 import organmotion as om
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from storage import random_field, random_grid, values_on
+from support.storage import random_field, random_grid, values_on
 
 import organmotion as om
 from organmotion.core.modes import Modes
@@ -12,8 +12,8 @@ from organmotion.exchange.dicom import DicomWriter
 from organmotion.exchange.uids import new_uid, state_of
 from organmotion.io.images import VOLUME_SUFFIXES
 from organmotion.io.markups import read_points, write_points
-from organmotion.io.modes import read_modes, write_modes
-from organmotion.io.tables import read_table, write_table
+from organmotion.runs.modes import read_modes, write_modes
+from organmotion.runs.tables import read_table, write_table
 
 PIECES = [*"aZ1 _-=+@'\",;:#%$&<>/\\.|{}\t\n", "é", "胃", "😀", ":=", "\\n", "../"]
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from storage import random_field, random_grid, random_texture, restored, turned, values_on
-from twin_shapes import grid_around, line, textured, tube_mask
+from support.storage import random_field, random_grid, random_texture, restored, turned, values_on
+from support.twin_shapes import grid_around, line, textured, tube_mask
 
 import organmotion as om
 from organmotion.evaluation.dose import mapped_dose

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
-from storage import pick, random_grid
+from support.storage import pick, random_grid
 
 import organmotion as om
 from organmotion.core.errors import InputError

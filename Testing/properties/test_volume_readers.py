@@ -7,10 +7,10 @@ import nrrd
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from storage import pick, random_grid
+from support.storage import pick, random_grid
 
 import organmotion as om
-from organmotion.io.cine import read_series_file
+from organmotion.io.cine.read import read_series_file
 
 TO_RAS = np.diag([-1, -1, 1, 1])
 NIFTI_KINDS = (

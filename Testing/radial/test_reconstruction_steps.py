@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from radial_files import GOLDEN, PIXELS, SLICES, spoke_lines
 from scipy.special import expit
+from support.radial_files import GOLDEN, PIXELS, SLICES, spoke_lines
 
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
-from organmotion.io.raw_scan import Encoding, RawScan
+from organmotion.io.kspace.scan import Encoding, RawScan
 from organmotion.radial import respiration, slow
 from organmotion.radial.calibration import Calibration, calibrate
 from organmotion.radial.gridding import Views, angular_widths_rad, grid_coils, grid_combined

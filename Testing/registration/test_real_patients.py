@@ -1,13 +1,13 @@
 """Default settings against the experts' landmarks and contours. The benchmark runs all pairs, at their full size."""
 
-import degraded_pairs
 import numpy as np
 import pytest
+from support import degraded_pairs
 
 from organmotion.core.errors import RegistrationError
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.io.cine import read_cine
+from organmotion.io.cine.read import read_cine
 from organmotion.io.segmentations import read_segmentation
 from organmotion.registration.methods import register
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from bspline_cases import AXES, SLICE, VOLUME, mean_error_mm, pair, swell, texture
+from support.bspline_cases import AXES, SLICE, VOLUME, mean_error_mm, pair, swell, texture
 
 import organmotion
 from organmotion.cli.main import main

@@ -6,7 +6,7 @@ from scipy.special import expit
 from organmotion.core.cine import Cine
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
-from organmotion.io.cine import read_cine
+from organmotion.io.cine.read import read_cine
 from organmotion.phantom.cine import make_cine
 from organmotion.signals.components import Components, count_breaths
 from organmotion.signals.depth import DepthGauge

@@ -1,8 +1,8 @@
-import breathing_volumes
-import clinic_scans as patient
 import nibabel
 import numpy as np
 import pytest
+from support import breathing_volumes
+from support import clinic_scans as patient
 
 import organmotion
 from organmotion.cli.main import main

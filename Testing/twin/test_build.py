@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
-import twin_checks
 from scipy import ndimage
-from twin_shapes import J_SHAPE, grid_around, line, textured, tube_mask
+from support import twin_checks
+from support.twin_shapes import J_SHAPE, grid_around, line, textured, tube_mask
 
 import organmotion
 from organmotion.core.errors import InputError

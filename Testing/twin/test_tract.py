@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from scipy.spatial import KDTree
-from twin_shapes import J_SHAPE, grid_around, line, tube_mask
+from support.twin_shapes import J_SHAPE, grid_around, line, tube_mask
 
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.io.segmentations import read_segmentation
 from organmotion.phantom.torso import make_torso
-from organmotion.twin.lumen import Lumen
-from organmotion.twin.route import propose_endpoints
+from organmotion.twin.geometry.lumen import Lumen
+from organmotion.twin.geometry.route import propose_endpoints
+from organmotion.twin.geometry.tract import fit_tract
+from organmotion.twin.geometry.tube import N_AROUND
 from organmotion.twin.settings import PRESETS, preset_organ
-from organmotion.twin.tract import fit_tract
-from organmotion.twin.tube import N_AROUND
 
 HAIRPIN = line((-60, 0, 0), (-11, 0, 0), (-11, 0, 90), (11, 0, 90), (11, 0, 0), (60, 0, 0))
 

@@ -12,8 +12,8 @@ from organmotion.core.checks import check_range
 from organmotion.core.cine import DAY_S, Cine, ImageSeries, Trace
 from organmotion.core.errors import InputError, NoTimingError, SettingError
 from organmotion.core.progress import Progress
-from organmotion.io.cine import are_volumes, choose_plane, cine_from_sitk, read_cines, read_volumes
-from organmotion.io.cine_frames import LONGEST_INTERVAL_S, SHORTEST_INTERVAL_S, timed, timed_volumes
+from organmotion.io.cine.frames import LONGEST_INTERVAL_S, SHORTEST_INTERVAL_S, timed, timed_volumes
+from organmotion.io.cine.read import are_volumes, choose_plane, cine_from_sitk, read_cines, read_volumes
 from organmotion.io.images import PathLike, series_from_sitk
 from organmotion.io.notes import Warn, log_note
 from organmotion.io.traces import read_times, read_trace

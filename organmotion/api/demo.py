@@ -4,20 +4,20 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from organmotion.api.evaluation import evaluate_twin
+from organmotion.anatomy.gi_organs import KINDS
+from organmotion.api.commissioning import evaluate_twin
 from organmotion.api.predict import run_predictor, train_predictor
 from organmotion.api.predict_simulation import simulate_radial_scan
 from organmotion.api.surrogate import fit_surrogate_model
 from organmotion.api.twin import build_twin
 from organmotion.core.progress import Progress
 from organmotion.io.images import PathLike
-from organmotion.io.staging import new_result_folder
 from organmotion.phantom.cine import make_cine
 from organmotion.phantom.radial_patient import GUT
 from organmotion.phantom.torso import make_torso
 from organmotion.report.demo import prediction_card, surrogate_card, twin_card, write_demo_page
 from organmotion.report.page import Card
-from organmotion.twin.settings import KINDS
+from organmotion.runs.staging import new_result_folder
 
 _RADIAL_SCAN = {"duration_s": 160, "cough_s": 115, "matrix": 64, "slices": 36, "coils": 3}
 _TRAINING_S = 85.0

@@ -12,7 +12,7 @@ from organmotion.exchange.states import Selection, Writer, export_states
 from organmotion.exchange.uids import run_key
 from organmotion.exchange.volumes import ENDINGS, VolumeWriter
 from organmotion.io.images import PathLike
-from organmotion.io.motion_run import MotionRun
+from organmotion.runs.motion_run import MotionRun
 
 
 def export(
@@ -46,7 +46,7 @@ def export(
     loaded = as_run(run, MotionRun, "a run that holds motion, such as a twin")  # type: ignore[type-abstract]
     check_apart(out, dose, identity_from)
     if model is not None:
-        from organmotion.surrogate.run import ModelRun
+        from organmotion.surrogate.result import ModelRun
 
         loaded = as_run(loaded, ModelRun, "a surrogate run, or no --model").following(model)
     motion = loaded.motion

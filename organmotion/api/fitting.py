@@ -10,6 +10,7 @@ import numpy as np
 from organmotion.api.inputs import FieldLike, ImageLike, as_field, as_image
 from organmotion.api.runs import as_run, check_apart, load_run
 from organmotion.api.submissions import PHASE_MARK, of_phase
+from organmotion.commissioning.returned import as_forward
 from organmotion.core.checks import check_choice, check_count, check_range
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.field import Field
@@ -18,14 +19,13 @@ from organmotion.core.progress import Progress
 from organmotion.evaluation.readings import DIRECTIONS
 from organmotion.fields.resample import resample_field
 from organmotion.io.images import PathLike
-from organmotion.io.runs import RunRecord, content_hash, new_run_folder, write_record
 from organmotion.registration.methods import register
 from organmotion.report.twin_fit import write_fit_report
-from organmotion.twin.fit_reading import GivenFields
-from organmotion.twin.fit_run import KIND, FitRun
-from organmotion.twin.fit_save import around_organ, fit_into
-from organmotion.twin.returned import as_forward
-from organmotion.twin.run import TwinRun
+from organmotion.runs.record import RunRecord, content_hash, new_run_folder, write_record
+from organmotion.twin.fitting.compare import around_organ, fit_into
+from organmotion.twin.fitting.readings import GivenFields
+from organmotion.twin.fitting.result import KIND, FitRun
+from organmotion.twin.result import TwinRun
 
 _PHASES = (4, 200)
 Measured = TypeVar("Measured", Image, Field)

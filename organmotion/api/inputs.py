@@ -23,12 +23,12 @@ from organmotion.io.dose import checked_dose, read_dose
 from organmotion.io.fields import read_field
 from organmotion.io.images import PathLike, read_image
 from organmotion.io.markups import read_points
-from organmotion.io.motion_run import MotionRun
 from organmotion.io.notes import Warn, log_note
-from organmotion.io.runs import frame_hash
 from organmotion.io.segmentations import read_segmentation
 from organmotion.io.transforms import sample_transform
 from organmotion.io.vector_volumes import field_of_volume
+from organmotion.runs.motion_run import MotionRun
+from organmotion.runs.record import frame_hash
 
 ImageLike: TypeAlias = PathLike | sitk.Image | Image
 StructuresLike: TypeAlias = ImageLike | Structures

@@ -18,14 +18,14 @@ from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike, write_image
-from organmotion.io.raw import open_raw
-from organmotion.io.raw_scan import RawOptions, RawScan
-from organmotion.io.runs import RunRecord, content_hash, new_run_folder, write_record
+from organmotion.io.kspace.read import open_raw
+from organmotion.io.kspace.scan import RawOptions, RawScan
 from organmotion.io.segmentations import write_segmentation
 from organmotion.kernels.slabs import one_blas_thread
 from organmotion.prediction import model_files, runs
 from organmotion.prediction.runs import ContouredRun, ModelRun, PredictionRun, ReconstructionRun, ReferenceRun
 from organmotion.prediction.settings import PRESETS, ForecastSettings, TrainingSettings
+from organmotion.runs.record import RunRecord, content_hash, new_run_folder, write_record
 
 _LONGEST_SCAN_S = 86_400
 _MOST_OVERSHOOT = 1.25  # beyond this, the user and the file disagree on how long the scan lasted

@@ -14,11 +14,11 @@ from organmotion.core.errors import InputError, SettingError
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike
-from organmotion.io.motion_run import write_dose
-from organmotion.io.runs import RunRecord, new_run_folder
 from organmotion.kernels.slabs import one_blas_thread
 from organmotion.prediction.cine_runs import DriftRun
 from organmotion.prediction.settings import ForecastSettings
+from organmotion.runs.motion_run import write_dose
+from organmotion.runs.record import RunRecord, new_run_folder
 
 
 def predict_drift(

@@ -1,14 +1,14 @@
 """The sample for prediction from images."""
 
 from organmotion.core.progress import Progress
-from organmotion.io.cine_nrrd import write_cine
+from organmotion.io.cine.nrrd import write_cine
 from organmotion.io.images import PathLike, write_image
-from organmotion.io.motion_run import write_dose
-from organmotion.io.runs import Run, RunRecord, new_run_folder, write_record
 from organmotion.io.segmentations import write_segmentation
-from organmotion.io.tables import write_table
 from organmotion.phantom.clinic import REFERENCE_PHASE, SCAN_TIMES_S, SET_UP_MM, make_clinic_scans
 from organmotion.report.page import Section, Table, write_report
+from organmotion.runs.motion_run import write_dose
+from organmotion.runs.record import Run, RunRecord, new_run_folder, write_record
+from organmotion.runs.tables import write_table
 
 _FILES = (
     ("phases/", f"A 4D-CT of ten phases, from inhale. Phase {REFERENCE_PHASE} is exhale."),

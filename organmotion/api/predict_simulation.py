@@ -15,17 +15,17 @@ from organmotion.core.errors import SettingError
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike, write_image
-from organmotion.io.runs import RunRecord, content_hash, new_run_folder, write_record
 from organmotion.io.segmentations import write_segmentation
-from organmotion.io.staging import check_free_space
-from organmotion.io.tables import write_table
 from organmotion.io.traces import read_trace
 from organmotion.phantom import radial_patient
 from organmotion.phantom.radial_patient import GUT, Scenario
 from organmotion.phantom.radial_scan import MovingPatient, write_radial_scan
 from organmotion.phantom.torso import make_torso
 from organmotion.prediction.runs import SimulationRun
-from organmotion.twin.run import TwinRun
+from organmotion.runs.record import RunRecord, content_hash, new_run_folder, write_record
+from organmotion.runs.staging import check_free_space
+from organmotion.runs.tables import write_table
+from organmotion.twin.result import TwinRun
 
 _SAMPLE_STRUCTURES = ("tumour", "liver", *GUT)
 

@@ -2,13 +2,13 @@
 
 from contextlib import nullcontext
 
+from organmotion.anatomy.total_segmentator import FILE_NAME, segment
 from organmotion.api.inputs import ImageLike, as_image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike
 from organmotion.io.segmentations import write_segmentation
-from organmotion.io.staging import new_result_folder
-from organmotion.twin.total_segmentator import FILE_NAME, segment
+from organmotion.runs.staging import new_result_folder
 
 
 def segment_organs(

@@ -7,7 +7,7 @@ from organmotion.api.runs import check_apart
 from organmotion.core.errors import CancelledError, InputError
 from organmotion.core.progress import Progress
 from organmotion.io.images import PathLike
-from organmotion.io.staging import staged_file
+from organmotion.runs.staging import staged_file
 from organmotion.study.cohort import write_cohort
 from organmotion.study.ledger import Ledger
 from organmotion.study.plan import Job, Study, read_study

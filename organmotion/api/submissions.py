@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from organmotion.api.inputs import as_dose, as_field, as_image, as_structures
+from organmotion.commissioning import returned
+from organmotion.commissioning.scoring import Estimate, Truth
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.field import Field
 from organmotion.core.image import Dose, Image
 from organmotion.core.progress import Progress
 from organmotion.evaluation.readings import opposite
 from organmotion.exchange.origin import Origin, origin_of
-from organmotion.io.runs import content_hash
-from organmotion.twin import returned
-from organmotion.twin.run import TwinRun
-from organmotion.twin.scoring import Estimate, Truth
+from organmotion.runs.record import content_hash
+from organmotion.twin.result import TwinRun
 
 PHASE_MARK = "{phase}"
 FIELD, INVERSE, CONTOURS, DOSE, IMAGE = "field", "inverse field", "contours", "warped dose", "warped image"

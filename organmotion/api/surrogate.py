@@ -25,10 +25,10 @@ from organmotion.core.errors import InputError, SettingError
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike
-from organmotion.io.runs import content_hash, new_run_folder, write_record
+from organmotion.runs.record import content_hash, new_run_folder, write_record
 from organmotion.surrogate.external import external_values
 from organmotion.surrogate.plan import make_plan
-from organmotion.surrogate.run import SurrogateRun, TrackingRun
+from organmotion.surrogate.result import SurrogateRun, TrackingRun
 from organmotion.surrogate.settings import PRESETS, Choices, surrogate_settings
 
 _TARGET_WORDS = ("gtv", "tumour", "tumor", "lesion", "ctv", "target")

@@ -15,12 +15,12 @@ from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike
-from organmotion.io.runs import new_run_folder
-from organmotion.io.workspace import workspace
 from organmotion.learning.settings import OF_THE_NETWORK, Budget, TrainingSettings
 from organmotion.learning.weights import Weights, is_checkpoint, open_weights
 from organmotion.registration.methods import METHODS, check_pair
-from organmotion.twin.run import TwinRun
+from organmotion.runs.record import new_run_folder
+from organmotion.runs.workspace import workspace
+from organmotion.twin.result import TwinRun
 
 PairLike: TypeAlias = Sequence[StructuresLike]
 """Two images, and then a segmentation of each or of neither."""

@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from organmotion.anatomy.gi_organs import KINDS, organs_by_name
+from organmotion.anatomy.total_segmentator import segment
 from organmotion.api.inputs import (
     ImageLike,
     PointsLike,
@@ -23,12 +25,11 @@ from organmotion.core.motion import Motion
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike
-from organmotion.io.motion_run import MotionRun, write_dose
-from organmotion.io.runs import content_hash, frame_hash, new_run_folder, write_record
 from organmotion.io.traces import read_trace
-from organmotion.twin.run import TwinRun
-from organmotion.twin.settings import KINDS, PRESETS, organs_by_name, twin_settings, unused_changes
-from organmotion.twin.total_segmentator import segment
+from organmotion.runs.motion_run import MotionRun, write_dose
+from organmotion.runs.record import content_hash, frame_hash, new_run_folder, write_record
+from organmotion.twin.result import TwinRun
+from organmotion.twin.settings import PRESETS, twin_settings, unused_changes
 
 
 def build_twin(

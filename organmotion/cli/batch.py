@@ -7,8 +7,7 @@ from organmotion.cli.options import Commands, add_command
 from organmotion.core.progress import Progress
 
 
-def add_commands(commands: Commands) -> None:
-    summary = "run a study of patients, settings and methods, or go on with one that was stopped"
+def add_commands(commands: Commands, summary: str) -> None:
     parser = add_command(commands, "batch", summary, _run, out="DIR")
     parser.add_argument("study", type=Path, metavar="STUDY.toml")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster whose workers share these folders")

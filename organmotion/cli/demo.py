@@ -8,8 +8,7 @@ from organmotion.core.progress import Progress
 _NAMES = ("twin", "surrogate", "predict")
 
 
-def add_commands(commands: Commands) -> None:
-    summary = "run the main jobs on the built-in phantom"
+def add_commands(commands: Commands, summary: str) -> None:
     parser = add_command(commands, "demo", summary, _run, out="DIR", default_out="organmotion-demo")
     parser.add_argument("name", nargs="?", choices=_NAMES, help="one of them (default: all)")
 

@@ -7,8 +7,8 @@ from organmotion.cli.options import Commands, add_command, comma_list, number_li
 from organmotion.core.progress import Progress
 
 
-def add_commands(commands: Commands) -> None:
-    parser = add_command(commands, "export", "write a run's states as images, contours and fields", _run, out="DIR")
+def add_commands(commands: Commands, summary: str) -> None:
+    parser = add_command(commands, "export", summary, _run, out="DIR")
     parser.add_argument("folder", type=Path, metavar="RUN")
     parser.add_argument("--states", type=number_list, metavar="0,5,10", help="numbers or ranges (default: all)")
     parser.add_argument(

@@ -3,50 +3,59 @@
 import argparse
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from importlib import import_module
 
+from organmotion.cli.options import with_flags
+from organmotion.cli.progress import shown_progress
 from organmotion.core.errors import CancelledError, OrganMotionError
 from organmotion.version import VERSION
 
-# Each of these files has `add_commands(commands)`.
-_COMMAND_FILES = (
-    "demo",
-    "twin",
-    "surrogate",
-    "predict",
-    "register",
-    "train",
-    "export",
-    "batch",
-    "phantom",
-)
+# Each has a file of its name, with `add_commands(commands)`.
+_COMMANDS = {
+    "demo": "run the main jobs on the built-in phantom",
+    "twin": "build a digital twin with known gut motion, and score registrations on it",
+    "surrogate": "model breathing motion from the signals in a 2D cine",
+    "predict": "forecast 3D motion from radial MRI, or from a 4D scan and a cine",
+    "register": "find the DVF u on FIXED with FIXED(x) = MOVING(x + u(x))",
+    "train": "train a registration network on twins or on pairs",
+    "export": "write a run's states as images, contours and DVFs",
+    "batch": "run a study of patients, settings and methods, or go on with one that was stopped",
+    "phantom": "write the built-in torso: CT, MR, structures and dose",
+}
 
 
-def make_parser() -> argparse.ArgumentParser:
+def make_parser(wanted: Collection[str] = _COMMANDS) -> argparse.ArgumentParser:
+    """Only the `wanted` commands get their options, since each imports its settings."""
     parser = argparse.ArgumentParser(
         prog="organmotion", description="Known, modelled and predicted organ motion for radiotherapy research."
     )
     parser.add_argument("--version", action="version", version=f"organmotion {VERSION}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in _COMMAND_FILES:
-        import_module(f"organmotion.cli.{name}").add_commands(commands)
+    for name, summary in _COMMANDS.items():
+        if name in wanted:
+            import_module(f"organmotion.cli.{name}").add_commands(commands, summary)
+        else:
+            commands.add_parser(name, help=summary)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = make_parser().parse_args(argv)
-
-    from organmotion.cli.progress import shown_progress
-
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial results are removed
+    words = sys.argv[1:] if argv is None else argv
     try:
-        with shown_progress(arguments.progress) as progress:
-            summary = arguments.run(arguments, progress)
-    except CancelledError as error:
-        return _fail(f"cancelled. {error}", 130)
+        arguments = make_parser(words[:1]).parse_args(words)
     except OrganMotionError as error:
         return _fail(f"error: {error}", 2)
+    spelt = partial(with_flags, parser=arguments.parser)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial results are removed
+    try:
+        with shown_progress(arguments.progress, spelt) as progress:
+            summary = arguments.run(arguments, progress)
+    except CancelledError as error:
+        return _fail(f"cancelled. {spelt(str(error))}", 130)
+    except OrganMotionError as error:
+        return _fail(f"error: {spelt(str(error))}", 2)
     except OSError as error:  # such as a folder that may not be listed, or a network drive that has gone
         return _fail(f"error: {error}. Check the path, and that you may use it.", 2)
     except MemoryError:

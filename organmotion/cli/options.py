@@ -5,16 +5,21 @@ from __future__ import annotations
 import argparse
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import organmotion
 from organmotion.core.errors import SettingError
 from organmotion.core.progress import Progress
+from organmotion.core.settings import Settings
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
 else:
     Commands = argparse._SubParsersAction
+
+_METAVARS: dict[object, str] = {int: "N", float: "X", str: "TEXT", "%": "P"}
 
 
 def add_command(
@@ -28,7 +33,7 @@ def add_command(
 ) -> argparse.ArgumentParser:
     """A subcommand with --out, --overwrite and --progress. `run` returns the text to print when it is done."""
     parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, parser=parser)
     output = parser.add_argument_group("output")
     output.add_argument(
         "--out", type=Path, metavar=out, default=default_out, required=not default_out, help="where to write"
@@ -38,6 +43,78 @@ def add_command(
         "--progress", choices=("bar", "json", "none"), default="bar", help="json prints one object a line"
     )
     return parser
+
+
+def add_job(commands: Commands, name: str, summary: str, function: str, out: str = "RUN") -> argparse.ArgumentParser:
+    """A subcommand that calls a public function. Each argument that is added to it must be named as its keyword."""
+    return add_command(commands, name, summary, partial(call, function), out=out)
+
+
+def call(function: str, arguments: argparse.Namespace, progress: Progress) -> str:
+    """Call `organmotion.function` with the arguments that the user gave, and return the summary of its result."""
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    keywords = {name: value for name, value in given.items() if name not in ("run", "parser", "progress")}
+    return str(getattr(organmotion, function)(**keywords, progress=progress))
+
+
+def add_settings(
+    parser: argparse.ArgumentParser, kind: type[Settings], title: str = "settings", **otherwise: dict[str, Any] | None
+) -> None:
+    """An option for each setting. `otherwise` gives one other keywords of `add_argument`, or leaves it out (None)."""
+    group = parser.add_argument_group(title)
+    for name, one in kind.described().items():
+        if (own := otherwise.get(name, {})) is None or _flag(name) in parser._option_string_actions:
+            continue
+        notes = [f"{one.limits[0]:g} to {one.limits[1]:g}"] if one.limits else []
+        notes += [f"default: {one.default}"] if one.default not in (None, (), "", 0) else []
+        keywords: dict[str, Any] = {"help": one.help + (f" ({'; '.join(notes)})" if notes else "")}
+        if one.type is bool:
+            keywords["action"] = argparse.BooleanOptionalAction if one.default else "store_true"
+        elif one.choices:
+            keywords["choices"] = one.choices
+        else:
+            keywords |= {"type": one.type, "metavar": _METAVARS.get(one.unit, one.unit.upper() or _METAVARS[one.type])}
+        if one.is_list:
+            keywords |= {"action": "append"} if one.type is str else {"nargs": "+"}
+        group.add_argument(_flag(name), default=None, **keywords | own | {"help": keywords["help"].replace("%", "%%")})
+
+
+def options_of(settings: Settings) -> list[str]:
+    """The options of `add_settings` that give these settings."""
+    options = []
+    for name, one in settings.described().items():
+        if (value := getattr(settings, name)) == one.default:
+            continue
+        if one.type is bool:
+            options.append(_flag(name if value else f"no_{name}"))
+        elif isinstance(value, tuple) and one.type is not str:
+            options += [_flag(name), *map(str, value)]
+        else:
+            options += [f"{_flag(name)}={part}" for part in (value if isinstance(value, tuple) else [value])]
+    return options
+
+
+def with_flags(message: str, parser: argparse.ArgumentParser) -> str:
+    """A message of the library, with each `keyword` or `keyword=value` spelt as this command's option."""
+    names = {one.dest: (one.option_strings or [str(one.metavar or one.dest)])[0] for one in reversed(parser._actions)}
+
+    def spelt(found: re.Match[str]) -> str:
+        value = "" if found[2] in (None, "True") else " " + found[2].strip("\"'")
+        return names[found[1]] + value if found[1] in names else found[0].strip("`")
+
+    return re.sub(r"`([a-z_0-9]+)(?:=([^`]+))?`", spelt, message)
+
+
+class Assignments(argparse.Action):
+    """Gathers a repeated `--option NAME=VALUE` into a dict."""
+
+    def __call__(self, parser: Any, arguments: Any, text: Any, option: str | None = None) -> None:
+        earlier = (f"{name}={value}" for name, value in (getattr(arguments, self.dest) or {}).items())
+        setattr(arguments, self.dest, assignments(str(option), [*earlier, text]))
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def given_options(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:

@@ -8,16 +8,16 @@ from organmotion.core.progress import Progress
 _FILES = ("ct.nrrd", "mr.nrrd", "dose.nrrd", "segmentation.seg.nrrd")
 
 
-def add_commands(commands: Commands) -> None:
-    parser = add_command(commands, "phantom", "write the built-in torso: CT, MR, structures and dose", _run, out="DIR")
+def add_commands(commands: Commands, summary: str) -> None:
+    parser = add_command(commands, "phantom", summary, _run, out="DIR")
     parser.add_argument("--spacing-mm", type=float, metavar="S", help="the voxel size, from 1 to 10 (default 2.5)")
 
 
 def _run(arguments: argparse.Namespace, progress: Progress) -> str:
     from organmotion.io.images import write_image
     from organmotion.io.segmentations import write_segmentation
-    from organmotion.io.staging import new_result_folder
     from organmotion.phantom.torso import make_torso
+    from organmotion.runs.staging import new_result_folder
 
     with new_result_folder(arguments.out, "phantom", overwrite=arguments.overwrite) as folder:
         with progress.stage("Making the phantom", until=0.9):

@@ -12,13 +12,13 @@ from organmotion.core.errors import SettingError
 from organmotion.core.progress import Progress
 
 if TYPE_CHECKING:
-    from organmotion.io.raw_scan import RawOptions
+    from organmotion.io.kspace.scan import RawOptions
 
 _RAW_HELP = "a radial stack-of-stars scan: ISMRMRD (.h5), Siemens twix (.dat) or BART (.cfl)"
 
 
-def add_commands(commands: Commands) -> None:
-    predict = add_group(commands, "predict", "forecast 3D motion from radial MRI, or from a 4D scan and a cine")
+def add_commands(commands: Commands, summary: str) -> None:
+    predict = add_group(commands, "predict", summary)
 
     summary = "make the reference to contour on, 11 breathing states and the slow series"
     reconstruct = add_command(predict, "reconstruct", summary, _reconstruct)
@@ -72,7 +72,7 @@ def _output(arguments: argparse.Namespace, progress: Progress) -> dict[str, Any]
 
 
 def _raw_options(arguments: argparse.Namespace) -> RawOptions | None:
-    from organmotion.io.raw_scan import RawOptions
+    from organmotion.io.kspace.scan import RawOptions
 
     given = given_options(arguments, "angles", "tick_ms", "spoke_interval_s", "voxel_mm")
     return RawOptions(**given) if given else None

@@ -71,7 +71,7 @@ def train(arguments: argparse.Namespace, progress: Progress) -> str:
 
 def run(arguments: argparse.Namespace, chosen: dict[str, Any]) -> PredictionRun | None:
     """None if the model is not from a 4D scan."""
-    from organmotion.io.runs import read_record
+    from organmotion.runs.record import read_record
 
     if read_record(arguments.model).kind != "cine-model":
         _refuse(arguments, "a model from a 4D scan", "scan", *_TIMING)

@@ -2,16 +2,41 @@
 
 import json
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
+from organmotion.core.errors import OrganMotionWarning
 from organmotion.core.progress import Progress, compiling_listeners
 
 COMPILING = "Compiling, on first use only"
 
 
 @contextmanager
-def shown_progress(style: str) -> Iterator[Progress]:
+def shown_progress(style: str, spelt: Callable[[str], str]) -> Iterator[Progress]:
+    """The job's warnings follow when it has ended, each as `spelt` gives it."""
+    with warnings.catch_warnings(), _in_style(style) as progress:
+        show_other = warnings.showwarning
+
+        def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+            if category is OrganMotionWarning:
+                progress.warn(str(message))
+            else:
+                show_other(message, category, *place, **more)
+
+        warnings.simplefilter("always", OrganMotionWarning)
+        warnings.showwarning = show
+        yield progress
+    for warning in map(spelt, progress.warnings):
+        if style == "json":
+            _print_json(warning=warning)
+        else:
+            print(f"Warning: {warning}", file=sys.stderr)
+
+
+@contextmanager
+def _in_style(style: str) -> Iterator[Progress]:
     if style == "json":
         with _telling(lambda stage, done: _print_json(stage=stage, done=round(done, 4))) as progress:
             yield progress
@@ -27,13 +52,7 @@ def shown_progress(style: str) -> Iterator[Progress]:
             with _telling(show) as progress:
                 yield progress
     else:
-        progress = Progress()
-        yield progress
-    for warning in progress.warnings:
-        if style == "json":
-            _print_json(warning=warning)
-        else:
-            print(f"Warning: {warning}", file=sys.stderr)
+        yield Progress()
 
 
 @contextmanager

@@ -19,8 +19,7 @@ _NOTE = "Written by organmotion register"
 _HEADER_BYTES = 4096
 
 
-def add_commands(commands: Commands) -> None:
-    summary = "find the field u on FIXED with FIXED(x) = MOVING(x + u(x))"
+def add_commands(commands: Commands, summary: str) -> None:
     parser = add_command(commands, "register", summary, _run, out="FIELD.nrrd")
     parser.add_argument("fixed", type=Path, metavar="FIXED", help="a volume, or one slice")
     parser.add_argument("moving", type=Path, metavar="MOVING", help="the same anatomy at another moment")
@@ -74,7 +73,7 @@ def _engine_settings(arguments: argparse.Namespace) -> BSplineSettings | None:
 def _run(arguments: argparse.Namespace, progress: Progress) -> str:
     from organmotion.api.registration import register
     from organmotion.io.fields import write_field
-    from organmotion.io.staging import staged_file
+    from organmotion.runs.staging import staged_file
 
     out, settings = arguments.out, _engine_settings(arguments)
     inputs = fixed, moving, mask, region = (arguments.fixed, arguments.moving, arguments.mask, arguments.sliding_region)

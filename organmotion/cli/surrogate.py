@@ -9,8 +9,8 @@ from organmotion.core.progress import Progress
 _SAMPLE_FILES = ("cine.seq.nrrd", "segmentation.seg.nrrd", "sliding_region.nrrd")
 
 
-def add_commands(commands: Commands) -> None:
-    surrogate = add_group(commands, "surrogate", "model breathing motion from the signals in a 2D cine")
+def add_commands(commands: Commands, summary: str) -> None:
+    surrogate = add_group(commands, "surrogate", summary)
 
     fit = add_command(surrogate, "fit", "fit motion models to a cine, and rank their signals", _fit)
     _add_cine(fit)
@@ -109,11 +109,11 @@ def _apply(arguments: argparse.Namespace, progress: Progress) -> str:
 
 
 def _sample(arguments: argparse.Namespace, progress: Progress) -> str:
-    from organmotion.io.cine_nrrd import write_cine
+    from organmotion.io.cine.nrrd import write_cine
     from organmotion.io.images import write_image
     from organmotion.io.segmentations import write_segmentation
-    from organmotion.io.staging import new_result_folder
     from organmotion.phantom.cine import make_cine
+    from organmotion.runs.staging import new_result_folder
 
     with new_result_folder(arguments.out, "cine sample", overwrite=arguments.overwrite) as folder:
         with progress.stage("Making the cine", until=0.95):

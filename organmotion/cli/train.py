@@ -8,8 +8,8 @@ from organmotion.core.progress import Progress
 from organmotion.learning.settings import NETWORKS
 
 
-def add_commands(commands: Commands) -> None:
-    parser = add_command(commands, "train", "train a registration network on twins or on pairs", _run, out="WEIGHTS")
+def add_commands(commands: Commands, summary: str) -> None:
+    parser = add_command(commands, "train", summary, _run, out="WEIGHTS")
     parser.add_argument("method", choices=NETWORKS)
     material = parser.add_argument_group("what to learn from", "--twin, --pair and --label may be repeated.")
     material.add_argument(

@@ -3,15 +3,15 @@
 import argparse
 from pathlib import Path
 
+from organmotion.cli.commissioning import add_evaluate
 from organmotion.cli.options import Commands, add_command, add_group, assignments
-from organmotion.cli.twin_evaluate import add_evaluate
 from organmotion.cli.twin_fit import add_fit
 from organmotion.cli.twin_segment import add_segment
 from organmotion.core.progress import Progress
 
 
-def add_commands(commands: Commands) -> None:
-    twin = add_group(commands, "twin", "build a digital twin with known gut motion, and score registrations on it")
+def add_commands(commands: Commands, summary: str) -> None:
+    twin = add_group(commands, "twin", summary)
 
     build = add_command(twin, "build", "give a scan's stomach, duodenum or colon known motion", _build)
     build.add_argument("image", type=Path, metavar="IMAGE", help="a CT or MR volume")

@@ -17,9 +17,9 @@ def add_segment(commands: Commands) -> None:
 
 
 def _segment(arguments: argparse.Namespace, progress: Progress) -> str:
+    from organmotion.anatomy.gi_organs import organs_by_name
+    from organmotion.anatomy.total_segmentator import FILE_NAME
     from organmotion.api.segmentation import segment_organs
-    from organmotion.twin.settings import organs_by_name
-    from organmotion.twin.total_segmentator import FILE_NAME
 
     options = given_options(arguments, "modality", "resolution", "overwrite")
     structures = segment_organs(arguments.image, arguments.out, progress=progress, **options)

@@ -1,4 +1,7 @@
-"""The library's own errors. Each message names the file or setting at fault, and the remedy."""
+"""The library's own errors. Each message names the file or setting at fault, and the remedy.
+
+A message names a keyword in backticks, as `dose` or `format="dicom"`. The command prints its flag there instead.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +9,10 @@ from contextlib import contextmanager
 
 class OrganMotionError(Exception):
     """A failure that the user can mend. The command prints it in one line; a panel shows it in a dialog."""
+
+
+class OrganMotionWarning(UserWarning):
+    """Something that the user should know about a result or an input."""
 
 
 class InputError(OrganMotionError):

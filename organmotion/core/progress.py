@@ -41,8 +41,14 @@ class Progress:
 
     def part(self, until: float) -> "Progress":
         """For a whole job within this one, with timings and warnings of its own."""
-        start, self._end = self._end, until
+        start, self._end = self._end if self._end < until else 0, until
         return Progress(lambda stage, done: self._listener(stage, start + done * (until - start)))
+
+    def include(self, part: "Progress") -> None:
+        """Take over the timings and warnings of a job within this one."""
+        self.timings_s.update(part.timings_s)
+        for message in part.warnings:
+            self.warn(message)
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:

@@ -12,7 +12,7 @@ from organmotion.io.dicom.registrations import moving_item
 from organmotion.io.dicom.scan import datasets_at, reading, uids_in
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.images import PathLike
-from organmotion.io.runs import Run
+from organmotion.runs.record import Run
 
 
 @dataclass(frozen=True)

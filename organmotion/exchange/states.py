@@ -15,8 +15,8 @@ from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.fields.warp import warp_structures
 from organmotion.io.images import PathLike
-from organmotion.io.staging import check_free_space, new_result_folder
-from organmotion.io.tables import write_table
+from organmotion.runs.staging import check_free_space, new_result_folder
+from organmotion.runs.tables import write_table
 
 CONTENTS = ("image", "segmentation", "forward", "backward", "dose")
 MOST_STATES_UNASKED = 250

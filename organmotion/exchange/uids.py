@@ -10,7 +10,7 @@ import json
 import re
 import secrets
 
-from organmotion.io.runs import RunRecord
+from organmotion.runs.record import RunRecord
 
 REFERENCE = -1
 EVERY_STATE = -2

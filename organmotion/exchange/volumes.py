@@ -12,7 +12,7 @@ from organmotion.fields.resample import resample_field
 from organmotion.io.fields import write_field
 from organmotion.io.images import write_image
 from organmotion.io.segmentations import write_segmentation
-from organmotion.io.tables import write_table
+from organmotion.runs.tables import write_table
 
 ENDINGS = {"nrrd": ".nrrd", "nifti": ".nii"}
 

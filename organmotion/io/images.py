@@ -155,7 +155,7 @@ def _in_lps_millimetres(volume: sitk.Image, path: Path, header: bytes) -> sitk.I
     if space := re.search(rb"(?im)^space: *([RL]AS|(right|left)-anterior-superior)", header):
         volume.SetMetaData(CONVERTED_FROM, space[1].decode())
         if space[1].lower().startswith(b"l"):  # ITK turns the wrong axis of this rare space
-            from organmotion.io.cine_nrrd import read_nrrd_grid
+            from organmotion.io.cine.nrrd import read_nrrd_grid
 
             grid = read_nrrd_grid(path)
             volume.SetOrigin(grid.origin_mm)

@@ -12,7 +12,7 @@ import numpy as np
 from organmotion.core.checks import check_count
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.image import Image
-from organmotion.io.cine import read_series_file
+from organmotion.io.cine.read import read_series_file
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.images import PathLike, is_volume_file, read_image
 from organmotion.io.notes import Warn, log_note

@@ -13,6 +13,7 @@ from organmotion.core.errors import InputError, naming
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image, array_to_sitk
 from organmotion.core.structures import Segment, Structures, check_segment_count
+from organmotion.io.cine.trackrad import labels_on
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.images import (
     PathLike,
@@ -27,7 +28,6 @@ from organmotion.io.images import (
 from organmotion.io.mask_names import mask_names, stem_of
 from organmotion.io.nifti import Nifti, is_nifti, read_nifti
 from organmotion.io.notes import Warn, log_note
-from organmotion.io.trackrad import labels_on
 
 _SLICER_NAME_KEY = re.compile(r"Segment(0|[1-9][0-9]*)_Name")
 _RAS_TO_LPS = np.diag([-1, -1, 1])

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from organmotion.core.progress import Progress
-from organmotion.io.runs import RunRecord, is_run_folder, new_run_folder, write_record
-from organmotion.io.tables import write_table
 from organmotion.learning.material import Material
 from organmotion.learning.settings import Budget, TrainingSettings
 from organmotion.learning.training import Trainer
 from organmotion.learning.weights import KIND, LOSSES, SCANS, Weights, is_checkpoint, write_arrays
+from organmotion.runs.record import RunRecord, is_run_folder, new_run_folder, write_record
+from organmotion.runs.tables import write_table
 
 CHECKPOINT_EVERY_S = 30.0
 _STEPS_IN_A_ROW = 20

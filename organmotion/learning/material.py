@@ -12,14 +12,14 @@ from organmotion.core.errors import InputError, SettingError
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures, same_organ
-from organmotion.io.runs import content_hash, frame_hash
 from organmotion.learning.canonical import modality_of
 from organmotion.learning.fingerprint import marks_of
 from organmotion.learning.samples import PairSource, Source
 from organmotion.learning.settings import MAX_LABELS, TrainingSettings
 from organmotion.learning.twin_samples import TwinSource, size_mm
 from organmotion.learning.weights import SCANS, Weights
-from organmotion.twin.run import TwinRun
+from organmotion.runs.record import content_hash, frame_hash
+from organmotion.twin.result import TwinRun
 
 
 class Pair(NamedTuple):

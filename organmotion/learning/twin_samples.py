@@ -20,11 +20,11 @@ from organmotion.fields.smooth import gaussian
 from organmotion.fields.warp import warp_image
 from organmotion.learning.canonical import canonical_grid, standardised
 from organmotion.learning.samples import Places, Sample, cut, stacked
-from organmotion.twin import limits, voxelise
-from organmotion.twin.lumen import Lumen
-from organmotion.twin.run import TwinRun
-from organmotion.twin.tract import fit_tract
-from organmotion.twin.waves import PATTERNS, Wave
+from organmotion.twin.geometry.lumen import Lumen
+from organmotion.twin.geometry.tract import fit_tract
+from organmotion.twin.motion import limits, voxelise
+from organmotion.twin.motion.waves import PATTERNS, Wave
+from organmotion.twin.result import TwinRun
 
 WAVELENGTHS_MM = (30.0, 120.0)
 SPEEDS_MM_S = (1.0, 15.0)

@@ -14,10 +14,10 @@ from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
 from organmotion.core.image import Image
 from organmotion.io.images import PathLike
-from organmotion.io.runs import Run, check_whole, frame_hash, holds_only_a_run, read_record
-from organmotion.io.tables import read_table
 from organmotion.learning.fingerprint import marks_of, share_a_scan
 from organmotion.learning.settings import TrainingSettings
+from organmotion.runs.record import Run, check_whole, frame_hash, holds_only_a_run, read_record
+from organmotion.runs.tables import read_table
 
 KIND = "weights"
 NETWORK, OPTIMISER, SCANS = "network", "optimiser", "scans"

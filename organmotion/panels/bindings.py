@@ -9,6 +9,8 @@ from typing import Any
 
 import slicer
 
+from organmotion.core.settings import Setting, Settings
+from organmotion.panels.settings import state_name
 from organmotion.scene.group import is_own
 from organmotion.scene.space import Node
 from organmotion.scene.state import State
@@ -38,6 +40,11 @@ class Bindings:
     def value(self, widget: Widget, name: str) -> None:
         """Bind a check box, spin box, slider, path, text or combo box (by its items' data) to a value."""
         self.custom(widget, lambda: self._state[name], lambda value: self._state.__setitem__(name, value))
+
+    def setting(self, widget: Widget, kind: type[Settings], name: str) -> None:
+        """Bind a control to a setting, which also gives it its tool tip, range and unit."""
+        describe(widget, kind.described()[name])
+        self.value(widget, state_name(name))
 
     def node(self, selector: Widget, role: str, offers: Offers = is_own) -> None:
         self.selector(selector, lambda: self._state.node(role), lambda node: self._state.set_node(role, node), offers)
@@ -70,6 +77,14 @@ class Bindings:
     def update_controls(self) -> None:
         for update in self._updates:
             update()
+
+
+def describe(widget: Widget, setting: Setting) -> None:
+    """Give a control the setting's help as its tool tip, and a number's control its range and unit."""
+    widget.toolTip = f"{setting.help[0].upper()}{setting.help[1:]}."
+    if setting.limits:
+        widget.minimum, widget.maximum = setting.limits
+        widget.suffix = f" {setting.unit}".rstrip()
 
 
 def set_visible(visible: object, *widgets: Widget) -> None:

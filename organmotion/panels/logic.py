@@ -17,12 +17,12 @@ from organmotion.core.image import Image
 from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike, read_image, write_image
-from organmotion.io.runs import Run, read_record
 from organmotion.io.segmentations import read_segmentation
 from organmotion.panels.dependencies import install_packages, use_private_folder
 from organmotion.panels.results_folder import choose_results_folder, results_folder
 from organmotion.panels.worker import Job
 from organmotion.registration.methods import METHODS
+from organmotion.runs.record import Run, read_record
 from organmotion.scene.group import Group
 from organmotion.scene.playback import Player
 from organmotion.scene.sequences import add_sequence

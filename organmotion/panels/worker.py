@@ -12,9 +12,9 @@ import qt
 import slicer
 
 from organmotion.core.errors import CancelledError, OrganMotionError
-from organmotion.io.staging import writing
-from organmotion.io.workspace import real_python, workspace
 from organmotion.panels import dependencies
+from organmotion.runs.staging import writing
+from organmotion.runs.workspace import real_python, workspace
 from organmotion.scene.waiting import interrupts_work
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from organmotion.core.image import Image
 from organmotion.core.modes import Modes
 from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures, same_organ
-from organmotion.io.raw_scan import centred_grid
+from organmotion.io.kspace.scan import centred_grid
 from organmotion.phantom.abdomen import TUMOUR_CENTRE_MM
 from organmotion.phantom.breathing import Breath, natural_breaths
 from organmotion.phantom.radial_scan import MovingPatient, Scanner

@@ -15,8 +15,8 @@ from organmotion.core.modes import Modes
 from organmotion.core.motion import Motion
 from organmotion.core.progress import Progress
 from organmotion.fields.warp import warp_image
-from organmotion.io.raw_scan import GOLDEN_ANGLE_RAD, Encoding, Spoke
-from organmotion.io.raw_writing import write_scan
+from organmotion.io.kspace.scan import GOLDEN_ANGLE_RAD, Encoding, Spoke
+from organmotion.io.kspace.write import write_scan
 from organmotion.kernels import tracing
 
 _BINS_A_PIXEL = 4

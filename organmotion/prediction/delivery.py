@@ -9,11 +9,11 @@ from organmotion.core.arrays import Array
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.evaluation.dose import dose_volume_histogram
-from organmotion.io.tables import write_table
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.motion import Parts, read_parts
 from organmotion.prediction.predictor import Forecast
 from organmotion.prediction.scoring import evenly
+from organmotion.runs.tables import write_table
 
 _MOST_STATES = 300
 

@@ -14,11 +14,11 @@ from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
-from organmotion.io.modes import read_modes, write_modes
-from organmotion.io.raw_scan import Encoding
+from organmotion.io.kspace.scan import Encoding
 from organmotion.prediction.breathing import BreathingModel
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.settings import TrainingSettings
+from organmotion.runs.modes import read_modes, write_modes
 
 if TYPE_CHECKING:
     from organmotion.prediction.stream import RadialModel

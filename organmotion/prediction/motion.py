@@ -15,9 +15,9 @@ from organmotion.core.modes import Modes
 from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
 from organmotion.io.fields import read_field, read_preview_field, write_field, write_preview_field
-from organmotion.io.modes import read_modes, write_modes
 from organmotion.prediction.breathing import regress_fields
 from organmotion.prediction.drift import WINDOW, DriftState, weighted_sum
+from organmotion.runs.modes import read_modes, write_modes
 
 _INVERTED_STATES = 12
 

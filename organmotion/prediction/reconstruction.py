@@ -14,7 +14,7 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.fields.unfold import unfold
-from organmotion.io.raw_scan import RawScan
+from organmotion.io.kspace.scan import RawScan
 from organmotion.prediction.breathing import (
     EXHALE_PERCENTILE,
     BreathingModel,

@@ -11,7 +11,7 @@ import numpy as np
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError, RegistrationError
 from organmotion.core.progress import Progress
-from organmotion.io.raw_scan import Encoding, RawScan
+from organmotion.io.kspace.scan import Encoding, RawScan
 from organmotion.prediction import drift, reconstruction
 from organmotion.prediction.breathing import BreathingModel, with_lag
 from organmotion.prediction.motion import write_drift_state

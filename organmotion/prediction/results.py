@@ -11,7 +11,6 @@ from organmotion.core.arrays import Array
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.io.images import write_image
-from organmotion.io.tables import write_table
 from organmotion.prediction import scoring
 from organmotion.prediction.breathing import BreathingModel
 from organmotion.prediction.gating import Gate, gating_summary
@@ -22,6 +21,7 @@ from organmotion.prediction.predictor import Forecast
 from organmotion.prediction.runs import rmse_path
 from organmotion.prediction.scoring import Row, Tracks
 from organmotion.prediction.settings import ForecastSettings
+from organmotion.runs.tables import write_table
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,15 +19,15 @@ from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
 from organmotion.io.fields import read_field, write_field
 from organmotion.io.images import read_image, write_image
-from organmotion.io.motion_run import MotionRun
-from organmotion.io.raw_scan import Encoding
-from organmotion.io.runs import Run
+from organmotion.io.kspace.scan import Encoding
 from organmotion.io.segmentations import read_segmentation
-from organmotion.io.tables import read_table
 from organmotion.prediction import model_files
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.motion import CombinedMotion, PreviewMotion, read_parts
 from organmotion.prediction.settings import ForecastSettings, TrainingSettings
+from organmotion.runs.motion_run import MotionRun
+from organmotion.runs.record import Run
+from organmotion.runs.tables import read_table
 
 if TYPE_CHECKING:
     from organmotion.prediction.stream import RadialModel, SpokePredictor

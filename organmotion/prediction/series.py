@@ -10,8 +10,7 @@ from organmotion.core.arrays import Array
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.io.images import write_image
-from organmotion.io.raw_scan import RawScan
-from organmotion.io.tables import write_table
+from organmotion.io.kspace.scan import RawScan
 from organmotion.prediction import reconstruction
 from organmotion.prediction.runs import REFERENCE, slow_path, state_path
 from organmotion.radial import iterative, slow
@@ -19,6 +18,7 @@ from organmotion.radial.calibration import calibrate
 from organmotion.radial.gridding import coil_maps, grid_combined
 from organmotion.radial.sorting import breathing_states, state_depths_mm
 from organmotion.radial.store import SpokeStore
+from organmotion.runs.tables import write_table
 
 _MOST_STILL_SPOKES = 1597
 

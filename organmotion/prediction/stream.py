@@ -13,7 +13,7 @@ import numpy as np
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError, RegistrationError
 from organmotion.core.field import Field
-from organmotion.io.raw_scan import Spoke
+from organmotion.io.kspace.scan import Spoke
 from organmotion.kernels.slabs import one_blas_thread
 from organmotion.prediction import drift
 from organmotion.prediction.model import MotionModel

@@ -13,7 +13,7 @@ from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
-from organmotion.io.raw_scan import RawScan
+from organmotion.io.kspace.scan import RawScan
 from organmotion.prediction import reconstruction
 from organmotion.prediction.breathing import BreathingModel, coarse_box, fit_principal_model
 from organmotion.prediction.model import MotionModel, model_errors_mm

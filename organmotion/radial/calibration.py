@@ -8,7 +8,7 @@ from scipy import fft, linalg
 
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
-from organmotion.io.raw_scan import Encoding, RawScan, Spoke
+from organmotion.io.kspace.scan import Encoding, RawScan, Spoke
 
 MOST_VIRTUAL_COILS = 6
 _KEPT_ENERGY = 0.97

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft
 
 from organmotion.core.arrays import Array
-from organmotion.io.raw_scan import Encoding
+from organmotion.io.kspace.scan import Encoding
 from organmotion.kernels.slabs import over_slices
 
 _TOLERANCE = 3e-3

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from organmotion.core.arrays import Array
-from organmotion.io.raw_scan import Spoke
+from organmotion.io.kspace.scan import Spoke
 from organmotion.radial.calibration import Calibration
 from organmotion.radial.gridding import Views, angular_widths_rad, grid_combined
 

@@ -2,10 +2,10 @@
 
 from dataclasses import asdict
 
+from organmotion.commissioning.result import NO_REGISTRATION, EvaluationRun
 from organmotion.evaluation.measures import TITLES
 from organmotion.evaluation.tolerances import FAIL, HIGHER_IS_BETTER, NOT_DISCRIMINATING, PASS, SOURCES, Tolerances
 from organmotion.report.page import Marked, Section, Table
-from organmotion.twin.evaluation_run import NO_REGISTRATION, EvaluationRun
 
 _MARKS = {PASS: "good", FAIL: "bad", NOT_DISCRIMINATING: "muted"}
 

@@ -8,17 +8,17 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from organmotion.commissioning.result import NO_REGISTRATION, EvaluationRun
 from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.io.runs import Run
 from organmotion.prediction.runs import ModelRun, PredictionRun
 from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, picture, report_style
 from organmotion.report.page import Card, Cards, Picture, Section, write_page
-from organmotion.surrogate.run import SurrogateRun
-from organmotion.twin.evaluation_run import NO_REGISTRATION, EvaluationRun
-from organmotion.twin.run import TwinRun
+from organmotion.runs.record import Run
+from organmotion.surrogate.result import SurrogateRun
+from organmotion.twin.result import TwinRun
 
 _SIDE_IN = 3.4
 _CLOSE_UP_S = 12

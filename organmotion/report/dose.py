@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from organmotion.commissioning.result import ALL_ORGANS, HIGH_DOSE, LOW_DOSE, SURROUNDINGS, TRUTH, EvaluationRun
 from organmotion.core.grid import Grid
-from organmotion.io.tables import read_table
 from organmotion.report import slices
 from organmotion.report.evaluation_parts import maps_picture, method_colours, metric_table
 from organmotion.report.figures import new_figure, picture
 from organmotion.report.page import Picture, Section
 from organmotion.report.twin import organ_views
-from organmotion.twin.evaluation_run import ALL_ORGANS, HIGH_DOSE, LOW_DOSE, SURROUNDINGS, TRUTH, EvaluationRun
-from organmotion.twin.run import TwinRun
+from organmotion.runs.tables import read_table
+from organmotion.twin.result import TwinRun
 
 _ERRORS = (
     "dwe_mean_percent",

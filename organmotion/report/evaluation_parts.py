@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from organmotion.commissioning.result import NO_REGISTRATION, EvaluationRun
 from organmotion.core.grid import Grid
 from organmotion.evaluation.measures import TITLES
-from organmotion.io.tables import read_table
 from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, picture
 from organmotion.report.page import Marked, Picture, Table
-from organmotion.twin.evaluation_run import NO_REGISTRATION, EvaluationRun
-from organmotion.twin.run import TwinRun
+from organmotion.runs.tables import read_table
+from organmotion.twin.result import TwinRun
 
 _LEAST_BIN_VOXELS = 20
 

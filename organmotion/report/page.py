@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import jinja2
 
-from organmotion.io.runs import Run, flatten
+from organmotion.runs.record import Run, flatten
 from organmotion.version import VERSION
 
 
@@ -67,9 +67,9 @@ class Section:
         self.title, self.blocks = title, blocks
 
 
-def write_report(run: Run, title: str, subtitle: str, sections: Sequence[Section]) -> None:
-    """The sections, after the run's warnings and before all that is needed to repeat it."""
-    record = run.record
+def report_page(result: Any, title: str, subtitle: str, sections: Sequence[Section]) -> str:
+    """HTML of the sections, after the result's warnings and before all that is needed to repeat it."""
+    record = result.record
     settings = [
         (name, json.dumps(value, ensure_ascii=False, default=str).strip('"'))
         for name, value in flatten(record.settings)
@@ -79,21 +79,28 @@ def write_report(run: Run, title: str, subtitle: str, sections: Sequence[Section
         Table("Inputs, by the SHA-256 of their content.", ("Input", "Hash"), list(record.inputs.items())),
         Table("Settings.", ("Name", "Value"), settings),
     )
-    write_page(run.report, title, f"{subtitle} · {record.created[:10]}", sections, record.warnings, provenance)
+    return page(title, f"{subtitle} · {record.created[:10]}", sections, record.warnings, provenance)
 
 
-def write_page(
-    path: Path,
+def write_report(run: Run, title: str, subtitle: str, sections: Sequence[Section]) -> None:
+    run.report.write_text(report_page(run, title, subtitle, sections), encoding="utf-8")
+
+
+def write_page(path: Path, *parts: Any, **named: Any) -> None:
+    path.write_text(page(*parts, **named), encoding="utf-8")
+
+
+def page(
     title: str,
     subtitle: str,
     sections: Sequence[Section],
     warnings: Sequence[str] = (),
     appendix: Section | None = None,
-) -> None:
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    page = environment.get_template("page.html.jinja").render(
+    return environment.get_template("page.html.jinja").render(
         title=title,
         subtitle=subtitle,
         sections=sections,
@@ -102,7 +109,6 @@ def write_page(
         version=VERSION,
         cells=_cells,
     )
-    path.write_text(page, encoding="utf-8")
 
 
 def _cells(table: Table, row: Sequence[Any]) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ from organmotion.report import surrogate_pictures as pictures
 from organmotion.report.figures import report_style
 from organmotion.report.page import Block, Marked, Section, Table, write_report
 from organmotion.surrogate.plan import Plan
-from organmotion.surrogate.run import ModelRun, SurrogateRun
+from organmotion.surrogate.result import ModelRun, SurrogateRun
 
 
 def scope(run: ModelRun) -> str:

@@ -17,7 +17,7 @@ from organmotion.signals.sensors import CONTROL_POINTS, INTENSITY
 from organmotion.surrogate.models import NO_MODEL, RATE
 from organmotion.surrogate.motion import warped
 from organmotion.surrogate.plan import Plan
-from organmotion.surrogate.run import SurrogateRun
+from organmotion.surrogate.result import SurrogateRun
 
 _SLIDING_COLOUR, _EVALUATION_COLOUR = "#ffe633", "#d980ff"  # as in the panel
 _MOST_STATES = 600

@@ -6,7 +6,7 @@ from organmotion.report.figures import new_figure, picture, report_style
 from organmotion.report.page import Picture, Section, Table, write_report
 from organmotion.report.surrogate import scope
 from organmotion.surrogate.flags import FLAGS
-from organmotion.surrogate.run import TrackingRun
+from organmotion.surrogate.result import TrackingRun
 
 
 @report_style()

@@ -11,7 +11,7 @@ from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, new_figure, picture, report_style
 from organmotion.report.page import Picture, Section, Table, write_report
 from organmotion.twin.extras import BAG
-from organmotion.twin.run import TwinRun
+from organmotion.twin.result import TwinRun
 
 _LEAST_STRETCH_MM = 10
 

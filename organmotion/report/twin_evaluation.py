@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from organmotion.commissioning.result import NO_REGISTRATION, EvaluationRun
 from organmotion.core.grid import Grid
 from organmotion.report import slices
 from organmotion.report.commissioning import signing_section, verdict_section
@@ -12,8 +13,7 @@ from organmotion.report.evaluation_parts import draw_binned_rmse, maps_picture, 
 from organmotion.report.figures import new_figure, picture, report_style
 from organmotion.report.page import Marked, Picture, Section, Table, write_report
 from organmotion.report.twin import organ_views
-from organmotion.twin.evaluation_run import NO_REGISTRATION, EvaluationRun
-from organmotion.twin.run import TwinRun
+from organmotion.twin.result import TwinRun
 
 _ORGAN_METRICS = (
     "tre_mean_mm",

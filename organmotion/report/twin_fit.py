@@ -4,8 +4,8 @@ import numpy as np
 
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, new_figure, picture, report_style
 from organmotion.report.page import Marked, Picture, Section, Table, write_report
-from organmotion.twin.fit_run import AGREEMENT, FITTED, MEASURED, FitRun
-from organmotion.twin.fit_save import SMOOTHING_MM
+from organmotion.twin.fitting.compare import SMOOTHING_MM
+from organmotion.twin.fitting.result import AGREEMENT, FITTED, MEASURED, FitRun
 
 _CURVES = {
     "Mean displacement (mm)": ("mean_mm", "sd_mm"),

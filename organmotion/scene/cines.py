@@ -11,8 +11,8 @@ from organmotion.core.checks import check_range
 from organmotion.core.cine import Cine, ImageSeries
 from organmotion.core.errors import InputError, NoTimingError
 from organmotion.core.image import Image
-from organmotion.io.cine import cine_from_sitk, read_cines, read_volumes
-from organmotion.io.cine_frames import Frame, split_by_plane, timed, timed_volumes
+from organmotion.io.cine.frames import Frame, split_by_plane, timed, timed_volumes
+from organmotion.io.cine.read import cine_from_sitk, read_cines, read_volumes
 from organmotion.io.images import PathLike
 from organmotion.scene.playback import BROWSER, SEQUENCE, index_value
 from organmotion.scene.space import Node, grid_from_ras, ijk_to_ras, linear_to_world, numpy_matrix

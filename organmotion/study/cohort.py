@@ -8,10 +8,10 @@ from typing import TypeAlias
 import numpy as np
 
 from organmotion.evaluation.measures import TITLES
-from organmotion.io.runs import is_run_folder, read_record
-from organmotion.io.tables import has_table, read_table, write_table
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, new_figure, picture, report_style
 from organmotion.report.page import Block, Links, Picture, Section, Table, write_page
+from organmotion.runs.record import is_run_folder, read_record
+from organmotion.runs.tables import has_table, read_table, write_table
 from organmotion.study.failures import without_paths
 from organmotion.study.plan import Job, Study
 from organmotion.study.workers import is_done

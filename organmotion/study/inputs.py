@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 from organmotion.core.errors import InputError
+from organmotion.io.cine.trackrad import frame_rate_file
 from organmotion.io.dicom.signature import archive_of, is_dicom_file
-from organmotion.io.inventory import contents_of, file_hash, is_for_people
-from organmotion.io.runs import is_run_folder, read_record
-from organmotion.io.trackrad import frame_rate_file
+from organmotion.runs.inventory import contents_of, file_hash, is_for_people
+from organmotion.runs.record import is_run_folder, read_record
 
 PHASE = "phase"
 """The commands' own placeholder."""

@@ -7,7 +7,7 @@ again, or its contours corrected, under the same name.
 from pathlib import Path
 
 from organmotion.core.errors import OutputError
-from organmotion.io.staging import writing
+from organmotion.runs.staging import writing
 from organmotion.study.inputs import hash_of, paths_in
 from organmotion.study.plan import Job
 from organmotion.study.workers import is_done

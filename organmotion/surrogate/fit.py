@@ -15,7 +15,7 @@ from organmotion.signals.sensors import Readings, Sensors, learn_sensors
 from organmotion.surrogate.frames import fewest, usual_interval_s
 from organmotion.surrogate.models import RATE, candidates
 from organmotion.surrogate.plan import Plan
-from organmotion.surrogate.run import SweepRow
+from organmotion.surrogate.result import SweepRow
 from organmotion.surrogate.scoring import Scorer, merged_field
 from organmotion.surrogate.settings import SurrogateSettings
 from organmotion.surrogate.storage import Fitted

@@ -18,7 +18,7 @@ from organmotion.registration.bspline.engine import register_bspline
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.surrogate.motion import SplineMotion
 from organmotion.surrogate.plan import warn_of_other_space
-from organmotion.surrogate.run import PLANNING_FILES
+from organmotion.surrogate.result import PLANNING_FILES
 
 _FARTHEST_LIKELY_MM = 30
 _VOXEL_MM = 3.0

@@ -12,15 +12,15 @@ from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.images import write_image
-from organmotion.io.motion_run import write_reference
-from organmotion.io.runs import RunRecord, content_hash
-from organmotion.io.tables import write_table
+from organmotion.runs.motion_run import write_reference
+from organmotion.runs.record import RunRecord, content_hash
+from organmotion.runs.tables import write_table
 from organmotion.signals.sensors import CONTROL_POINTS, INTENSITY
 from organmotion.surrogate.fit import Fit
 from organmotion.surrogate.flags import flags_of, warn_of_flags
 from organmotion.surrogate.motion import Outlines, SplineMotion
 from organmotion.surrogate.plan import Plan
-from organmotion.surrogate.run import (
+from organmotion.surrogate.result import (
     CINE_SIGNALS,
     FRAME_COLUMNS,
     KIND,

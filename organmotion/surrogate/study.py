@@ -11,7 +11,7 @@ from organmotion.core.arrays import Array
 from organmotion.signals.components import spread_over
 from organmotion.surrogate.frames import training_folds
 from organmotion.surrogate.models import Model, design_matrix, name_of, ranked, regression
-from organmotion.surrogate.run import Score, SweepRow
+from organmotion.surrogate.result import Score, SweepRow
 from organmotion.surrogate.scoring import Errors, Scorer
 from organmotion.surrogate.settings import SurrogateSettings
 

@@ -9,11 +9,11 @@ import numpy as np
 from organmotion.core.arrays import Array
 from organmotion.core.cine import Cine
 from organmotion.core.progress import Progress
-from organmotion.io.motion_run import write_reference
-from organmotion.io.runs import RunRecord
-from organmotion.io.tables import write_table
+from organmotion.runs.motion_run import write_reference
+from organmotion.runs.record import RunRecord
+from organmotion.runs.tables import write_table
 from organmotion.surrogate.flags import warn_of_flags
-from organmotion.surrogate.run import (
+from organmotion.surrogate.result import (
     FRAME_COLUMNS,
     TRACKING_KIND,
     ModelRun,

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from organmotion.anatomy.gi_organs import check_scan
 from organmotion.core.arrays import Array, Mask
 from organmotion.core.errors import InputError
 from organmotion.core.field import Field
@@ -15,16 +16,16 @@ from organmotion.core.structures import Structures
 from organmotion.fields.invert import invert
 from organmotion.fields.jacobian import least_corner_jacobians
 from organmotion.fields.resample import compose, resample_field
-from organmotion.twin import limits, voxelise
-from organmotion.twin.bag import with_bag
-from organmotion.twin.breathing import BreathSource, breathing_modes
 from organmotion.twin.extras import BAG
-from organmotion.twin.held import freedom
-from organmotion.twin.lumen import Lumen
-from organmotion.twin.motion import TwinMotion, followed_by
-from organmotion.twin.settings import TwinSettings, check_scan
+from organmotion.twin.geometry.lumen import Lumen
+from organmotion.twin.geometry.tract import Tract, fit_tract
+from organmotion.twin.motion import limits, voxelise
+from organmotion.twin.motion.bag import with_bag
+from organmotion.twin.motion.breathing import BreathSource, breathing_modes
+from organmotion.twin.motion.held import freedom
+from organmotion.twin.motion.phases import TwinMotion, followed_by
+from organmotion.twin.settings import TwinSettings
 from organmotion.twin.statistics import AmplitudeRow, MotionRow, amplitude_rows, motion_rows
-from organmotion.twin.tract import Tract, fit_tract
 
 _MOST_OVERSHOOT = 1.2
 _NEGLIGIBLE_MM = 0.5

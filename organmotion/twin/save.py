@@ -15,18 +15,18 @@ from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.fields import write_preview_field
 from organmotion.io.images import write_image
-from organmotion.io.modes import write_modes
-from organmotion.io.motion_run import write_reference
-from organmotion.io.runs import RunRecord
-from organmotion.io.tables import write_table
-from organmotion.twin.bag import bag_points_mm
-from organmotion.twin.breathing import BreathSource
+from organmotion.runs.modes import write_modes
+from organmotion.runs.motion_run import write_reference
+from organmotion.runs.record import RunRecord
+from organmotion.runs.tables import write_table
 from organmotion.twin.build import Twin, build
 from organmotion.twin.extras import BAG
-from organmotion.twin.run import KIND, preview_path
+from organmotion.twin.geometry.tract import Tract
+from organmotion.twin.motion.bag import bag_points_mm
+from organmotion.twin.motion.breathing import BreathSource
+from organmotion.twin.result import KIND, preview_path
 from organmotion.twin.settings import Organ, TwinSettings
 from organmotion.twin.statistics import AmplitudeRow, MotionRow, worst_phase
-from organmotion.twin.tract import Tract
 
 SHELL_DEPTHS = (0, 0.25, 0.5, 0.75)
 _PREVIEW_STEP = 2

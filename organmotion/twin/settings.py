@@ -10,19 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from organmotion.anatomy.gi_organs import KINDS
 from organmotion.core.changes import changed
 from organmotion.core.checks import check_choice, check_count, check_range
-from organmotion.core.errors import InputError, SettingError
-from organmotion.core.image import Image
-from organmotion.core.structures import Structures, same_organ
+from organmotion.core.errors import SettingError
 from organmotion.twin.extras import BAG, Bag, Breathing
-from organmotion.twin.waves import PATTERNS, Wave
+from organmotion.twin.motion.waves import PATTERNS, Wave
 
-KINDS = ("stomach", "duodenum", "colon")
 PRESETS = ("physiological", "paper")
 CENTERLINES = ("ridge", "skeleton")
 MAX_POINTS = 50
-_LEAST_SLICES = 4
 
 _PAPER_STOMACH = Wave(amplitude_mm=16 / math.sqrt(3), wavelength_mm=55.0, speed_mm_s=5.0, contraction_only=False)
 _WAVES = {
@@ -109,23 +106,6 @@ class TwinSettings:
         organs = tuple(Organ(**{**organ, "wave": Wave(**organ["wave"])}) for organ in record["organs"])
         extras = {name: kind(**record[name]) for name, kind in (("breathing", Breathing), ("bag", Bag)) if record[name]}
         return cls(**{**record, "organs": organs, "still": tuple(record["still"]), **extras})
-
-
-def check_scan(scan: Image) -> None:
-    if min(scan.grid.size) < _LEAST_SLICES:
-        raise InputError(f"A twin needs a 3D scan of {_LEAST_SLICES} or more slices, and this is {scan.grid.size}.")
-    if scan.array.dtype.kind not in "iuf" or not np.isfinite([scan.array.min(), scan.array.max()]).all():
-        raise InputError("Some voxels of the scan are not real numbers (NaN, infinite or complex). Fill them first.")
-
-
-def organs_by_name(structures: Structures) -> dict[str, str]:
-    """For each organ, the first segment that is named like it and is not empty."""
-    named = ((kind, segment) for kind in KINDS for segment in structures if same_organ(segment.name, kind))
-    found: dict[str, str] = {}
-    for kind, segment in named:
-        if structures.mask(segment).array.any():
-            found.setdefault(kind, segment.name)
-    return found
 
 
 def preset_organ(kind: str, preset: str = PRESETS[0], segment: str = "") -> Organ:

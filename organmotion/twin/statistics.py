@@ -9,8 +9,8 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.jacobian import jacobian_determinant
-from organmotion.twin.tract import Tract
-from organmotion.twin.waves import Wave
+from organmotion.twin.geometry.tract import Tract
+from organmotion.twin.motion.waves import Wave
 
 WHOLE_SCAN = "whole scan"
 _LIMITED_BELOW = 0.75

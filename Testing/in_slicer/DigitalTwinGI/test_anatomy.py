@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import slicer
-from total_segmentator_stand_in import install
+from support.total_segmentator_stand_in import install
 
 from organmotion.io.images import read_image
 from organmotion.scene.segmentations import SEGMENTATION, mask_of, segment_names

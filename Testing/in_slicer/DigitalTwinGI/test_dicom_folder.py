@@ -7,9 +7,9 @@ import numpy as np
 import pydicom
 import pytest
 import slicer
-from dicom_files import save_dose, save_series, save_structures
 from pydicom.sr.codedict import codes
 from scipy.spatial.transform import Rotation
+from support.dicom_files import save_dose, save_series, save_structures
 
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from organmotion.core.errors import InputError
-from organmotion.io.runs import RunRecord, new_run_folder, read_record, write_record
+from organmotion.runs.record import RunRecord, new_run_folder, read_record, write_record
 
 
 def write_weights(folder, method, share_done=1):

@@ -8,7 +8,7 @@ import pytest
 import SimpleITK as sitk
 import slicer
 import vtk
-from dicom_files import save_series
+from support.dicom_files import save_series
 
 from organmotion.api.runs import load_run
 from organmotion.core.errors import InputError, OrganMotionError, SettingError

@@ -1,13 +1,13 @@
 import shutil
 
-import clinic_scans as patient
 import numpy as np
 import slicer
-from dicom_files import save_structures
-from drawn_contours import drawn_centre_mm
+from support import clinic_scans as patient
+from support.dicom_files import save_structures
+from support.drawn_contours import drawn_centre_mm
 
 from organmotion.core.structures import Structures
-from organmotion.io.cine_nrrd import write_cine
+from organmotion.io.cine.nrrd import write_cine
 from organmotion.io.images import write_image
 from organmotion.io.phases import read_phases
 from organmotion.panels.inputs import add_inputs

@@ -1,8 +1,8 @@
-import clinic_scans as patient
 import numpy as np
 import pytest
 import slicer
-from drawn_contours import drawn_centre_mm
+from support import clinic_scans as patient
+from support.drawn_contours import drawn_centre_mm
 
 from organmotion.core.errors import CancelledError, InputError
 from organmotion.panels.inputs import add_inputs, add_segmentation

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import slicer
-from drawn_contours import drawn_centre_mm
+from support.drawn_contours import drawn_centre_mm
 
 from organmotion.core.errors import SettingError
 from organmotion.io.segmentations import read_segmentation

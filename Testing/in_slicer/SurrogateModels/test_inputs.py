@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import slicer
-from dicom_files import save_series, save_structures
 from scipy.spatial.transform import Rotation
+from support.dicom_files import save_series, save_structures
 
 from organmotion.core.cine import normal_of
 from organmotion.core.errors import InputError

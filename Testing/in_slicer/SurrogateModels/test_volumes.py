@@ -1,10 +1,10 @@
 """Models in 3D, from volumes that were recorded with the cine. The jobs' inputs are deleted under them."""
 
-import breathing_volumes
 import nibabel
 import numpy as np
 import pytest
 import slicer
+from support import breathing_volumes
 
 from organmotion.core.errors import CancelledError
 from organmotion.panels.inputs import add_segmentation

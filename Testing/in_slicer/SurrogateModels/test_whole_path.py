@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from organmotion.core.grid import Grid
-from organmotion.io.cine_nrrd import write_cine
+from organmotion.io.cine.nrrd import write_cine
 from organmotion.io.images import read_image
 from organmotion.scene import cines
 from organmotion.scene.space import flipped

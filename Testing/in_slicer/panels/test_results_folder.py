@@ -5,7 +5,7 @@ import pytest
 import qt
 import slicer
 
-from organmotion.io.runs import RunRecord, write_record
+from organmotion.runs.record import RunRecord, write_record
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from organmotion.io.runs import RunRecord, write_record
 from organmotion.panels.logic import _identity
+from organmotion.runs.record import RunRecord, write_record
 
 
 def test_a_run_that_could_not_be_read_for_a_moment_is_known_again(tmp_path, monkeypatch):

@@ -4,8 +4,8 @@ import shutil
 
 import numpy as np
 import pytest
-from dicom_files import pixels, plane, save
 from pydicom import uid
+from support.dicom_files import pixels, plane, save
 
 from organmotion import Grid, read_cine
 from organmotion.core.errors import InputError, NoTimingError

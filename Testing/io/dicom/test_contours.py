@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pydicom
 import pytest
-from dicom_files import item, needs, run, save_series, save_structures
 from scipy.spatial.transform import Rotation
 from skimage.measure import points_in_poly
-from storage import random_grid, restored, values_on
+from support.dicom_files import item, needs, run, save_series, save_structures
+from support.storage import random_grid, restored, values_on
 
 from organmotion import Grid, Image, read_image, read_segmentation, write_image
 from organmotion.core.errors import InputError

@@ -6,10 +6,10 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from dicom_files import item, save, save_dose
 from pydicom import uid
 from pydicom.data import get_testdata_file
-from storage import random_grid
+from support.dicom_files import item, save, save_dose
+from support.storage import random_grid
 
 from organmotion import Grid, read_dose
 from organmotion.core.errors import InputError

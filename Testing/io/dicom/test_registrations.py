@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from dicom_files import FRAME, deformation, item, matrix, needs, run, save, save_registration
 from pydicom.uid import SpatialRegistrationStorage
 from scipy.spatial.transform import Rotation
-from storage import random_grid
+from support.dicom_files import FRAME, deformation, item, matrix, needs, run, save, save_registration
+from support.storage import random_grid
 
 from organmotion import Image, read_field, write_image
 from organmotion.core.errors import InputError

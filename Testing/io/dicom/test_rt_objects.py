@@ -5,7 +5,7 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from dicom_files import FRAME, item, needs, numbers, run, save_dose, save_series, save_structures
+from support.dicom_files import FRAME, item, needs, numbers, run, save_dose, save_series, save_structures
 
 from organmotion import Grid, Image, read_dose, read_image, read_segmentation, write_image
 from organmotion.core.errors import InputError

@@ -6,9 +6,9 @@ import highdicom
 import numpy as np
 import pydicom
 import pytest
-from dicom_files import save_series
 from pydicom.sr.codedict import codes
-from storage import random_grid
+from support.dicom_files import save_series
+from support.storage import random_grid
 
 from organmotion import Grid, read_image, read_segmentation
 from organmotion.core.errors import InputError

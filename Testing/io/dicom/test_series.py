@@ -7,7 +7,19 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from dicom_files import FRAME, item, needs, numbers, pixels, plane, run, save, save_dose, save_series, save_structures
+from support.dicom_files import (
+    FRAME,
+    item,
+    needs,
+    numbers,
+    pixels,
+    plane,
+    run,
+    save,
+    save_dose,
+    save_series,
+    save_structures,
+)
 
 from organmotion import Grid, read_dose, read_image, read_segmentation
 from organmotion.core.errors import InputError

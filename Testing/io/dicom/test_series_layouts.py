@@ -7,10 +7,10 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from dicom_files import item, numbers, pixels, plane, save, save_dose, save_series, save_structures
 from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
-from storage import random_grid
+from support.dicom_files import item, numbers, pixels, plane, save, save_dose, save_series, save_structures
+from support.storage import random_grid
 
 from organmotion import Grid, read_dose, read_image, read_segmentation
 from organmotion.core.errors import InputError

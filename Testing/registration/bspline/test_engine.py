@@ -4,9 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from bspline_cases import AXES, SLICE, VOLUME, mean_error_mm, pair, sliding_pair, swell
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
+from support.bspline_cases import AXES, SLICE, VOLUME, mean_error_mm, pair, sliding_pair, swell
 
 from organmotion.cli.main import main
 from organmotion.core.errors import InputError, RegistrationError, SettingError

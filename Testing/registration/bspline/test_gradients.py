@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from bspline_cases import SLICE, VOLUME, pair, sliding_pair, swell
+from support.bspline_cases import SLICE, VOLUME, pair, sliding_pair, swell
 
 from organmotion.fields.shrink import shrink
 from organmotion.kernels import spline_penalties

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from bspline_cases import SLICE, VOLUME
+from support.bspline_cases import SLICE, VOLUME
 
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid

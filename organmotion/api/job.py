@@ -1,0 +1,74 @@
+"""What every public job does around its own work: it warns through `warnings`, and saves its result if given `out`."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from organmotion.core.errors import InputError, OrganMotionWarning
+from organmotion.core.progress import Progress
+from organmotion.io.images import PathLike
+from organmotion.runs.record import check_place_for_run, check_whole
+from organmotion.runs.result import Result, check_apart, load_run
+from organmotion.runs.scratch import scratch_beside
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R", bound=Result)
+
+
+def job(function: Callable[P, T]) -> Callable[P, T]:
+    """For a function with the keyword `progress`. If it returns a `Result`, its `out` and `overwrite` are served here.
+
+    The function gets a `Progress` of its own, whose warnings and timings go into the result.
+    """
+    signature = inspect.signature(function)
+    is_saved = inspect.isclass(signature.return_annotation) and issubclass(signature.return_annotation, Result)
+    take_paths = [name for name, one in signature.parameters.items() if "Path" in str(one.annotation) and name != "out"]
+
+    @wraps(function)
+    def run(*arguments: P.args, **keywords: P.kwargs) -> T:
+        given = signature.bind(*arguments, **keywords).arguments
+        out, overwrite = given.get("out"), given.get("overwrite", False)
+        progress: Progress = given.get("progress") or Progress()
+        keywords["progress"] = own = progress.part(until=1)
+        inputs = tuple(_paths_in([given.get(name) for name in take_paths]))
+        if out is not None:
+            check_apart(out, inputs)
+        with scratch_beside(Path(out)) if is_saved and out is not None else nullcontext():
+            if is_saved and out is not None:  # before any long work
+                check_place_for_run(out, overwrite=overwrite)
+            result: Any = function(*arguments, **keywords)
+            if is_saved:
+                result = replace(result, warnings=list(own.warnings), timings_s=dict(own.timings_s), input_paths=inputs)
+                result = result if out is None else result.save(out, overwrite=overwrite, progress=own)
+        progress.include(own)
+        for message in own.warnings:
+            warnings.warn(message, OrganMotionWarning, stacklevel=2)
+        return result
+
+    return run
+
+
+def _paths_in(value: Any) -> Iterator[Path]:
+    value = getattr(value, "folder", value)
+    if isinstance(value, str | Path):
+        yield Path(value).absolute()
+    elif isinstance(value, Mapping | list | tuple):
+        for part in value.values() if isinstance(value, Mapping) else value:
+            yield from _paths_in(part)
+
+
+def as_result(given: PathLike | Result, wanted: type[R], description: str) -> R:
+    """A result of the class `wanted`, or its run folder. `description` names it for the user, as in "a twin"."""
+    result = load_run(given) if isinstance(given, str | Path) else given
+    if not isinstance(result, wanted):
+        found = f"a {result.kind} run" if isinstance(result, Result) else f"a {type(result).__name__}"
+        raise InputError(f"{getattr(result, 'folder', None) or 'The argument'} holds {found}. Give {description}.")
+    if result is given and result.folder:  # its files are read on demand, and may have changed since it was opened
+        check_whole(result.folder, result.record)
+    return result

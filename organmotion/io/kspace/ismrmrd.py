@@ -1,0 +1,241 @@
+"""Stack-of-stars scans in ISMRMRD's HDF5 files."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from xml.etree import ElementTree
+
+import h5py
+import numpy as np
+
+from organmotion.core.arrays import Array
+from organmotion.core.errors import InputError
+from organmotion.io.kspace.scan import (
+    Encoding,
+    RawOptions,
+    RawScan,
+    centred_echo,
+    centred_grid,
+    full_echo_length,
+)
+from organmotion.io.kspace.stacks import (
+    SIEMENS_NOTE,
+    SIEMENS_TICK_MS,
+    Stacks,
+    gather_stacks,
+    passed_over,
+    stated_angles_rad,
+)
+
+with warnings.catch_warnings():  # importing it would turn on every warning of the program around us
+    import ismrmrd
+
+TITLE = "ISMRMRD"
+MAX_LINES = 20_000_000
+_ROWS_AT_ONCE = 1024
+_MOST_NOISE_LINES = 256
+_NOISE = 1 << (ismrmrd.ACQ_IS_NOISE_MEASUREMENT - 1)
+_REVERSED = 1 << (ismrmrd.ACQ_IS_REVERSE - 1)
+_CALIBRATION = 1 << (ismrmrd.ACQ_IS_PARALLEL_CALIBRATION - 1)
+_CALIBRATION_AND_IMAGING = 1 << (ismrmrd.ACQ_IS_PARALLEL_CALIBRATION_AND_IMAGING - 1)
+_NOT_IMAGING = _NOISE + sum(
+    1 << (flag - 1)
+    for flag in (
+        ismrmrd.ACQ_IS_NAVIGATION_DATA,
+        ismrmrd.ACQ_IS_PHASECORR_DATA,
+        ismrmrd.ACQ_IS_HPFEEDBACK_DATA,
+        ismrmrd.ACQ_IS_DUMMYSCAN_DATA,
+        ismrmrd.ACQ_IS_RTFEEDBACK_DATA,
+        ismrmrd.ACQ_IS_SURFACECOILCORRECTIONSCAN_DATA,
+        ismrmrd.ACQ_IS_PHASE_STABILIZATION_REFERENCE,
+        ismrmrd.ACQ_IS_PHASE_STABILIZATION,
+    )
+)
+_SPOKE_COUNTERS, _SPARE_COUNTERS = ("kspace_encode_step_1", "repetition", "average", "phase"), ("segment", "set")
+_COUNTERS = (*_SPOKE_COUNTERS, *_SPARE_COUNTERS, "kspace_encode_step_2", "contrast", "slice")
+_SUMMARY = np.dtype(
+    [("flags", "u8"), ("acquisition_time_stamp", "u4"), *((name, "u2") for name in ("encoding_space_ref", *_COUNTERS))]
+)
+_TICKS_MS = np.array([SIEMENS_TICK_MS, 1, 0.1, 0.01, 0.001])
+_TR_TOLERANCE = 1.3
+_SIEMENS_TICKS_IN_A_DAY = 34_560_000
+_SIEMENS_CENTRE_PARTITION = 6  # among the user's counters, where its converter puts it
+
+
+def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
+    file = files.enter_context(h5py.File(path, "r"))
+    groups = [group for group in file.values() if isinstance(group, h5py.Group) and "xml" in group and "data" in group]
+    if not groups:
+        raise InputError("It holds no ISMRMRD header with acquisitions. Convert the scanner's file again.")
+    group = max(groups, key=lambda candidate: len(candidate["data"]))
+    header, table = ElementTree.fromstring(group["xml"][0]), group["data"]
+    summary = _summarise(table)
+    rows, left_out = _imaging_rows(summary)
+    imaging, head = summary[rows], table[int(rows[0])]["head"]
+    encoding_header = header.findall("{*}encoding")[head["encoding_space_ref"]]
+    kind, has_trajectory = _text(encoding_header, "trajectory").lower(), head["trajectory_dimensions"] >= 2
+    # Siemens' converter calls every scan Cartesian whose sequence does not declare otherwise.
+    if kind in ("epi", "spiral") or (kind == "cartesian" and not (has_trajectory or options.angles)):
+        raise InputError(
+            f"By its header its trajectory is {kind.capitalize()}, not radial. Give a radial stack-of-stars scan."
+            + (" If it is one, state its angles with --angles." if kind == "cartesian" else "")
+        )
+    counters, spares = (np.column_stack([imaging[name] for name in own]) for own in (_SPOKE_COUNTERS, _SPARE_COUNTERS))
+    stacks = gather_stacks(counters, spares, imaging["kspace_encode_step_2"])
+    spoke_rows, ticks = rows[stacks.lines].astype(np.int32), imaging["acquisition_time_stamp"]
+    vendor = _text(header, "acquisitionSystemInformation/systemVendor")
+    is_timed = np.ptp(ticks) and not options.spoke_interval_s
+    tick_ms = (options.tick_ms or _tick_ms(header, vendor, ticks, stacks)) if is_timed else SIEMENS_TICK_MS
+    times_s = stacks.times_s(ticks, tick_ms or SIEMENS_TICK_MS, options)
+
+    n_stored, n_coils = int(head["number_of_samples"]), int(head["active_channels"])
+    kept = slice(int(head["discard_pre"]), n_stored - int(head["discard_post"]))
+    centre = (int(head["center_sample"]) or n_stored // 2) - kept.start
+    n_samples = full_echo_length(kept.stop - kept.start, centre)
+
+    def read_stored(index: int) -> tuple[Array, Array]:
+        """A spoke's lines, and its trajectory."""
+        own = spoke_rows[index]
+        block = table[own.min() : own.max() + 1][own - own.min()]
+        if (block["head"]["flags"] & _REVERSED).any():
+            raise InputError(f"{path} holds reversed readouts. Export the first echo alone.")
+        lines = np.stack(block["data"]).view(np.complex64).reshape(len(own), n_coils, n_stored)
+        return centred_echo(lines[..., kept], centre, n_samples), block["traj"][0]
+
+    def read(index: int) -> tuple[float, Array]:
+        lines, trajectory = read_stored(index)
+        if has_trajectory and (angles_rad is None or (kind == "cartesian" and trajectory.any())):
+            stored_rad = _angle_rad(path, trajectory.reshape(n_stored, -1)[kept, :2], centre)
+        return stored_rad if angles_rad is None else float(angles_rad[index]), lines
+
+    angles_rad = None
+    if options.angles or not has_trajectory:
+        first = int(_text(encoding_header, "encodingLimits/kspace_encoding_step_1/minimum") or 0)
+        scheme, views = options.angles or ("golden" if kind == "goldenangle" else None), stacks.views
+        angles_rad = stated_angles_rad(scheme, views - min(first, views.min()), lambda index: read_stored(index)[0])
+    if kind == "cartesian":  # a Cartesian scan is refused now, not half way through a job
+        read(0)
+    encoding, notes = _encoding(encoding_header, head, stacks.acquired, n_samples, _is_siemens(vendor), read_stored)
+    if _is_siemens(vendor) and angles_rad is not None:
+        notes.append(SIEMENS_NOTE)
+    if tick_ms is None:
+        notes.append("The file has no TR and no vendor. Its time stamps were taken as 2.5 ms, which --tick-ms changes.")
+
+    noise = [
+        table[int(row)]["data"].view(np.complex64).reshape(n_coils, -1)
+        for row in np.flatnonzero(summary["flags"] & _NOISE)[:_MOST_NOISE_LINES]
+    ]
+    notes = stacks.notes + left_out + notes
+    return RawScan(path, encoding, times_s, read, np.hstack(noise) if noise else None, notes, tick_ms is None)
+
+
+def _imaging_rows(summary: Array) -> tuple[Array, list[str]]:
+    """Those of the first echo in the main encoding, and notes on the other lines that hold parts of an image."""
+    flags = summary["flags"]
+    is_image = flags & _NOT_IMAGING == 0
+    is_calibration = is_image & (flags & (_CALIBRATION | _CALIBRATION_AND_IMAGING) == _CALIBRATION)
+    if not (is_image := is_image & ~is_calibration).any():
+        raise InputError("It holds no imaging lines. Give the imaging scan, not the noise or adjustment scan.")
+    spaces, echoes = summary["encoding_space_ref"], summary["contrast"]
+    is_main = is_image & (spaces == np.bincount(spaces[is_image]).argmax())
+    rows = np.flatnonzero(is_main & (echoes == echoes[is_main].min()))
+    if np.ptp(summary["slice"][rows]):
+        raise InputError("It holds several slices or slabs. Give one stack of stars.")
+    n_lines = {
+        "serve calibration alone": is_calibration.sum(),
+        "belong to another encoding": is_image.sum() - is_main.sum(),
+        "belong to later echoes": is_main.sum() - len(rows),
+    }
+    return rows, passed_over(n_lines)
+
+
+def _tick_ms(header: ElementTree.Element, vendor: str, ticks: Array, stacks: Stacks) -> float | None:
+    """ISMRMRD leaves the unit of its time stamps to each converter. None if nothing in the file tells."""
+    if (tr_ms := float(_text(header, "sequenceParameters/TR") or 0)) > 0:
+        stamps, n_lines = np.sort(ticks[stacks.lines].astype(float)), stacks.lines.shape[1]
+        per_spoke = np.median(np.diff(stamps[:, 0])) if len(stamps) > 1 else 0
+        for step in (np.median(np.ptp(stamps, axis=1)) / max(n_lines - 1, 1), per_spoke / n_lines, per_spoke):
+            if (fits := (step * _TICKS_MS < tr_ms * _TR_TOLERANCE) & (step * _TICKS_MS > tr_ms / _TR_TOLERANCE)).any():
+                return float(_TICKS_MS[fits][0])
+    if (_is_siemens(vendor) or not (vendor or tr_ms)) and ticks.max() < _SIEMENS_TICKS_IN_A_DAY:
+        return SIEMENS_TICK_MS if vendor else None
+    raise InputError("Neither its TR nor its vendor tells the unit of its time stamps. Give it with --tick-ms.")
+
+
+def _is_siemens(vendor: str) -> bool:
+    return "siemens" in vendor.lower()
+
+
+def _summarise(table: h5py.Dataset) -> Array:
+    if len(table) > MAX_LINES:
+        raise InputError(f"It claims {len(table):,} lines, and the limit is {MAX_LINES:,}. Give a shorter scan.")
+    summary = np.empty(len(table), _SUMMARY)
+    chunk = table.chunks[0] if table.chunks else 1
+    step = chunk * max(_ROWS_AT_ONCE // chunk, 1)
+    for start in range(0, len(table), step):
+        heads = _heads(table, start, min(start + step, len(table)))
+        for name in _SUMMARY.names or ():
+            summary[name][start : start + step] = (heads["idx"] if name in _COUNTERS else heads)[name]
+    return summary
+
+
+def _heads(table: h5py.Dataset, start: int, stop: int) -> Array:
+    """Asked for the headers alone, HDF5 reads all samples too and never frees them. Plain chunks hold just pointers."""
+    if not table.chunks or table.id.get_create_plist().get_nfilters():
+        return table[start:stop]["head"]
+    head, offset = table.dtype.fields["head"]
+    stored = np.dtype(
+        {"names": ["head"], "formats": [head], "offsets": [offset], "itemsize": table.id.get_type().get_size()}
+    )
+    chunks = b"".join(table.id.read_direct_chunk((row,))[1] for row in range(start, stop, table.chunks[0]))
+    return np.frombuffer(chunks, stored, stop - start)["head"]
+
+
+def _text(element: ElementTree.Element, path: str) -> str:
+    return element.findtext("/".join(f"{{*}}{name}" for name in path.split("/")), "").strip()
+
+
+def _encoding(
+    header: ElementTree.Element,
+    head: Array,
+    partitions: tuple[int, ...],
+    n_samples: int,
+    is_siemens: bool,
+    read: Callable[[int], tuple[Array, Array]],
+) -> tuple[Encoding, list[str]]:
+    def along_x_and_z(path: str) -> Array:
+        return np.array([float(_text(header, f"{path}/{axis}")) for axis in "xz"])
+
+    matrix = along_x_and_z("encodedSpace/matrixSize")
+    if not matrix.all() or not (extent_mm := along_x_and_z("encodedSpace/fieldOfView_mm")).all():
+        raise InputError("Its header gives no matrix or no field of view. Convert the scanner's file again.")
+    pixel_mm, slice_mm = voxel_mm = extent_mm / matrix
+    n_pixels, n_slices = np.rint(along_x_and_z("reconSpace/fieldOfView_mm") / voxel_mm).astype(int).tolist()
+    n_partitions = int(matrix[1])
+    # For a radial scan, Siemens' converter writes 0 as the centre.
+    centre = int(_text(header, "encodingLimits/kspace_encoding_step_2/center") or 0)
+    centre = centre or (int(head["idx"]["user"][_SIEMENS_CENTRE_PARTITION]) if is_siemens else 0)
+    if not centre and len(partitions) == n_partitions:
+        centre = partitions[n_partitions // 2]
+    elif not centre:
+        centre = partitions[int(np.linalg.norm(read(0)[0], axis=(1, 2)).argmax())]
+    axes, notes = np.column_stack([head[name] for name in ("read_dir", "phase_dir", "slice_dir")]).astype(float), []
+    if not axes.any():
+        axes, notes = np.eye(3), ["The file gives no orientation. It was taken as axial: check left, front and head."]
+    elif is_siemens:  # its k has the opposite sign to ours, and its converter changes neither samples nor axes
+        axes = -axes
+    size = (n_pixels, n_pixels, min(n_slices, n_partitions))
+    grid = centred_grid(size, (pixel_mm, pixel_mm, slice_mm), head["position"].astype(float), axes)
+    acquired = tuple(partition - centre + n_partitions // 2 for partition in partitions)
+    return Encoding(grid, int(head["active_channels"]), n_samples, n_partitions, acquired), notes
+
+
+def _angle_rad(path: Path, trajectory: Array, centre: int) -> float:
+    """Only the direction is read, so the trajectory's unit does not matter."""
+    along = trajectory[-1] - trajectory[0]
+    if not np.linalg.norm(trajectory[centre]) < 0.02 * np.linalg.norm(along):
+        raise InputError(
+            f"{path} is not radial: its lines miss the centre of k-space, as Cartesian ones do. Give a stack of stars."
+        )
+    return float(np.arctan2(along[1], along[0], dtype=float))

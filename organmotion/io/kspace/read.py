@@ -1,0 +1,40 @@
+"""Opening raw radial data: ISMRMRD, Siemens twix or a BART array."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from pathlib import Path
+
+from organmotion.core.errors import InputError
+from organmotion.io.images import PathLike
+from organmotion.io.kspace.scan import RawOptions, RawScan
+
+_READERS = {
+    ".h5": "ismrmrd",
+    ".hdf5": "ismrmrd",
+    ".mrd": "ismrmrd",
+    ".ismrmrd": "ismrmrd",
+    ".dat": "twix",
+    ".cfl": "bart",
+    ".hdr": "bart",
+}
+
+
+@contextmanager
+def open_raw(path: PathLike, options: RawOptions | None = None) -> Iterator[RawScan]:
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path} is {'a folder' if path.is_dir() else 'missing'}. Give a file of raw radial data.")
+    if path.suffix.lower() not in _READERS:
+        raise InputError(f"{path} is not raw data by its ending. Give ISMRMRD (.h5, .mrd), twix (.dat) or BART (.cfl).")
+    reader = import_module(f"organmotion.io.kspace.{_READERS[path.suffix.lower()]}")
+    with ExitStack() as files:
+        try:
+            scan = reader.read_scan(path, options or RawOptions(), files)
+        except InputError as error:
+            raise InputError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from None
+        except (OSError, ValueError, LookupError, TypeError, ArithmeticError, RuntimeError, SyntaxError) as error:
+            raise InputError(
+                f"{path} cannot be read: it is truncated, damaged, or not {reader.TITLE} ({error}). Copy it again."
+            ) from error
+        yield scan

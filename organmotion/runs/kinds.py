@@ -1,0 +1,42 @@
+"""The kinds of run. Each one's code is imported only when it is needed, so that opening a run is quick."""
+
+from collections.abc import Callable
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from organmotion.core.errors import InputError
+
+KINDS = {
+    # Digital twins
+    "twin": ("twin.result:TwinRun", ""),
+    "twin-fit": ("twin.fitting.result:FitRun", ""),
+    # Commissioning and learned registration
+    "twin-evaluation": ("commissioning.result:EvaluationRun", ""),
+    "weights": ("learning.weights:Weights", ""),
+    # Surrogate models
+    "surrogate": ("surrogate.result:SurrogateRun", ""),
+    "surrogate-tracking": ("surrogate.result:TrackingRun", ""),
+    # Scans for prediction
+    "simulated-scan": ("prediction.runs:SimulationRun", ""),
+    "clinic-sample": ("runs.record:Run", ""),
+    "reconstruction": ("prediction.runs:ReconstructionRun", ""),
+    "carried-contours": ("prediction.runs:ContouredRun", ""),
+    # Predictors and their forecasts
+    "prediction-model": ("prediction.runs:ModelRun", ""),
+    "cine-model": ("prediction.cine_runs:CineModelRun", ""),
+    "prediction": ("prediction.runs:PredictionRun", ""),
+    "cine-prediction": ("prediction.cine_runs:CinePredictionRun", ""),
+    "drift-prediction": ("prediction.cine_runs:DriftRun", ""),
+}
+"""The result's class, and the function that gives its report as HTML, by the name that run.json holds."""
+
+
+def result_class(kind: str, folder: Path) -> Any:
+    if kind not in KINDS:
+        raise InputError(f"{folder} holds a run of the unknown kind {kind!r}. Update OrganMotion to open it.")
+    return resolve_name(f"organmotion.{KINDS[kind][0]}")
+
+
+def report_writer(kind: str) -> Callable[[Any], str]:
+    return resolve_name(f"organmotion.{KINDS[kind][1]}")

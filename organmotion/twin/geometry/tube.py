@@ -1,0 +1,119 @@
+"""One stretch of an organ as a NURBS surface: cubic, closed around the tube, and through every ray's end."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import BSpline, make_interp_spline
+
+from organmotion.core.arrays import Array
+from organmotion.twin.geometry.centerline import arc_mm, unit
+from organmotion.twin.motion.waves import smooth_step
+
+DEGREE = 3
+N_AROUND = 48
+_ROW_MM = 1.5
+_TAPER_MM = 10.0
+_MOST_OF_RADIUS = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Tube:
+    """The wall is sampled in rows along the tube, and at `N_AROUND` angles in each row.
+
+    `start_mm` is the distance along the whole organ at which this tube begins.
+    """
+
+    centres_mm: Array
+    rings_mm: Array
+    start_mm: float
+
+    @cached_property
+    def centerline_mm(self) -> Array:
+        return _along(self.centres_mm)(self.rows)
+
+    @cached_property
+    def wall_mm(self) -> Array:
+        """[row, angle, 3]. geomdl evaluates point by point, so the grid comes from its two basis matrices."""
+        knots_along, knots_around, net = self._net
+        around = BSpline.design_matrix(np.arange(N_AROUND) / N_AROUND, knots_around, DEGREE).toarray()
+        along = BSpline.design_matrix(self.rows, knots_along, DEGREE)
+        return (along @ (around @ net).reshape(len(net), -1)).reshape(-1, N_AROUND, 3)
+
+    @cached_property
+    def rows(self) -> Array:
+        """The surface's parameter along the tube at each row."""
+        return np.linspace(0, 1, max(round(arc_mm(self.centres_mm)[-1] / _ROW_MM), DEGREE) + 1)
+
+    @cached_property
+    def arc_mm(self) -> Array:
+        """Each row's distance along the whole organ."""
+        return self.start_mm + arc_mm(self.centerline_mm)
+
+    @cached_property
+    def spokes_mm(self) -> Array:
+        return self.wall_mm - self.centerline_mm[:, None]
+
+    @cached_property
+    def radii_mm(self) -> Array:
+        return np.linalg.norm(self.spokes_mm, axis=-1)
+
+    @cached_property
+    def frames(self) -> Array:
+        """[row, (toward angle 0, a quarter turn on, tangent), 3]."""
+        tangents = unit(np.gradient(self.centerline_mm, axis=0))
+        first = unit(self.spokes_mm[:, 0] - self.spokes_mm[:, N_AROUND // 2])
+        binormals = unit(np.cross(tangents, first))
+        return np.stack([np.cross(binormals, tangents), binormals, tangents], axis=1)
+
+    def shell_mm(self, depth: float) -> Array:
+        """An inner shell: the wall at depth 0, the centerline at 1."""
+        return self.wall_mm - depth * self.spokes_mm
+
+    @cached_property
+    def taper(self) -> Array:
+        """For each row, the share of the wave that is left as it fades out at both ends."""
+        from_end_mm = np.minimum(self.arc_mm - self.arc_mm[0], self.arc_mm[-1] - self.arc_mm)
+        return smooth_step(from_end_mm / min(_TAPER_MM, from_end_mm.max() / 2))
+
+    def allowed_mm(self, wanted_mm: float) -> Array:
+        """[row, angle]: less than wanted where the wave would turn a narrow tube inside out."""
+        return np.minimum(wanted_mm, _MOST_OF_RADIUS * self.radii_mm)
+
+    def amplitudes_mm(self, wanted_mm: float) -> Array:
+        return self.allowed_mm(wanted_mm) * self.taper[:, None]
+
+    def to_geomdl(self) -> Any:
+        """The wall as a `geomdl.NURBS.Surface` in LPS mm: u runs along the tube, and v around it."""
+        from geomdl import NURBS  # not bundled with Slicer
+
+        knots_along, knots_around, net = self._net
+        surface = NURBS.Surface()
+        surface.degree_u = surface.degree_v = DEGREE
+        weighted = np.concatenate([net, np.ones((*net.shape[:2], 1))], axis=-1)
+        surface.set_ctrlpts(weighted.reshape(-1, 4).tolist(), *net.shape[:2])
+        surface.knotvector_u, surface.knotvector_v = knots_along.tolist(), knots_around.tolist()
+        return surface
+
+    @cached_property
+    def _net(self) -> tuple[Array, Array, Array]:
+        """Knots along and around, and the control points. Using the ray ends as control points would shrink it."""
+        along, around = _along(self.rings_mm), _around(self.rings_mm.shape[1])
+        return along.t, around.t, around.c @ along.c
+
+
+@cache
+def _around(n_rays: int) -> BSpline:
+    """The closed spline through each unit vector. It gives one matrix for all rings: solving each is slow."""
+    unit_rings = np.eye(n_rays)[np.arange(n_rays + 1) % n_rays]
+    turns = np.linspace(0, 1, n_rays + 1)
+    seam = [(1, make_interp_spline(turns, unit_rings, DEGREE, bc_type="periodic")(0, nu=1))]
+    # The same closed curve with clamped knots, so that v runs from 0 to 1 in any program that reads it.
+    return make_interp_spline(turns, unit_rings, DEGREE, bc_type=(seam, seam))
+
+
+def _along(values: Array) -> BSpline:
+    return make_interp_spline(np.linspace(0, 1, len(values)), values, DEGREE)

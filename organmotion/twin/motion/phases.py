@@ -1,0 +1,56 @@
+"""The twin's exact fields, on the scan's own voxels."""
+
+from dataclasses import dataclass, replace
+
+from organmotion.core.arrays import Array
+from organmotion.core.field import Field
+from organmotion.core.image import Image
+from organmotion.core.modes import Modes
+from organmotion.core.motion import Motion
+from organmotion.core.structures import Structures
+from organmotion.fields.invert import invert
+from organmotion.fields.resample import resample_field
+from organmotion.fields.warp import warp_with_edge
+from organmotion.twin.motion.noise import with_noise
+
+
+@dataclass(frozen=True, eq=False)
+class TwinMotion(Motion):
+    """`backward` makes the images, so it is the truth, and `forward` is solved against it."""
+
+    reference: Image
+    structures: Structures
+    times_s: Array
+    modes: Modes
+    breathing: Modes | None = None
+    """Of its backward field. The gut moves first, and breathing then carries it."""
+    noise_sd: float = 0
+    seed: int = 0
+
+    def image(self, state: int, backward: Field | None = None) -> Image:
+        clean = super().image(state, backward)
+        return with_noise(clean, self.noise_sd, (self.seed, range(len(self))[state])) if self.noise_sd else clean
+
+    def backward(self, state: int) -> Field:
+        return self.backward_with(state, invert(self.modes.field(state))[0])
+
+    def backward_with(self, state: int, gut_backward: Field) -> Field:
+        """`backward`, given the inverse of the state's modes."""
+        scan = self.reference.grid
+        if self.breathing is None:
+            gut = resample_field(gut_backward, scan.crop(scan.box_around(gut_backward.grid.corners_mm)))
+            return replace(gut, is_zero_outside=True)
+        return followed_by(resample_field(self.breathing.field(state), scan), gut_backward)
+
+    def forward(self, state: int) -> Field:
+        return invert(self.backward(state))[0]
+
+
+def followed_by(first: Field, then: Field) -> Field:
+    """As `compose`, for large fields: `then` repeats its edge, and is sampled only where `first` can reach it."""
+    reach_mm = 2 * max(first.vectors_mm.max(), -first.vectors_mm.min())
+    box, total = first.grid.box_around(then.grid.corners_mm, reach_mm), first.vectors_mm.copy()
+    near = first.crop(box)
+    for part in range(3):
+        total[box][..., part] += warp_with_edge(Image(then.vectors_mm[..., part], then.grid), near).array
+    return Field(total, first.grid)
