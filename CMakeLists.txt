@@ -30,6 +30,7 @@ set(LIBRARY_SCRIPTS
   organmotion/anatomy/bone.py
   organmotion/anatomy/end_with_parent.py
   organmotion/anatomy/field_of_view.py
+  organmotion/anatomy/gi_organs.py
   organmotion/anatomy/masks.py
   organmotion/anatomy/sliding.py
   organmotion/anatomy/total_segmentator.py
@@ -40,6 +41,7 @@ set(LIBRARY_SCRIPTS
   organmotion/api/export.py
   organmotion/api/fitting.py
   organmotion/api/inputs.py
+  organmotion/api/job.py
   organmotion/api/predict.py
   organmotion/api/predict_cine.py
   organmotion/api/predict_drift.py
@@ -88,10 +90,12 @@ set(LIBRARY_SCRIPTS
   organmotion/core/field_formats.py
   organmotion/core/grid.py
   organmotion/core/image.py
+  organmotion/core/metrics.py
   organmotion/core/modes.py
   organmotion/core/motion.py
   organmotion/core/planar_contours.py
   organmotion/core/progress.py
+  organmotion/core/settings.py
   organmotion/core/structures.py
   organmotion/evaluation/__init__.py
   organmotion/evaluation/dose.py
@@ -225,6 +229,7 @@ set(LIBRARY_SCRIPTS
   organmotion/panels/samples.py
   organmotion/panels/segment_editor.py
   organmotion/panels/self_test.py
+  organmotion/panels/settings.py
   organmotion/panels/startup.py
   organmotion/panels/status.py
   organmotion/panels/tables.py
@@ -339,11 +344,17 @@ set(LIBRARY_SCRIPTS
   organmotion/report/twin_evaluation.py
   organmotion/report/twin_fit.py
   organmotion/runs/__init__.py
+  organmotion/runs/formats.py
   organmotion/runs/inventory.py
+  organmotion/runs/kinds.py
   organmotion/runs/leftovers.py
   organmotion/runs/modes.py
+  organmotion/runs/motion_result.py
   organmotion/runs/motion_run.py
+  organmotion/runs/parts.py
   organmotion/runs/record.py
+  organmotion/runs/result.py
+  organmotion/runs/scratch.py
   organmotion/runs/staging.py
   organmotion/runs/tables.py
   organmotion/runs/workspace.py

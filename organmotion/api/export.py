@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from organmotion.api.inputs import ImageLike, planned_dose
-from organmotion.api.runs import as_run, check_apart
+from organmotion.api.runs import as_motion_result, check_apart
 from organmotion.core.checks import check_choice
 from organmotion.core.errors import SettingError
 from organmotion.core.progress import Progress
@@ -12,11 +12,12 @@ from organmotion.exchange.states import Selection, Writer, export_states
 from organmotion.exchange.uids import run_key
 from organmotion.exchange.volumes import ENDINGS, VolumeWriter
 from organmotion.io.images import PathLike
+from organmotion.runs.motion_result import MotionResult
 from organmotion.runs.motion_run import MotionRun
 
 
 def export(
-    run: PathLike | MotionRun,
+    run: PathLike | MotionRun | MotionResult,
     out: PathLike,
     *,
     states: Sequence[int] | None = None,
@@ -43,12 +44,12 @@ def export(
     check_choice("format", format, (*ENDINGS, "dicom"))
     if format != "dicom" and (identity_from or modality or frames != "one"):
         raise SettingError("--identity-from, --frames and --modality apply only to DICOM. Add --format dicom.")
-    loaded = as_run(run, MotionRun, "a run that holds motion, such as a twin")  # type: ignore[type-abstract]
+    loaded = as_motion_result(run, "a run that holds motion, such as a twin")
     check_apart(out, dose, identity_from)
     if model is not None:
-        from organmotion.surrogate.result import ModelRun
-
-        loaded = as_run(loaded, ModelRun, "a surrogate run, or no --model").following(model)
+        if not hasattr(loaded, "following"):
+            raise SettingError(f"A {loaded.record.kind} run has no models. Give a surrogate run, or no `model`.")
+        loaded = loaded.following(model)
     motion = loaded.motion
     dose_gy = planned_dose(loaded, dose, progress.warn)
     if what is None:

@@ -27,6 +27,7 @@ from organmotion.io.notes import Warn, log_note
 from organmotion.io.segmentations import read_segmentation
 from organmotion.io.transforms import sample_transform
 from organmotion.io.vector_volumes import field_of_volume
+from organmotion.runs.motion_result import ReferenceResult
 from organmotion.runs.motion_run import MotionRun
 from organmotion.runs.record import frame_hash
 
@@ -71,7 +72,7 @@ def as_dose(dose: ImageLike, grid: Grid | None = None, *, likely_gy: float = 0, 
     return checked_dose(as_image(dose), grid, likely_gy=likely_gy)
 
 
-def planned_dose(run: MotionRun, dose: ImageLike | None, warn: Warn) -> Image | None:
+def planned_dose(run: MotionRun | ReferenceResult, dose: ImageLike | None, warn: Warn) -> Image | None:
     """`dose`, which must belong to the run's scan or to an export of it, or else the run's own."""
     if dose is None:
         return run.dose

@@ -16,7 +16,7 @@ from organmotion.api.inputs import (
     as_points,
     drawn_on,
 )
-from organmotion.api.runs import as_run, check_apart, load_run
+from organmotion.api.runs import as_motion_result, check_apart, load_run
 from organmotion.core.cine import Trace
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
@@ -26,6 +26,7 @@ from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike
 from organmotion.io.traces import read_trace
+from organmotion.runs.motion_result import MotionResult
 from organmotion.runs.motion_run import MotionRun, write_dose
 from organmotion.runs.record import content_hash, frame_hash, new_run_folder, write_record
 from organmotion.twin.result import TwinRun
@@ -44,7 +45,7 @@ def build_twin(
     still: Iterable[str | int] = (),
     settings: Mapping[str, Any] | None = None,
     dose: ImageLike | None = None,
-    breathing: PathLike | Trace | MotionRun | Motion | None = None,
+    breathing: PathLike | Trace | MotionRun | MotionResult | Motion | None = None,
     bag: str | int | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
@@ -120,14 +121,14 @@ def _named_organs(structures: Structures) -> dict[str, str]:
 
 
 def _breath_source(
-    breathing: PathLike | Trace | MotionRun | Motion | None, progress: Progress
+    breathing: PathLike | Trace | MotionRun | MotionResult | Motion | None, progress: Progress
 ) -> Trace | Motion | None:
     if breathing is None or breathing == "regular":
         return None
     if isinstance(breathing, Trace | Motion):
         return breathing
-    if isinstance(breathing, MotionRun) or Path(breathing).is_dir():
-        return as_run(breathing, MotionRun, "a run that holds motion").motion  # type: ignore[type-abstract]
+    if isinstance(breathing, MotionRun | MotionResult) or Path(breathing).is_dir():
+        return as_motion_result(breathing, "a run that holds motion").motion
     return read_trace(breathing, warn=progress.warn)
 
 

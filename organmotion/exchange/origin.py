@@ -13,6 +13,7 @@ from organmotion.io.dicom.scan import datasets_at, reading, uids_in
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.images import PathLike
 from organmotion.runs.record import Run
+from organmotion.runs.result import Result
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Origin:
     lies_on: Literal["reference", "phase"] | None = None
 
 
-def origin_of(path: PathLike, run: Run) -> Origin:
+def origin_of(path: PathLike, run: Run | Result) -> Origin:
     """What the UIDs in a file or folder say. Anything but DICOM that cites an export says nothing."""
     path, key = Path(path), run_key(run.record)
     datasets = datasets_at(path) if path.is_dir() or is_dicom(path) else []

@@ -22,7 +22,8 @@ _CHECK_BITS, _STATE_BITS = 26, 48
 def run_key(record: RunRecord) -> bytes:
     """The same for runs with the same motion, whatever dose they were given."""
     inputs = {role: digest for role, digest in record.inputs.items() if role != "dose"}
-    return hashlib.sha256(json.dumps([record.kind, inputs, record.settings], sort_keys=True).encode()).digest()
+    settings = json.loads(json.dumps(record.settings))  # as in run.json, where numbers as keys sort as text
+    return hashlib.sha256(json.dumps([record.kind, inputs, settings], sort_keys=True).encode()).digest()
 
 
 def new_uid(key: bytes, state: int) -> str:

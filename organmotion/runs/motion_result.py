@@ -1,5 +1,6 @@
 """What the results that have a reference image share, and those that hold a Motion."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,6 +34,12 @@ class ReferenceResult(Result):
     """The planned dose in Gy, on its own grid."""
     frame_hash: str = ""
     """Of the reference's DICOM frame of reference, where that is known."""
+
+    def __post_init__(self) -> None:
+        """The patient's DICOM UIDs are dropped from the grids, as saving drops them."""
+        for name in ("reference", "structures", "dose"):
+            if (part := getattr(self, name)) is not None and (part.grid.frame or part.grid.series):
+                vars(self)[name] = replace(part, grid=replace(part.grid, frame=""))
 
 
 class MotionResult(ReferenceResult):
