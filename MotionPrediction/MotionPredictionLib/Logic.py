@@ -86,7 +86,7 @@ class MotionPredictionLogic(Preparation):
         give drift to a model from a 4D scan: 3D volumes or files, by their time on the recording's clock.
         """
         route = self.route
-        given = {"horizonS": horizonS, "marginMm": marginMm, "allowedOutsidePercent": allowedOutsidePercent}
+        given = {"marginMm": marginMm, "allowedOutsidePercent": allowedOutsidePercent, "horizonS": horizonS}
         ForecastSettings(*(self.state[name] if value is None else value for name, value in given.items()))
         for name, value in (("fromS", fromS), ("untilS", untilS)):
             check_range(name, value or 0, 0, DAY_S)

@@ -286,7 +286,7 @@ def test_bad_input_gets_one_clear_line_and_leaves_nothing(scan, model, other_sca
         ((*train, scan.segmentation, "--gi", "spleen"), "no segment 'spleen'"),
         (("run", model.folder, other_scan.raw), "another geometry: 48 × 48 × 32"),
         (("run", model.folder, scan.raw, "--from-s", 500), "no spoke from 500 s"),
-        (("run", model.folder, scan.raw, "--horizon-s", 340), "horizon_s must be"),
+        (("run", model.folder, scan.raw, "--horizon-s", 340), "--horizon-s must be"),
         (("run", scan.folder, scan.raw), "Give the folder of `predict train`"),
         (("simulate", "--set", "cough_s=900"), "cough_s must be"),
     ):

@@ -158,7 +158,7 @@ def run_predictor(
     By default the scan that was trained on starts where training ended, and another scan at 0.
     The file is read with the `options` of training, unless others are given.
     """
-    progress, settings = progress or Progress(), ForecastSettings(horizon_s, margin_mm, allowed_outside_percent)
+    progress, settings = progress or Progress(), ForecastSettings(margin_mm, allowed_outside_percent, horizon_s)
     trained = as_run(model, ModelRun, "the folder of `predict train`")
     options = options or RawOptions(**trained.record.settings["raw"])
     check_apart(out, trained, raw)

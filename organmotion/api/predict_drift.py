@@ -40,7 +40,7 @@ def predict_drift(
     The `target` and the `gi` organs are followed; with no `gi`, every segment is. By default the forecasts go on past
     the last scan for the mean time between two.
     """
-    progress, settings = progress or Progress(), ForecastSettings(0, margin_mm, allowed_outside_percent)
+    progress, settings = progress or Progress(), ForecastSettings(margin_mm, allowed_outside_percent, 0)
     readers = scan_readers(scans, progress)
     if len(readers) < 2:
         raise SettingError("Drift needs two scans or more, and three to extrapolate. Give each with --scan.")

@@ -1,11 +1,100 @@
-"""What a user can set in prediction."""
+"""The settings of training a predictor, of forecasting with it, and of forecasting drift alone."""
 
 from dataclasses import dataclass
 
-from organmotion.core.checks import check_choice, check_range
+from organmotion.core.checks import check_choice
+from organmotion.core.errors import SettingError
+from organmotion.core.settings import Settings, setting
 from organmotion.signals.forecast import LONGEST_HORIZON_S
 
 PRESETS = ("default", "paper")
+CLOCK_LIMITS_S = (-1e10, 1e10)
+"""A recording's clock may count from midnight, or from 1970."""
+_FRAME_INTERVAL = "the time from one frame to the next, if the cine has no times"
+_TRACE_OFFSET = "the cine's time at the trace's time 0"
+
+
+@dataclass(frozen=True)
+class PredictorSettings(Settings):
+    """For `train_predictor`. A segment is given by its name or its label value; a trained model holds the names."""
+
+    liver: str = setting("", "the segment of the liver; a radial scan needs it")
+    target: str | None = setting(None, "the segment to gate on, such as the GTV; its drift is followed")
+    gi: tuple[str, ...] = setting((), "an OAR whose drift is followed; repeat for more")
+    preset: str = setting(PRESETS[0], "paper is the published method, for a radial scan", choices=PRESETS)
+    until_s: float | None = setting(None, "train on the recording before this time (default: all)", CLOCK_LIMITS_S)
+
+    @property
+    def is_paper(self) -> bool:
+        return self.preset == "paper"
+
+    @property
+    def main_structure(self) -> str:
+        """The structure whose breathing is scored and shown."""
+        return self.target or self.liver
+
+    @property
+    def drifting(self) -> tuple[str, ...]:
+        """The structures whose drift is followed."""
+        return tuple(name for name in dict.fromkeys((*self.gi, self.target)) if name)
+
+
+@dataclass(frozen=True)
+class CinePredictorSettings(PredictorSettings):
+    """For `train_cine_predictor`."""
+
+    reference_phase: int | None = setting(
+        None, "the phase that the segmentation is drawn on, from 0 (default: the one that an RTSTRUCT names)"
+    )
+    frame_interval_s: float | None = setting(None, _FRAME_INTERVAL)
+    trace_offset_s: float = setting(0.0, _TRACE_OFFSET, CLOCK_LIMITS_S)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.is_paper:
+            raise SettingError("`preset=paper` is for a radial scan. Leave it out.")
+
+
+@dataclass(frozen=True)
+class GateSettings(Settings):
+    margin_mm: float = setting(3.0, "the gate's boundary lies this far around the target in the reference", (0, 50))
+    allowed_outside_percent: float = setting(
+        5.0, "the gate closes when more of the target than this lies outside the boundary", (0, 99)
+    )
+
+
+@dataclass(frozen=True)
+class ForecastSettings(GateSettings):
+    """For a live predictor."""
+
+    horizon_s: float = setting(0.34, "the time from the newest sample to the moment forecast", (0, LONGEST_HORIZON_S))
+
+
+@dataclass(frozen=True)
+class ReplaySettings(ForecastSettings):
+    """For `run_predictor`."""
+
+    from_s: float | None = setting(None, "forecast from this time (default: where training ended)", CLOCK_LIMITS_S)
+    until_s: float | None = setting(None, "forecast until this time (default: the recording's end)", CLOCK_LIMITS_S)
+
+
+@dataclass(frozen=True)
+class CineReplaySettings(ReplaySettings):
+    """For `run_cine_predictor`."""
+
+    frame_interval_s: float | None = setting(None, f"{_FRAME_INTERVAL} (default: as in training)")
+    trace_offset_s: float | None = setting(None, f"{_TRACE_OFFSET} (default: as in training)", CLOCK_LIMITS_S)
+
+
+@dataclass(frozen=True)
+class DriftSettings(GateSettings):
+    """For `predict_drift`."""
+
+    target: str | None = setting(None, "the segment to gate on, such as the GTV")
+    gi: tuple[str, ...] = setting((), "an OAR to follow; repeat for more (default: every segment)")
+    until_s: float | None = setting(
+        None, "forecast until this time (default: one mean gap between scans past the last)", CLOCK_LIMITS_S
+    )
 
 
 @dataclass(frozen=True)
@@ -30,18 +119,3 @@ class TrainingSettings:
     def leading(self) -> str:
         """The structure whose breathing is scored and shown."""
         return self.target or self.liver
-
-
-@dataclass(frozen=True)
-class ForecastSettings:
-    horizon_s: float = 0.34
-    """From the newest spoke used to the moment forecast."""
-    margin_mm: float = 3.0
-    """The gate's boundary lies this far around the target at exhale."""
-    allowed_outside_percent: float = 5.0
-    """The gate closes when more of the target than this lies outside the boundary."""
-
-    def __post_init__(self) -> None:
-        check_range("horizon_s", self.horizon_s, 0, LONGEST_HORIZON_S)
-        check_range("margin_mm", self.margin_mm, 0, 50)
-        check_range("allowed_outside_percent", self.allowed_outside_percent, 0, 99)
