@@ -444,6 +444,7 @@ set(LIBRARY_SCRIPTS
   organmotion/version.py
   )
 set(LIBRARY_RESOURCES
+  organmotion/__init__.pyi
   organmotion/py.typed
   organmotion/report/page.html.jinja
   organmotion/requirements.txt

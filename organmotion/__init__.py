@@ -1,60 +1,29 @@
 """Known, modelled and predicted organ motion for radiotherapy research.
 
-The public names load on first use: Slicer's own process must be able to import the package without numba.
+`__init__.pyi` lists the public names. They load on first use, so that Slicer can import this package without numba,
+and before any other package is installed.
 """
 
-from typing import Any
+import ast
+from importlib import import_module
+from pathlib import Path
 
 from organmotion.version import VERSION as __version__
 
-_PUBLIC = {
-    "api.commissioning": ("evaluate_twin",),
-    "api.fitting": ("fit_twin",),
-    "api.export": ("export",),
-    "api.predict": ("carry_contours", "reconstruct_radial", "run_predictor", "train_predictor"),
-    "api.predict_cine": ("run_cine_predictor", "train_cine_predictor"),
-    "api.predict_drift": ("predict_drift",),
-    "api.predict_simulation": ("simulate_radial_scan",),
-    "api.registration": ("register",),
-    "runs.result": ("load_run",),
-    "api.segmentation": ("segment_organs",),
-    "api.surrogate": ("apply_surrogate_model", "fit_surrogate_model"),
-    "api.study": ("run_study",),
-    "api.training": ("train_network",),
-    "api.twin": ("build_twin",),
-    "core.cine": ("Cine", "ImageSeries", "Trace"),
-    "core.errors": ("OrganMotionError",),
-    "core.field": ("Field",),
-    "core.grid": ("Grid",),
-    "core.image": ("Dose", "Image"),
-    "core.motion": ("Motion",),
-    "core.progress": ("Progress",),
-    "core.structures": ("Structures",),
-    "fields.warp": ("warp_image", "warp_structures"),
-    "io.cine.read": ("read_cine", "read_cines", "read_volumes"),
-    "io.cine.nrrd": ("write_cine",),
-    "io.dose": ("read_dose",),
-    "io.fields": ("read_field", "write_field"),
-    "io.images": ("read_image", "write_image"),
-    "io.phases": ("read_phases",),
-    "io.kspace.read": ("open_raw",),
-    "io.kspace.scan": ("RawOptions",),
-    "io.segmentations": ("read_segmentation", "write_segmentation"),
-    "io.traces": ("read_trace",),
-    "phantom.cine": ("make_cine",),
-    "phantom.torso": ("make_torso",),
+_MODULE_OF = {
+    alias.name: statement.module
+    for statement in ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
+    if isinstance(statement, ast.ImportFrom) and statement.module
+    for alias in statement.names
 }
-_HOMES = {name: home for home, names in _PUBLIC.items() for name in names}
 __all__ = ["__version__"]
-__all__.extend(_HOMES)
+__all__.extend(_MODULE_OF)
 
 
-def __getattr__(name: str) -> Any:
-    from importlib import import_module
-
-    if name not in _HOMES:
+def __getattr__(name: str) -> object:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'organmotion' has no attribute {name!r}")
-    return getattr(import_module(f"organmotion.{_HOMES[name]}"), name)
+    return getattr(import_module(_MODULE_OF[name]), name)
 
 
 def __dir__() -> list[str]:
