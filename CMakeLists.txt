@@ -378,12 +378,15 @@ set(LIBRARY_SCRIPTS
   organmotion/scene/volumes.py
   organmotion/scene/waiting.py
   organmotion/signals/__init__.py
-  organmotion/signals/components.py
+  organmotion/signals/batches.py
   organmotion/signals/depth.py
   organmotion/signals/edges.py
+  organmotion/signals/flags.py
   organmotion/signals/forecast.py
   organmotion/signals/guided.py
+  organmotion/signals/intensities.py
   organmotion/signals/landmarks.py
+  organmotion/signals/pca.py
   organmotion/signals/sensors.py
   organmotion/signals/timing.py
   organmotion/study/__init__.py
@@ -397,7 +400,6 @@ set(LIBRARY_SCRIPTS
   organmotion/surrogate/artefacts.py
   organmotion/surrogate/external.py
   organmotion/surrogate/fit.py
-  organmotion/surrogate/flags.py
   organmotion/surrogate/frames.py
   organmotion/surrogate/masks.py
   organmotion/surrogate/models.py

@@ -8,10 +8,11 @@ from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.io.cine.read import read_cine
 from organmotion.phantom.cine import make_cine
-from organmotion.signals.components import Components, count_breaths
-from organmotion.signals.depth import DepthGauge
+from organmotion.signals.depth import DepthEstimator
 from organmotion.signals.edges import edge_signal
+from organmotion.signals.intensities import count_breaths
 from organmotion.signals.landmarks import find_edge
+from organmotion.signals.pca import fit_pca
 from organmotion.surrogate.plan import make_plan
 
 TILT = Rotation.from_euler("xyz", (8, -6, 10), degrees=True).as_matrix()
@@ -66,17 +67,23 @@ def test_without_a_diaphragm_the_depth_still_rises_with_inhale():
     rows, columns = np.indices((60, 50))
     frames = np.array([1 + np.exp(-((rows - 25 - mm / 8) ** 2 + (columns - 20) ** 2) / 6) for mm in DESCENT_MM])
     frames += np.random.default_rng(0).normal(0, 0.01, frames.shape)
-    gauge = DepthGauge.learn(Cine(frames[:, None], Grid((50, 60, 1), (2, 2, 5)), TIMES_S).frame(0), frames)
+    gauge = DepthEstimator.learn(Cine(frames[:, None], Grid((50, 60, 1), (2, 2, 5)), TIMES_S).frame(0), frames)
     assert gauge.diaphragm is None
     assert np.corrcoef(gauge.depths_mm(frames), DESCENT_MM)[0, 1] > 0.95
 
 
-def test_components_agree_with_a_singular_value_decomposition():
+@pytest.mark.parametrize("at_once", [False, True])
+def test_components_agree_with_a_singular_value_decomposition(at_once):
     samples = (np.random.default_rng(0).normal(size=(30, 200)) * np.geomspace(10, 0.1, 200)).astype(np.float32)
     _, values, axes = np.linalg.svd(samples - samples.mean(axis=0), full_matrices=False)
-    components = Components.of(samples, 3)
+    components = fit_pca(samples, 3, at_once=at_once)
     assert abs(components.axes @ axes[:3].T) == pytest.approx(np.eye(3), abs=1e-3)
     assert components.explained == pytest.approx(values[:3] ** 2 / (values**2).sum(), rel=1e-3)
+
+
+def test_samples_that_do_not_vary_score_zero():
+    samples = np.full((7, 50), 0.1, np.float32)
+    assert fit_pca(samples, 1).scores(samples) == pytest.approx(0, abs=1e-6)
 
 
 def test_shallow_breaths_are_counted_beside_deep_ones():

@@ -21,8 +21,9 @@ from organmotion.prediction.plane import PlaneGauge
 from organmotion.prediction.runs import RegistrationCheck
 from organmotion.prediction.set_up import SetUp, check_planes_meet, find_set_up, shifted
 from organmotion.prediction.settings import TrainingSettings
-from organmotion.signals.components import count_breaths, spread_over
-from organmotion.signals.depth import DepthGauge
+from organmotion.signals.batches import spread_over
+from organmotion.signals.depth import DepthEstimator
+from organmotion.signals.intensities import count_breaths
 
 _FEWEST_BREATHS = 3
 _LEAST_AGREEMENT = 0.8
@@ -95,7 +96,7 @@ def train(
 def _rough_signal(cine: Cine) -> Trace:
     frames = cine.frames[:, 0]
     return Trace(
-        cine.times_s, DepthGauge.learn(cine.frame(0), frames[spread_over(np.arange(len(cine)))]).depths_mm(frames)
+        cine.times_s, DepthEstimator.learn(cine.frame(0), frames[spread_over(np.arange(len(cine)))]).depths_mm(frames)
     )
 
 

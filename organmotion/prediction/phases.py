@@ -18,7 +18,7 @@ from organmotion.prediction.plane import PlaneGauge
 from organmotion.registration import volumes
 from organmotion.registration.bspline.engine import BSplineSeries
 from organmotion.registration.sliding_region import find_sliding_region
-from organmotion.signals.components import Components
+from organmotion.signals.pca import fit_pca
 
 _MOVING_PERCENTILE = 90
 _ONE_SPLINE = replace(volumes.SETTINGS, bending_weight=2.5)
@@ -46,7 +46,7 @@ def register_phases(
 def depths_of_fields(fields: Sequence[Field], reference: int, body: Mask) -> Array:
     """Each phase's score on the leading component: the travel of the tissue that moves most, from the reference."""
     samples = np.stack([field.vectors_mm[body].ravel() for field in fields])
-    leading = Components.of(samples, 1)
+    leading = fit_pca(samples, 1)
     mode = leading.axes[0].reshape(-1, 3)
     sizes = np.linalg.norm(mode, axis=1)
     most = sizes >= np.percentile(sizes, _MOVING_PERCENTILE)

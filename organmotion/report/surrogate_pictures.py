@@ -12,7 +12,7 @@ from organmotion.core.image import Image
 from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, HEAT_COLOURS, WIDTH_IN, new_figure, picture
 from organmotion.report.page import Picture
-from organmotion.signals.components import coarse_step
+from organmotion.signals.intensities import coarse_step
 from organmotion.signals.sensors import CONTROL_POINTS, INTENSITY
 from organmotion.surrogate.models import NO_MODEL, RATE
 from organmotion.surrogate.motion import warped

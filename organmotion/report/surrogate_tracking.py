@@ -5,7 +5,7 @@ import numpy as np
 from organmotion.report.figures import new_figure, picture, report_style
 from organmotion.report.page import Picture, Section, Table, write_report
 from organmotion.report.surrogate import scope
-from organmotion.surrogate.flags import FLAGS
+from organmotion.signals.flags import FLAGS, SURROGATE_FLAGS
 from organmotion.surrogate.result import TrackingRun
 
 
@@ -15,7 +15,7 @@ def write_tracking_report(run: TrackingRun) -> None:
         f"The model “{run.title()}” followed {len(run.times_s)} frames, each from that frame and earlier ones alone. "
         f"The motion was not measured again, so this run has no error figures. {scope(run)}"
     )
-    counts = [(flag, sum(flag in row["flags"] for row in run.frames), meaning) for flag, meaning in FLAGS.items()]
+    counts = [(flag, sum(flag in row["flags"] for row in run.frames), FLAGS[flag]) for flag in SURROGATE_FLAGS]
     flags = Table("frames.csv has each frame.", ("Flag", "Frames", "Meaning"), counts)
     sections = [Section("The estimates", summary, flags, *_signal_pictures(run), _range_table(run))]
     write_report(run, "Surrogate model on a later cine", run.title(), sections)

@@ -9,9 +9,10 @@ import numpy as np
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
 from organmotion.core.image import Image
-from organmotion.signals.components import Components, coarse_pixels, first_score
 from organmotion.signals.edges import LEAST_MATCH, Edge
+from organmotion.signals.intensities import coarse_pixels, first_score
 from organmotion.signals.landmarks import blurred, find_edge
+from organmotion.signals.pca import PCA, fit_pca
 
 NO_MOTION = "The cine shows no breathing motion. Give a free-breathing cine through the chest or the upper abdomen."
 _N_COMPONENTS = 6
@@ -21,18 +22,18 @@ _MISFIT_MARGIN = 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class DepthGauge:
+class DepthEstimator:
     """Reads the diaphragm's descent. Where that is not in view, it estimates the same from the intensities."""
 
     diaphragm: Edge | None
-    appearance: Components
+    appearance: PCA
     """Of `coarse_pixels`."""
     from_scores: Array
     pixel_mm: float
     misfit_limit: float
 
     @classmethod
-    def learn(cls, frame: Image, frames: Array) -> DepthGauge:
+    def learn(cls, frame: Image, frames: Array) -> DepthEstimator:
         """From upright [frame, row, column] that span some breaths. `frame` is one like them."""
         pixel_mm = frame.grid.spacing_mm[1]
         depths, over_noise = first_score(frames, pixel_mm)
@@ -46,10 +47,10 @@ class DepthGauge:
             slope = np.gradient(blurred(frame, frames.mean(axis=0), 4), axis=0)
             depths = depths * np.copysign(_USUAL_RANGE_MM / np.ptp(depths), -np.vdot(change, slope))
         pixels = coarse_pixels(frames, pixel_mm)
-        appearance = Components.of(pixels, _N_COMPONENTS).rising_with(pixels, depths)
+        appearance = fit_pca(pixels, _N_COMPONENTS, at_once=True).rising_with(pixels, depths)
         from_scores = np.linalg.lstsq(appearance.scores(pixels)[:, :2], depths)[0]
         even, odd = pixels[::2], pixels[1::2]
-        unseen = Components.of(even, _N_COMPONENTS).misfit(odd)
+        unseen = fit_pca(even, _N_COMPONENTS, at_once=True).residual_rms(odd)
         return cls(diaphragm, appearance, from_scores, pixel_mm, _MISFIT_MARGIN * float(np.percentile(unseen, 98)))
 
     def depths_mm(self, frames: Array) -> Array:
@@ -60,6 +61,6 @@ class DepthGauge:
             )
         return values_mm
 
-    def strangeness(self, frames: Array) -> Array:
+    def novelty(self, frames: Array) -> Array:
         """Above 1, a frame is unlike any breathing state that was learnt."""
-        return self.appearance.misfit(coarse_pixels(frames, self.pixel_mm)) / max(self.misfit_limit, 1e-6)
+        return self.appearance.residual_rms(coarse_pixels(frames, self.pixel_mm)) / max(self.misfit_limit, 1e-6)

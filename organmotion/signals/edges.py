@@ -14,7 +14,7 @@ from organmotion.core.cine import Cine, upright
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.signals.components import in_batches
+from organmotion.signals.batches import in_batches
 
 WINDOWS_MM = {"diaphragm": (180.0, 20.0), "skin": (40.0, 20.0)}
 """The default window's length along the motion, and its width."""

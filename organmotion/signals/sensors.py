@@ -13,10 +13,12 @@ from organmotion.core.cine import Cine
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.registration.bspline.settings import BSplineSettings
-from organmotion.signals.components import Components, coarse_pixels, in_batches, spread_over
-from organmotion.signals.depth import DepthGauge
+from organmotion.signals.batches import in_batches, spread_over
+from organmotion.signals.depth import DepthEstimator
 from organmotion.signals.edges import LEAST_MATCH, Edge
 from organmotion.signals.guided import GuidedRegistration, are_sound
+from organmotion.signals.intensities import coarse_pixels
+from organmotion.signals.pca import PCA, fit_pca
 
 INTENSITY = ("intensity1", "intensity2", "intensity3")
 CONTROL_POINTS = ("cp1", "cp2", "cp3")
@@ -28,26 +30,26 @@ class Readings:
 
     values: dict[str, Array]
     lost: dict[str, Mask]
-    strangeness: Array
+    novelty: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Sensors:
-    gauge: DepthGauge
+    gauge: DepthEstimator
     edges: dict[str, Edge]
-    raw_intensities: Components | None
+    raw_intensities: PCA | None
     """Of every pixel as it is. Without them, the gauge's blurred and gain-free components serve."""
     registration: GuidedRegistration
     in_body: Mask
     """Which control points count."""
-    control_points: Components
+    control_points: PCA
 
     @property
     def names(self) -> list[str]:
         return [*self.edges, *INTENSITY, *CONTROL_POINTS]
 
     @property
-    def intensities(self) -> Components:
+    def intensities(self) -> PCA:
         return self.raw_intensities or self.gauge.appearance
 
     def read(self, frames: Array, wanted: Collection[str]) -> Readings:
@@ -73,7 +75,7 @@ class Sensors:
             scores = self.control_points.scores(_within(points, self.in_body))
             values |= zip(CONTROL_POINTS, scores.T / np.sqrt(self.in_body.sum()), strict=True)  # RMS, in mm
             lost |= dict.fromkeys(CONTROL_POINTS, similarities == 0)
-        return Readings(values, lost, in_batches(self.gauge.strangeness, frames))
+        return Readings(values, lost, in_batches(self.gauge.novelty, frames))
 
     def _intensity_scores(self, frames: Array) -> Array:
         if self.raw_intensities:
@@ -85,7 +87,7 @@ def learn_sensors(
     cine: Cine,
     basis: Array,
     reference_frame: int,
-    gauge: DepthGauge,
+    gauge: DepthEstimator,
     edges: Mapping[str, Edge],
     settings: BSplineSettings,
     raw_intensities: bool,
@@ -102,8 +104,8 @@ def learn_sensors(
     in_body = Image(body_mask(reference), reference.grid).at(registration.space.lattice.points_mm()) > 0.5
     in_body |= not in_body.any()
 
-    def components(samples: Array) -> Components:
-        return Components.of(samples, 3).rising_with(samples, depths_mm[basis])
+    def components(samples: Array) -> PCA:
+        return fit_pca(samples, 3).rising_with(samples, depths_mm[basis])
 
     raw = components(frames[basis].reshape(len(basis), -1).astype(np.float32)) if raw_intensities else None
     sensors = Sensors(gauge, dict(edges), raw, registration, in_body, components(_within(points[basis], in_body)))

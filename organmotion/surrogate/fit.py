@@ -8,7 +8,7 @@ from organmotion.core.arrays import Array, Mask
 from organmotion.core.errors import InputError, RegistrationError
 from organmotion.core.progress import Progress
 from organmotion.signals import timing
-from organmotion.signals.components import spread_over
+from organmotion.signals.batches import spread_over
 from organmotion.signals.depth import NO_MOTION
 from organmotion.signals.guided import GuidedRegistration, are_sound
 from organmotion.signals.sensors import Readings, Sensors, learn_sensors

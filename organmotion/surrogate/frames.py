@@ -6,7 +6,7 @@ from organmotion.core.arrays import Array
 from organmotion.core.cine import Cine, ImageSeries
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.progress import Progress
-from organmotion.signals.components import count_breaths, first_score
+from organmotion.signals.intensities import count_breaths, first_score
 from organmotion.surrogate.settings import (
     FEWEST_BUILDING,
     FEWEST_BUILDING_VOLUMES,

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from organmotion.core.arrays import Array
-from organmotion.signals.sensors import INTENSITY
+from organmotion.signals.flags import raised_flags
+from organmotion.signals.sensors import INTENSITY, Readings
 
 NO_MODEL = "none"
 RATE = "_rate"
@@ -48,6 +49,11 @@ class Model:
         """Whether the breath is deeper, in or out, than any in the building set."""
         margin = DEEPER_BY * np.ptp(self.seen)
         return bool(self.signals) and not self.seen[0] - margin <= values[self.signals[0]] <= self.seen[1] + margin
+
+    def flags(self, values: Mapping[str, float], readings: Readings, frame: int) -> tuple[str, ...]:
+        """Why the estimate from these signals should not be trusted. They were measured in `frame` of `readings`."""
+        lost = [where[frame] for name, where in readings.lost.items() if {name, name + RATE} & set(self.signals)]
+        return raised_flags(unfamiliar=readings.novelty[frame] > 1, beyond=self.is_beyond(values), lost=any(lost))
 
 
 def name_of(signals: tuple[str, ...]) -> str:

@@ -17,7 +17,7 @@ from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
 from organmotion.fields.shrink import shrunk_grid
 from organmotion.registration.bspline.space import SplineSpace
-from organmotion.signals.components import spread_over
+from organmotion.signals.batches import spread_over
 
 _SETTLED_PIXELS = 0.002
 _MOST_STEPS = 40

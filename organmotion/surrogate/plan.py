@@ -11,8 +11,8 @@ from organmotion.core.errors import InputError, SettingError
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.fields.shrink import shrink
-from organmotion.signals.components import in_batches, spread_over
-from organmotion.signals.depth import DepthGauge
+from organmotion.signals.batches import in_batches, spread_over
+from organmotion.signals.depth import DepthEstimator
 from organmotion.signals.edges import WINDOWS_MM, Edge, why_unusable
 from organmotion.signals.landmarks import find_edge
 from organmotion.signals.timing import is_covered, spline_values
@@ -48,8 +48,8 @@ class Plan:
     edges: dict[str, Edge]
     left_out: dict[str, str]
     """Signals that cannot be measured, and why."""
-    surrogate_gauge: DepthGauge
-    motion_gauge: DepthGauge | None
+    surrogate_gauge: DepthEstimator
+    motion_gauge: DepthEstimator | None
     """None for volumes: the surrogate cine tells their depth."""
     sliding_region: Image | None
     """As drawn. To find one takes registrations, so `preparing.prepared` does that."""
@@ -217,17 +217,17 @@ def _misses_breaths(volumes_mm: Array, cine_mm: Array, progress: Progress) -> bo
     return True
 
 
-def _gauge(cine: Cine, building: Array) -> tuple[DepthGauge, Array]:
+def _gauge(cine: Cine, building: Array) -> tuple[DepthEstimator, Array]:
     frames = cine.frames[spread_over(building), 0]
     # The body lies longest near exhale, so the frame most like the median is a fair one to look at.
     some = frames[:, ::4, ::4].astype(np.float32)
     usual = abs(some - np.median(some, axis=0)).sum(axis=(1, 2)).argmin()
-    gauge = DepthGauge.learn(Image(frames[usual][None], cine.grid), frames)
+    gauge = DepthEstimator.learn(Image(frames[usual][None], cine.grid), frames)
     return gauge, gauge.depths_mm(cine.frames[building, 0])
 
 
 def _edges(
-    cine: Cine, building: Array, gauge: DepthGauge, frame: int, settings: SurrogateSettings, choices: Choices
+    cine: Cine, building: Array, gauge: DepthEstimator, frame: int, settings: SurrogateSettings, choices: Choices
 ) -> tuple[dict[str, Edge], dict[str, str]]:
     frames, image = cine.frames[spread_over(building), 0], cine.frame(frame)
     breathing = gauge.depths_mm(frames)

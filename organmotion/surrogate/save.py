@@ -15,9 +15,9 @@ from organmotion.io.images import write_image
 from organmotion.runs.motion_run import write_reference
 from organmotion.runs.record import RunRecord, content_hash
 from organmotion.runs.tables import write_table
+from organmotion.signals.flags import warn_of_flags
 from organmotion.signals.sensors import CONTROL_POINTS, INTENSITY
 from organmotion.surrogate.fit import Fit
-from organmotion.surrogate.flags import flags_of, warn_of_flags
 from organmotion.surrogate.motion import Outlines, SplineMotion
 from organmotion.surrogate.plan import Plan
 from organmotion.surrogate.result import (
@@ -63,7 +63,7 @@ def save_fit(
 
     newest = (np.searchsorted(plan.surrogate.times_s, times_s + 1e-4, side="right") - 1).clip(min=0)
     flags = [
-        flags_of(best.model, {name: study.signals[name][frame] for name in best.model.signals}, fit.readings, seen)
+        best.model.flags({name: study.signals[name][frame] for name in best.model.signals}, fit.readings, seen)
         for frame, seen in enumerate(newest)
     ]
     sets = plan.dropped | {plan.reference_frame: "reference"} | dict.fromkeys(fit.failed.tolist(), "not registered")

@@ -16,10 +16,10 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.bspline.space import SplineSpace
-from organmotion.signals.components import Components
-from organmotion.signals.depth import DepthGauge
+from organmotion.signals.depth import DepthEstimator
 from organmotion.signals.edges import Edge
 from organmotion.signals.guided import GuidedRegistration
+from organmotion.signals.pca import PCA
 from organmotion.signals.sensors import Sensors
 from organmotion.surrogate.models import Model
 
@@ -42,8 +42,8 @@ class Fitted:
 
 _TYPES = (
     BSplineSettings,
-    Components,
-    DepthGauge,
+    PCA,
+    DepthEstimator,
     Edge,
     Fitted,
     Grid,
@@ -53,6 +53,7 @@ _TYPES = (
     Sensors,
     SplineSpace,
 )
+_OLD = {PCA: "Components", DepthEstimator: "DepthGauge"}
 
 
 def write_fitted(fitted: Fitted, folder: Path) -> None:
@@ -76,7 +77,7 @@ def _packed(value: Any, arrays: dict[str, Array]) -> Any:
     if is_dataclass(value):
         # A frame of reference could identify the patient.
         parts = {field.name: getattr(value, field.name) for field in fields(value) if field.name != "frame"}
-        return {"type": type(value).__name__, **_packed(parts, arrays)}
+        return {"type": _OLD.get(type(value), type(value).__name__), **_packed(parts, arrays)}
     if isinstance(value, dict):
         return {"parts": {name: _packed(part, arrays) for name, part in value.items()}}
     if isinstance(value, tuple):
@@ -92,4 +93,6 @@ def _unpacked(value: Any, arrays: Mapping[str, Array]) -> Any:
     if "array" in value:
         return arrays[value["array"]]
     parts = {name: _unpacked(part, arrays) for name, part in value["parts"].items()}
-    return {kind.__name__: kind for kind in _TYPES}[value["type"]](**parts) if "type" in value else parts
+    return (
+        {_OLD.get(kind, kind.__name__): kind for kind in _TYPES}[value["type"]](**parts) if "type" in value else parts
+    )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from organmotion.core.arrays import Array
-from organmotion.signals.components import spread_over
+from organmotion.signals.batches import spread_over
 from organmotion.surrogate.frames import training_folds
 from organmotion.surrogate.models import Model, design_matrix, name_of, ranked, regression
 from organmotion.surrogate.result import Score, SweepRow

@@ -17,7 +17,6 @@ from organmotion.kernels.slabs import one_blas_thread
 from organmotion.registration.bspline.space import SplineSpace
 from organmotion.signals.forecast import Forecaster
 from organmotion.signals.timing import causal_rate, n_recent
-from organmotion.surrogate.flags import flags_of
 from organmotion.surrogate.models import RATE
 from organmotion.surrogate.motion import Outlines
 from organmotion.surrogate.scoring import merged_field
@@ -84,7 +83,7 @@ class Tracker:
             ahead = {name: each.update(time_s, signals[name]).values[0] for name, each in self.forecasters.items()}
             points_mm = self.model.control_points_mm(signals | ahead)
             shapes = self._outlines.moved(points_mm)
-        flags, space = flags_of(self.model, signals, readings, 0), self._fitted.space
+        flags, space = self.model.flags(signals, readings, 0), self._fitted.space
         return Estimate(
             time_s + self.horizon_s, signals, shapes.contours_mm, shapes.centroids_mm, flags, space, points_mm
         )

@@ -12,7 +12,7 @@ from organmotion.core.progress import Progress
 from organmotion.runs.motion_run import write_reference
 from organmotion.runs.record import RunRecord
 from organmotion.runs.tables import write_table
-from organmotion.surrogate.flags import warn_of_flags
+from organmotion.signals.flags import warn_of_flags
 from organmotion.surrogate.result import (
     FRAME_COLUMNS,
     TRACKING_KIND,

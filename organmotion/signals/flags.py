@@ -1,0 +1,37 @@
+"""Flags: the reasons not to trust an estimate or a forecast. Tables hold their names, separated by spaces."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from organmotion.core.progress import Progress
+
+_EXTRAPOLATES = "The breath is beyond the range that the model was built from"
+FLAGS = {
+    "starting": "Too little has been seen since the start or a gap",
+    "unfamiliar": "The anatomy is unlike any that the model was built from, as after a shift, a cough or an artefact",
+    "sudden": "The breath left its forecast abruptly, as in a cough",
+    "range": _EXTRAPOLATES,
+    "beyond": _EXTRAPOLATES,
+    "held": "The breath is held",
+    "drift": "Baseline drift is not yet measured, or its last update failed or is late",
+    "lost": "One of the model's signals could not be measured in the frame",
+}
+SURROGATE_FLAGS = ("unfamiliar", "beyond", "lost")
+FORECAST_FLAGS = ("starting", "unfamiliar", "sudden", "range", "held", "drift")
+
+
+def raised_flags(**causes: object) -> tuple[str, ...]:
+    """The names of the flags whose cause is true, in the order of `FLAGS`."""
+    return tuple(sorted((flag for flag, cause in causes.items() if cause), key=list(FLAGS).index))
+
+
+def count_flags(flags: Iterable[Iterable[str]]) -> Counter[str]:
+    """How many of the states carry each flag."""
+    return Counter(chain.from_iterable(flags))
+
+
+def warn_of_flags(flags: Sequence[Iterable[str]], what: str, progress: Progress) -> None:
+    """One warning for each flag that occurs. `flags` has those of each state, and `what` names the states."""
+    for flag, count in count_flags(flags).items():
+        progress.warn(f"{count} of {len(flags)} {what} are flagged “{flag}”. {FLAGS[flag]}.")
