@@ -42,11 +42,14 @@ set(LIBRARY_SCRIPTS
   organmotion/api/fitting.py
   organmotion/api/inputs.py
   organmotion/api/job.py
-  organmotion/api/predict.py
-  organmotion/api/predict_cine.py
-  organmotion/api/predict_drift.py
-  organmotion/api/predict_sample.py
-  organmotion/api/predict_simulation.py
+  organmotion/api/prediction/__init__.py
+  organmotion/api/prediction/cine.py
+  organmotion/api/prediction/drift.py
+  organmotion/api/prediction/radial.py
+  organmotion/api/prediction/raw.py
+  organmotion/api/prediction/reconstruction.py
+  organmotion/api/prediction/sample.py
+  organmotion/api/prediction/simulation.py
   organmotion/api/registration.py
   organmotion/api/runs.py
   organmotion/api/segmentation.py
@@ -63,8 +66,10 @@ set(LIBRARY_SCRIPTS
   organmotion/cli/main.py
   organmotion/cli/options.py
   organmotion/cli/phantom.py
-  organmotion/cli/predict.py
-  organmotion/cli/predict_cine.py
+  organmotion/cli/predict/__init__.py
+  organmotion/cli/predict/cine.py
+  organmotion/cli/predict/commands.py
+  organmotion/cli/predict/scans.py
   organmotion/cli/progress.py
   organmotion/cli/register.py
   organmotion/cli/surrogate.py
@@ -270,10 +275,12 @@ set(LIBRARY_SCRIPTS
   organmotion/prediction/predictor.py
   organmotion/prediction/reconstruction.py
   organmotion/prediction/registering.py
+  organmotion/prediction/registration_check.py
   organmotion/prediction/replay.py
   organmotion/prediction/results.py
   organmotion/prediction/runs.py
   organmotion/prediction/scan_drift.py
+  organmotion/prediction/scans.py
   organmotion/prediction/scoring.py
   organmotion/prediction/series.py
   organmotion/prediction/set_up.py
@@ -332,9 +339,12 @@ set(LIBRARY_SCRIPTS
   organmotion/report/evaluation_parts.py
   organmotion/report/figures.py
   organmotion/report/page.py
-  organmotion/report/predict.py
-  organmotion/report/predict_cine.py
-  organmotion/report/predict_run.py
+  organmotion/report/prediction/__init__.py
+  organmotion/report/prediction/cine.py
+  organmotion/report/prediction/forecasts.py
+  organmotion/report/prediction/pictures.py
+  organmotion/report/prediction/radial.py
+  organmotion/report/prediction/scans.py
   organmotion/report/slices.py
   organmotion/report/surrogate.py
   organmotion/report/surrogate_pictures.py

@@ -22,7 +22,8 @@ from organmotion.scene.volumes import SCALAR_VOLUME, grey_window, set_image
 from organmotion.scene.waiting import in_background
 
 if TYPE_CHECKING:
-    from organmotion.prediction.runs import ContouredRun, ReconstructionRun
+    from organmotion.prediction.runs import ContouredRun
+    from organmotion.prediction.scans import ReconstructionRun
 
 REFERENCE, PLANNING, BREATHING, SLOW = "reference", "planning", "breathing", "slow"
 CHECKS = {

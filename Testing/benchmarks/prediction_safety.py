@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import organmotion as om
-from organmotion.api.predict_simulation import make_patient
+from organmotion.api.prediction.simulation import make_patient
 from organmotion.phantom.radial_patient import GUT, Scenario
 
 sys.path.insert(0, str(Path(__file__).parents[1]))

@@ -3,7 +3,7 @@
 import pytest
 
 import organmotion
-from organmotion.api.predict_simulation import make_patient
+from organmotion.api.prediction.simulation import make_patient
 from organmotion.cli.main import main
 from organmotion.phantom.breathing import natural_breaths
 from organmotion.phantom.radial_patient import Scenario

@@ -24,6 +24,7 @@ _COMMANDS = {
     "batch": "run a study of patients, settings and methods, or go on with one that was stopped",
     "phantom": "write the built-in torso: CT, MR, structures and dose",
 }
+_FILES = {"predict": "predict.commands"}
 
 
 def make_parser(wanted: Collection[str] = _COMMANDS) -> argparse.ArgumentParser:
@@ -35,7 +36,7 @@ def make_parser(wanted: Collection[str] = _COMMANDS) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in _COMMANDS.items():
         if name in wanted:
-            import_module(f"organmotion.cli.{name}").add_commands(commands, summary)
+            import_module(f"organmotion.cli.{_FILES.get(name, name)}").add_commands(commands, summary)
         else:
             commands.add_parser(name, help=summary)
     return parser

@@ -18,7 +18,7 @@ from organmotion.prediction.cine_stream import CineModel
 from organmotion.prediction.model import MotionModel, model_errors_mm
 from organmotion.prediction.phases import depths_in_plane, depths_of_fields, fit_phase_model, register_phases
 from organmotion.prediction.plane import PlaneGauge
-from organmotion.prediction.runs import RegistrationCheck
+from organmotion.prediction.registration_check import RegistrationCheck
 from organmotion.prediction.set_up import SetUp, check_planes_meet, find_set_up, shifted
 from organmotion.prediction.settings import TrainingSettings
 from organmotion.signals.batches import spread_over

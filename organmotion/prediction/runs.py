@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,17 +12,17 @@ from organmotion.anatomy.body import body_mask
 from organmotion.anatomy.masks import dilated
 from organmotion.core.arrays import Array
 from organmotion.core.checks import check_choice
-from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
-from organmotion.io.fields import read_field, write_field
-from organmotion.io.images import read_image, write_image
+from organmotion.io.fields import read_field
+from organmotion.io.images import read_image
 from organmotion.io.kspace.scan import Encoding
 from organmotion.io.segmentations import read_segmentation
 from organmotion.prediction import model_files
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.motion import CombinedMotion, PreviewMotion, read_parts
+from organmotion.prediction.registration_check import RegistrationCheck
 from organmotion.prediction.settings import ForecastSettings, TrainingSettings
 from organmotion.runs.motion_run import MotionRun
 from organmotion.runs.record import Run
@@ -34,21 +33,6 @@ if TYPE_CHECKING:
 
 METHODS = {"forecast": "Forecast", "hold-last": "Hold last", "none": "No prediction"}
 REFERENCE, SEGMENTATION = "reference.nrrd", "segmentation.seg.nrrd"
-
-
-@dataclass(frozen=True, eq=False)
-class RegistrationCheck:
-    """reference(x) should look like moving(x + field(x))."""
-
-    moving: Image
-    field: Field
-
-    def write(self, folder: Path) -> None:
-        from organmotion.fields.jacobian import jacobian_determinant
-
-        write_image(jacobian_determinant(self.field), folder / "check_jacobian.nrrd")
-        write_image(self.moving, folder / "check_moving.nrrd")
-        write_field(self.field, folder / "check_field.nrrd")
 
 
 class ReferenceRun(Run):
@@ -73,51 +57,6 @@ class ContouredRun(ReferenceRun):
     @cached_property
     def check_jacobian(self) -> Image:
         return read_image(self.folder / "check_jacobian.nrrd")
-
-
-class SimulationRun(Run):
-    """A simulated scan: `raw`, the anatomy at rest and its structures, and truth.csv."""
-
-    @property
-    def raw(self) -> Path:
-        return self.folder / "scan.h5"
-
-    @property
-    def segmentation(self) -> Path:
-        return self.folder / SEGMENTATION
-
-    @cached_property
-    def true_centroids_mm(self) -> dict[str, Array]:
-        """[spoke, 3] for each structure."""
-        tracks: dict[str, list[list[float]]] = {}
-        for row in read_table(self.folder / "truth.csv"):
-            tracks.setdefault(row["structure"], []).append([float(row[f"{axis}_mm"]) for axis in "xyz"])
-        return {name: np.array(track) for name, track in tracks.items()}
-
-
-class ReconstructionRun(ReferenceRun):
-    """A scan without breathing has the reference alone."""
-
-    @property
-    def state_depths_mm(self) -> list[float]:
-        return self.record.results["state_depths_mm"]
-
-    @property
-    def slow_times_s(self) -> list[float]:
-        return self.record.results["slow_times_s"]
-
-    def breathing_state(self, number: int) -> Image:
-        """From exhale, 0, to inhale, 10."""
-        return read_image(state_path(self.folder, number))
-
-    def slow_state(self, number: int) -> Image:
-        return read_image(slow_path(self.folder, number))
-
-    @cached_property
-    def signal(self) -> Array:
-        """[spoke, (time in s, depth in mm)]."""
-        rows = read_table(self.folder / "signal.csv") if self.slow_times_s else []
-        return np.array([[float(row["time_s"]), float(row["depth_mm"])] for row in rows]).reshape(-1, 2)
 
 
 class ModelRun(ContouredRun):
@@ -235,14 +174,6 @@ class PredictionRun(MotionRun):
     def _preview(self, name: str) -> Motion:
         forward, backward = (read_parts(self.folder, name, direction) for direction in ("forward", "backward"))
         return PreviewMotion(self.reference, self.structures, self.times_s, forward, backward)
-
-
-def state_path(folder: Path, number: int) -> Path:
-    return folder / "breathing" / f"state_{number:02}.nrrd"
-
-
-def slow_path(folder: Path, number: int) -> Path:
-    return folder / "slow" / f"slow_{number:03}.nrrd"
 
 
 def rmse_path(folder: Path, method: str) -> Path:

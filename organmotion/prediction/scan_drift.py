@@ -22,8 +22,8 @@ from organmotion.prediction.model import MotionModel
 from organmotion.prediction.motion import drift_then_breathing, write_drift_state
 from organmotion.prediction.predictor import Forecast
 from organmotion.prediction.registering import DriftRegistration
+from organmotion.prediction.registration_check import RegistrationCheck
 from organmotion.prediction.results import Hindsight, write_results
-from organmotion.prediction.runs import RegistrationCheck
 from organmotion.prediction.settings import ForecastSettings, TrainingSettings
 from organmotion.registration.bspline.engine import register_bspline
 from organmotion.registration.bspline.settings import BSplineSettings

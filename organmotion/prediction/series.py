@@ -12,7 +12,8 @@ from organmotion.core.progress import Progress
 from organmotion.io.images import write_image
 from organmotion.io.kspace.scan import RawScan
 from organmotion.prediction import reconstruction
-from organmotion.prediction.runs import REFERENCE, slow_path, state_path
+from organmotion.prediction.runs import REFERENCE
+from organmotion.prediction.scans import slow_path, state_path
 from organmotion.radial import iterative, slow
 from organmotion.radial.calibration import calibrate
 from organmotion.radial.gridding import coil_maps, grid_combined

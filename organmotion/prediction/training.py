@@ -19,7 +19,7 @@ from organmotion.prediction.breathing import BreathingModel, coarse_box, fit_pri
 from organmotion.prediction.model import MotionModel, model_errors_mm
 from organmotion.prediction.paper import NavigatorRegression
 from organmotion.prediction.registering import register_states
-from organmotion.prediction.runs import RegistrationCheck
+from organmotion.prediction.registration_check import RegistrationCheck
 from organmotion.prediction.settings import TrainingSettings
 from organmotion.prediction.stream import RadialModel
 from organmotion.radial.calibration import calibrate

@@ -18,9 +18,9 @@ KINDS = {
     "surrogate": ("surrogate.result:SurrogateRun", ""),
     "surrogate-tracking": ("surrogate.result:TrackingRun", ""),
     # Scans for prediction
-    "simulated-scan": ("prediction.runs:SimulationRun", ""),
+    "simulated-scan": ("prediction.scans:SimulationRun", ""),
     "clinic-sample": ("runs.record:Run", ""),
-    "reconstruction": ("prediction.runs:ReconstructionRun", ""),
+    "reconstruction": ("prediction.scans:ReconstructionRun", ""),
     "carried-contours": ("prediction.runs:ContouredRun", ""),
     # Predictors and their forecasts
     "prediction-model": ("prediction.runs:ModelRun", ""),

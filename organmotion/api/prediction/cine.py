@@ -10,7 +10,7 @@ import numpy as np
 
 from organmotion.api.cines import CineLike, TraceLike, as_cines, as_traces
 from organmotion.api.inputs import ImageLike, StructuresLike, as_dose, as_image, as_region, drawn_on
-from organmotion.api.predict import write_anatomy
+from organmotion.api.prediction.radial import write_anatomy
 from organmotion.api.runs import as_run, check_apart, load_run
 from organmotion.core.arrays import Array
 from organmotion.core.checks import check_range
@@ -261,7 +261,7 @@ def _hash(source: Sequence[Cine] | Trace) -> str:
 
 def finish_run(run: CineModelRun | ScanPredictionRun, progress: Progress) -> None:
     with progress.stage("Writing the report", until=1):
-        from organmotion.report.predict_cine import WRITERS
+        from organmotion.report.prediction.cine import WRITERS
 
         WRITERS[run.record.kind](run)
     write_record(run.folder, run.record)

@@ -1,89 +1,28 @@
-"""Reconstructing a radial scan, training a predictor on it, and replaying it."""
+"""Training a predictor on a radial scan, and replaying it."""
 
-import hashlib
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from organmotion.api.inputs import ImageLike, StructuresLike, as_image, as_structures, drawn_on
+from organmotion.api.inputs import StructuresLike, as_structures
+from organmotion.api.prediction.raw import chosen_spokes, opened_scan, raw_hash
 from organmotion.api.runs import as_run, check_apart, load_run
-from organmotion.core.checks import check_choice, check_range
-from organmotion.core.errors import InputError, SettingError
+from organmotion.core.checks import check_choice
+from organmotion.core.errors import SettingError
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike, write_image
-from organmotion.io.kspace.read import open_raw
-from organmotion.io.kspace.scan import RawOptions, RawScan
+from organmotion.io.kspace.scan import RawOptions
 from organmotion.io.segmentations import write_segmentation
-from organmotion.kernels.slabs import one_blas_thread
 from organmotion.prediction import model_files, runs
-from organmotion.prediction.runs import ContouredRun, ModelRun, PredictionRun, ReconstructionRun, ReferenceRun
+from organmotion.prediction.runs import ModelRun, PredictionRun
 from organmotion.prediction.settings import PRESETS, ForecastSettings, TrainingSettings
 from organmotion.runs.record import RunRecord, content_hash, new_run_folder, write_record
 
-_LONGEST_SCAN_S = 86_400
 _MOST_OVERSHOOT = 1.25  # beyond this, the user and the file disagree on how long the scan lasted
-
-
-def reconstruct_radial(
-    raw: PathLike,
-    out: PathLike,
-    *,
-    until_s: float | None = None,
-    options: RawOptions | None = None,
-    overwrite: bool = False,
-    progress: Progress | None = None,
-) -> ReconstructionRun:
-    """The reference to contour on, 11 breathing states and the slow series, from the spokes before `until_s`.
-
-    Training with the same `until_s` makes the same reference. A scan without breathing gives one still image.
-    """
-    progress, options = progress or Progress(), options or RawOptions()
-    check_apart(out, raw)
-    with _opened(raw, options, progress) as scan, new_run_folder(out, overwrite=overwrite) as folder:
-        from organmotion.prediction.series import reconstruct_into
-
-        results = reconstruct_into(folder, scan, _spokes(scan, None, until_s), progress)
-        settings = {"until_s": until_s, "raw": asdict(options)}
-        _finish(ReconstructionRun, "reconstruction", folder, settings, {"raw": _raw_hash(scan)}, results, progress)
-    return load_run(out)
-
-
-def carry_contours(
-    reconstruction: PathLike | ReferenceRun,
-    image: ImageLike,
-    segmentation: StructuresLike,
-    out: PathLike,
-    *,
-    overwrite: bool = False,
-    progress: Progress | None = None,
-) -> ContouredRun:
-    """Register a planning `image` with the reconstruction's reference, and carry its structures onto that."""
-    from organmotion.fields.warp import warp_structures
-    from organmotion.registration.methods import register
-
-    progress = progress or Progress()
-    reference = as_run(reconstruction, ReferenceRun, "the folder of `predict reconstruct`").reference
-    check_apart(out, reconstruction, image, segmentation)
-    with new_run_folder(out, overwrite=overwrite) as folder:
-        with progress.stage("Reading", until=0.1):
-            planning = as_image(image, warn=progress.warn)
-            structures = drawn_on(planning, segmentation, warn=progress.warn)
-        with progress.stage("Registering", until=0.85):
-            field = register(reference, planning, progress=progress)
-            seen = Image(planning.grid.contains(reference.grid.points_mm() + field.vectors_mm), reference.grid)
-            carried = warp_structures(structures, field)
-            carried = Structures(tuple(layer * seen.array for layer in carried.layers), carried.segments, carried.grid)
-        runs.RegistrationCheck(planning, field).write(folder)
-        hashes = write_anatomy(folder, reference, carried) | {"planning": content_hash(planning.grid, planning.array)}
-        _finish(ContouredRun, "carried-contours", folder, {}, hashes, {}, progress)
-    return load_run(out)
 
 
 def train_predictor(
@@ -107,7 +46,7 @@ def train_predictor(
     progress, options = progress or Progress(), options or RawOptions()
     check_choice("preset", preset, PRESETS)
     check_apart(out, raw, segmentation)
-    with _opened(raw, options, progress) as scan, new_run_folder(out, overwrite=overwrite) as folder:
+    with opened_scan(raw, options, progress) as scan, new_run_folder(out, overwrite=overwrite) as folder:
         from organmotion.prediction import training
 
         structures = as_structures(segmentation, scan.encoding.grid, warn=progress.warn)
@@ -118,7 +57,7 @@ def train_predictor(
             preset,
         )
         training.check_roles(structures, settings)
-        spokes = _spokes(scan, None, until_s)
+        spokes = chosen_spokes(scan, None, until_s)
         if until_s is not None and until_s > _MOST_OVERSHOOT * scan.times_s[-1] > 0:
             raise SettingError(
                 f"--until-s is {until_s:g}, but the scan ends at {scan.times_s[-1]:.0f} s. Give an earlier time, or "
@@ -133,7 +72,7 @@ def train_predictor(
             "encoding": model_files.write_radial_model(folder, model),
             "trained_until_s": float(scan.times_s[spokes[-1]] + scan.interval_s / 2),
         }
-        hashes = write_anatomy(folder, model.motion.reference, structures) | {"raw": _raw_hash(scan)}
+        hashes = write_anatomy(folder, model.motion.reference, structures) | {"raw": raw_hash(scan)}
         chosen = {"training": asdict(settings), "until_s": until_s, "raw": asdict(options)}
         _finish(ModelRun, "prediction-model", folder, chosen, hashes, results, progress)
     return load_run(out)
@@ -162,15 +101,15 @@ def run_predictor(
     trained = as_run(model, ModelRun, "the folder of `predict train`")
     options = options or RawOptions(**trained.record.settings["raw"])
     check_apart(out, trained, raw)
-    with _opened(raw, options, progress) as scan, new_run_folder(out, overwrite=overwrite) as folder:
+    with opened_scan(raw, options, progress) as scan, new_run_folder(out, overwrite=overwrite) as folder:
         from organmotion.prediction.replay import check_same_geometry, replay_into
 
         check_same_geometry(scan, trained.encoding, trained.model.interval_s)
-        hashes = {"raw": _raw_hash(scan)}
+        hashes = {"raw": raw_hash(scan)}
         seen_until_s = trained.trained_until_s if hashes["raw"] == trained.record.inputs["raw"] else 0
         if from_s is None and not scan.between(seen_until_s):
             raise SettingError("The model was trained on this whole scan. Train with --until-s, or give --from-s.")
-        spokes = _spokes(scan, seen_until_s if from_s is None else from_s, until_s)
+        spokes = chosen_spokes(scan, seen_until_s if from_s is None else from_s, until_s)
         if not seen_until_s:
             progress.warn("The model was trained on another scan. It holds only if the patient has not moved since.")
         if scan.times_s[spokes[0]] < seen_until_s:
@@ -189,31 +128,6 @@ def run_predictor(
         }
         _finish(PredictionRun, "prediction", folder, chosen, hashes, results, progress)
     return load_run(out)
-
-
-@contextmanager
-def _opened(raw: PathLike, options: RawOptions, progress: Progress) -> Iterator[RawScan]:
-    with open_raw(raw, options) as scan, one_blas_thread():
-        for note in scan.notes:
-            progress.warn(note)
-        yield scan
-
-
-def _spokes(scan: RawScan, from_s: float | None, until_s: float | None) -> range:
-    for name, value in (("from_s", from_s), ("until_s", until_s)):
-        check_range(name, value or 0, 0, _LONGEST_SCAN_S)
-    if not (spokes := scan.between(from_s, until_s)):
-        end = "the end" if until_s is None else f"{until_s:g} s"
-        raise InputError(
-            f"{scan.path} has no spoke from {from_s or 0:g} s to {end}: it lasts {scan.times_s[-1]:.1f} s. "
-            "Change --from-s or --until-s."
-        )
-    return spokes
-
-
-def _raw_hash(scan: RawScan) -> str:
-    """Of the first spoke, whose noise tells the scan from any other. Hashing gigabytes would outlast the job."""
-    return hashlib.sha256(np.ascontiguousarray(scan.spoke(0).lines).data).hexdigest()
 
 
 def write_anatomy(folder: Path, reference: Image, structures: Structures) -> dict[str, str]:
@@ -236,7 +150,7 @@ def _finish(
 ) -> None:
     record = RunRecord(kind, settings, hashes, results, progress.warnings, progress.timings_s)
     with progress.stage("Writing the report", until=1):
-        from organmotion.report.predict import WRITERS
+        from organmotion.report.prediction.radial import WRITERS
 
         WRITERS[kind](run_class(folder, record))
     write_record(folder, record)

@@ -9,10 +9,12 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.prediction.cine_runs import DELIVERIES, CineModelRun, CinePredictionRun, DriftRun, ScanPredictionRun
 from organmotion.prediction.runs import METHODS
-from organmotion.report import predict_run, slices
+from organmotion.report import slices
 from organmotion.report.figures import COLOURS, new_figure, picture, report_style
 from organmotion.report.page import Block, Picture, Section, Table, write_report
-from organmotion.report.predict import check_picture, travel_table
+from organmotion.report.prediction import forecasts as predict_run
+from organmotion.report.prediction.pictures import check_picture
+from organmotion.report.prediction.radial import travel_table
 
 _SIMULATED_ONLY = "Prediction from images has been checked on simulated scans only."
 _SLIDING = "The thin line in the Jacobian is the border along which organs slide. A low value on it is not a fold."

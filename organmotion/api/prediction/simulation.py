@@ -21,7 +21,7 @@ from organmotion.phantom import radial_patient
 from organmotion.phantom.radial_patient import GUT, Scenario
 from organmotion.phantom.radial_scan import MovingPatient, write_radial_scan
 from organmotion.phantom.torso import make_torso
-from organmotion.prediction.runs import SimulationRun
+from organmotion.prediction.scans import SimulationRun
 from organmotion.runs.record import RunRecord, content_hash, new_run_folder, write_record
 from organmotion.runs.staging import check_free_space
 from organmotion.runs.tables import write_table
@@ -62,7 +62,7 @@ def simulate_radial_scan(
         with progress.stage("Scanning", until=0.85):
             write_radial_scan(run.raw, patient, scenario.scanner, progress)
         with progress.stage("Writing the truth", until=1):
-            from organmotion.report.predict import write_simulation_report
+            from organmotion.report.prediction.scans import write_simulation_report
 
             write_table(
                 folder / "truth.csv", ("time_s", "structure", "x_mm", "y_mm", "z_mm"), _truth(patient, structures)

@@ -6,8 +6,8 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from organmotion.api.inputs import ImageLike, StructuresLike, as_dose, drawn_on
-from organmotion.api.predict import write_anatomy
-from organmotion.api.predict_cine import LATEST_S, finish_run, roles_of, scan_readers
+from organmotion.api.prediction.cine import LATEST_S, finish_run, roles_of, scan_readers
+from organmotion.api.prediction.radial import write_anatomy
 from organmotion.api.runs import check_apart, load_run
 from organmotion.core.checks import check_range
 from organmotion.core.errors import InputError, SettingError

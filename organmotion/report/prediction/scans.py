@@ -1,21 +1,15 @@
-"""The reports of a simulated scan, a reconstruction, carried contours and a trained model."""
-
-from collections.abc import Callable, Mapping
-from typing import Any
+"""The reports of a simulated scan, a reconstruction and carried contours."""
 
 import numpy as np
 
-from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.fields.jacobian import jacobian_determinant
-from organmotion.fields.warp import warp_image
-from organmotion.prediction.model import MotionModel
-from organmotion.prediction.runs import ContouredRun, ModelRun, ReconstructionRun, SimulationRun
+from organmotion.prediction.runs import ContouredRun
+from organmotion.prediction.scans import ReconstructionRun, SimulationRun
 from organmotion.report import slices
 from organmotion.report.figures import new_figure, picture, report_style
-from organmotion.report.page import Picture, Section, Table, write_report
-from organmotion.report.predict_run import SIMULATED_ONLY, write_prediction_report
+from organmotion.report.page import Picture, Section, write_report
+from organmotion.report.prediction.pictures import check_picture, planes_through, signal_picture
 
 _MOST_TRACES = 8
 _MOST_SLICES = 4
@@ -49,7 +43,7 @@ def write_reconstruction_report(run: ReconstructionRun) -> None:
             run, "Radial reconstruction", "A still image", [Section("The image", summary, _slices_picture(reference))]
         )
         return
-    planes = _planes(reference.grid, reference.grid.centre_mm)
+    planes = planes_through(reference.grid, reference.grid.centre_mm)
     depths_mm, times_s, window = run.state_depths_mm, run.slow_times_s, slices.grey_window(reference)
     states = {
         f"State {n}: {depths_mm[n]:.1f} mm": run.breathing_state(n)
@@ -74,7 +68,7 @@ def write_reconstruction_report(run: ReconstructionRun) -> None:
         ),
         Section(
             "Breathing",
-            _signal_picture(
+            signal_picture(
                 run.signal[:, 0],
                 run.signal[:, 1],
                 "The respiratory signal, from the centre of k-space. signal.csv has each spoke.",
@@ -96,45 +90,6 @@ def write_contours_report(run: ContouredRun) -> None:
     write_report(run, "Carried contours", "From a planning image", [Section("The registration", advice, check)])
 
 
-@report_style()
-def write_model_report(run: ModelRun) -> None:
-    model, settings = run.model, run.settings
-    markers, table = model.markers, travel_table(model)
-    summary = f"Trained on {len(model.times_s)} spokes, until {run.trained_until_s:.1f} s. {SIMULATED_ONLY}"
-    centre_mm = markers.centroids_mm[markers.names.index(settings.leading)]
-    sections = [
-        Section(
-            "The model", summary, _signal_picture(model.times_s, model.depths_mm, "The breathing in training."), table
-        ),
-        Section(
-            "Check the registration", check_picture(run, centre_mm, "the deepest breath, carried back by the model")
-        ),
-    ]
-    write_report(run, "Breathing model", f"{settings.preset.capitalize()} preset", sections)
-
-
-WRITERS: Mapping[str, Callable[[Any], None]] = {
-    "reconstruction": write_reconstruction_report,
-    "carried-contours": write_contours_report,
-    "prediction-model": write_model_report,
-    "prediction": write_prediction_report,
-}
-
-
-def travel_table(model: MotionModel) -> Table:
-    markers, breath_mm = model.markers, float(np.ptp(np.percentile(model.depths_mm, (5, 95))))
-    moves_mm = breath_mm * markers.means(model.breathing.at(markers.points_mm))[0]
-    return Table(
-        "Each centroid's travel from exhale to a typical inhale, and the RMS error to expect from the model itself.",
-        ("Structure", "Left (mm)", "Posterior (mm)", "Superior (mm)", "Model error (mm)"),
-        [(name, *move, error) for name, move, error in zip(markers.names, moves_mm, model.errors_mm, strict=True)],
-    )
-
-
-def _planes(grid: Grid, point_mm: Array) -> dict[str, Grid]:
-    return {name: slices.plane_through(name, point_mm, grid.corners_mm) for name in slices.PLANES}
-
-
 def _row(views: list[tuple[str, Grid, Image]], caption: str) -> Picture:
     figure, panels, bar = slices.slice_figure(1, len(views))
     bar.remove()
@@ -150,31 +105,3 @@ def _slices_picture(image: Image) -> Picture:
     numbers = ((np.arange(count) + 0.5) * grid.size[2] / count).astype(int).tolist()
     views = [(f"Slice {z}", grid.crop((slice(z, z + 1), slice(None), slice(None))), image) for z in numbers]
     return _row(views, "reference.nrrd, in the planes in which it was acquired.")
-
-
-def _signal_picture(times_s: Array, depths_mm: Array, caption: str) -> Picture:
-    figure, panels = new_figure(1, 1, 2.2)
-    panels[0, 0].plot(times_s, depths_mm, linewidth=0.7)
-    panels[0, 0].set(xlabel="Time (s)", ylabel="Depth of breath (mm)")
-    return picture(figure, caption)
-
-
-def check_picture(run: ContouredRun, point_mm: Array, moving: str) -> Picture:
-    def stretched(image: Image) -> Image:
-        return Image(np.interp(image.array, slices.grey_window(image), (0, 1)).astype(np.float32), image.grid)
-
-    reference, jacobian = stretched(run.reference), jacobian_determinant(run.check.field)
-    warped = warp_image(stretched(run.check.moving), run.check.field, reference.grid, outside=0)
-    masks = [run.structures.mask(segment) for segment in run.structures.segments[:_MOST_TRACES]]
-    figure, panels, bar = slices.slice_figure(2, 3)
-    for (upper, lower), (name, plane) in zip(panels.T, _planes(reference.grid, point_mm).items(), strict=True):
-        slices.draw_overlay(upper, plane, reference, warped, (0, 1))
-        slices.draw_outlines(upper, plane, masks)
-        upper.set_title(name.capitalize())
-        shown = lower.imshow(jacobian.on(plane, outside=1).array[0], cmap="RdBu_r", vmin=0, vmax=2)
-    figure.colorbar(shown, bar, label="Jacobian")
-    caption = (
-        f"Above: the reference in magenta, and {moving} in green. Below: the local change of volume, which is at least "
-        f"{jacobian.array.min():.2f}; 0 or less would be a fold."
-    )
-    return picture(figure, caption, photo=True)

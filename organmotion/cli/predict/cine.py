@@ -1,4 +1,4 @@
-"""`organmotion predict` from images: `train` and `run` for a 4D scan with a cine or a trace, `drift` and `sample`."""
+"""`organmotion predict` from images: `train` and `run` for a 4D scan with a cine or a trace, and `drift`."""
 
 from __future__ import annotations
 
@@ -51,7 +51,6 @@ def add_commands(predict: Commands) -> None:
     drift.add_argument("--until-s", type=float, metavar="S", help="default: past the last scan by the mean gap")
     drift.add_argument("--margin-mm", type=float, metavar="M", help="of the gate around the target (default: 3)")
     drift.add_argument("--allowed-outside-percent", type=float, metavar="P", help="of the target (default: 5)")
-    add_command(predict, "sample", "write a simulated 4D-CT, cine, trace and 3D scans to try", _sample, out="DIR")
 
 
 def is_asked_for(arguments: argparse.Namespace) -> bool:
@@ -59,7 +58,7 @@ def is_asked_for(arguments: argparse.Namespace) -> bool:
 
 
 def train(arguments: argparse.Namespace, progress: Progress) -> str:
-    from organmotion.api.predict_cine import train_cine_predictor
+    from organmotion.api.prediction.cine import train_cine_predictor
 
     _refuse(arguments, "a radial scan", "liver", *_RADIAL)
     if arguments.preset != "default":
@@ -76,7 +75,7 @@ def run(arguments: argparse.Namespace, chosen: dict[str, Any]) -> PredictionRun 
     if read_record(arguments.model).kind != "cine-model":
         _refuse(arguments, "a model from a 4D scan", "scan", *_TIMING)
         return None
-    from organmotion.api.predict_cine import run_cine_predictor
+    from organmotion.api.prediction.cine import run_cine_predictor
 
     _refuse(arguments, "a radial scan", *_RADIAL)
     chosen = chosen | given_options(arguments, *_TIMING)
@@ -84,7 +83,7 @@ def run(arguments: argparse.Namespace, chosen: dict[str, Any]) -> PredictionRun 
 
 
 def _drift(arguments: argparse.Namespace, progress: Progress) -> str:
-    from organmotion.api.predict_drift import predict_drift
+    from organmotion.api.prediction.drift import predict_drift
     from organmotion.prediction.runs import METHODS
 
     options = ("target", "gi", "dose", "until_s", "margin_mm", "allowed_outside_percent", "overwrite")
@@ -99,13 +98,6 @@ def _drift(arguments: argparse.Namespace, progress: Progress) -> str:
     for name in run.names:
         lines.append(name.ljust(width) + "".join(f"{run.scan_errors_mm(name, each)[-1]:15.2f}" for each in METHODS))
     return "\n".join([*lines, f"Report: {run.report}"])
-
-
-def _sample(arguments: argparse.Namespace, progress: Progress) -> str:
-    from organmotion.api.predict_sample import write_clinic_sample
-
-    write_clinic_sample(arguments.out, overwrite=arguments.overwrite, progress=progress)
-    return f"Its report lists the files: {arguments.out / 'report.html'}"
 
 
 def _timed_scans(texts: list[str] | None) -> dict[float, Path]:

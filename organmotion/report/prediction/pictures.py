@@ -1,0 +1,47 @@
+"""The pictures that the reports of scans and of predictors share."""
+
+import numpy as np
+
+from organmotion.core.arrays import Array
+from organmotion.core.grid import Grid
+from organmotion.core.image import Image
+from organmotion.fields.jacobian import jacobian_determinant
+from organmotion.fields.warp import warp_image
+from organmotion.prediction.runs import ContouredRun
+from organmotion.report import slices
+from organmotion.report.figures import new_figure, picture
+from organmotion.report.page import Picture
+
+_MOST_TRACES = 8
+
+
+def planes_through(grid: Grid, point_mm: Array) -> dict[str, Grid]:
+    return {name: slices.plane_through(name, point_mm, grid.corners_mm) for name in slices.PLANES}
+
+
+def signal_picture(times_s: Array, depths_mm: Array, caption: str) -> Picture:
+    figure, panels = new_figure(1, 1, 2.2)
+    panels[0, 0].plot(times_s, depths_mm, linewidth=0.7)
+    panels[0, 0].set(xlabel="Time (s)", ylabel="Depth of breath (mm)")
+    return picture(figure, caption)
+
+
+def check_picture(run: ContouredRun, point_mm: Array, moving: str) -> Picture:
+    def stretched(image: Image) -> Image:
+        return Image(np.interp(image.array, slices.grey_window(image), (0, 1)).astype(np.float32), image.grid)
+
+    reference, jacobian = stretched(run.reference), jacobian_determinant(run.check.field)
+    warped = warp_image(stretched(run.check.moving), run.check.field, reference.grid, outside=0)
+    masks = [run.structures.mask(segment) for segment in run.structures.segments[:_MOST_TRACES]]
+    figure, panels, bar = slices.slice_figure(2, 3)
+    for (upper, lower), (name, plane) in zip(panels.T, planes_through(reference.grid, point_mm).items(), strict=True):
+        slices.draw_overlay(upper, plane, reference, warped, (0, 1))
+        slices.draw_outlines(upper, plane, masks)
+        upper.set_title(name.capitalize())
+        shown = lower.imshow(jacobian.on(plane, outside=1).array[0], cmap="RdBu_r", vmin=0, vmax=2)
+    figure.colorbar(shown, bar, label="Jacobian")
+    caption = (
+        f"Above: the reference in magenta, and {moving} in green. Below: the local change of volume, which is at least "
+        f"{jacobian.array.min():.2f}; 0 or less would be a fold."
+    )
+    return picture(figure, caption, photo=True)
