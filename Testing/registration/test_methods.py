@@ -13,7 +13,7 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.registration import frame
+from organmotion.registration import fixed_axes as frame
 from organmotion.registration.methods import METHODS, Extra, register
 
 DENSE = ["hsof", "evolution", "demons"]

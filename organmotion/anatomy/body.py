@@ -19,7 +19,7 @@ _LUNG_SHARE = 0.3
 
 
 def body_mask(image: Image) -> Mask:
-    """What is brighter than air and thicker than a couch, filled across the body to take in the lungs and gas."""
+    """The body with its lungs and gas: all that is brighter than air and thicker than a couch, with holes filled."""
     shape = image.grid.shape
     steps = [1] * 3 if 1 in shape else [max(round(_VOXEL_MM / step_mm), 1) for step_mm in image.grid.spacing_mm[::-1]]
     body = _outlined(

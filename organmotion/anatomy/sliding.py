@@ -19,9 +19,9 @@ def sliding_share(image: Image, evidence: Array, slips_mm: Array, before: Image 
     """Each voxel's share of the sliding organs, from 0 to 1. It starts from the share `before`, on any grid.
 
     `evidence` is positive for the organs and negative for the wall. `slips_mm` [axis, z, y, x] is the organs' motion
-    against the wall's. The result gathers the most evidence, less two prices. One is for the border's area, and is
-    lower along the edges of `image`, which runs from 0 to 1. The other is for any part of the slip that crosses the
-    border, since tissue neither tears nor overlaps.
+    against the wall's. The result maximises the sum of the evidence, less two penalties. One is on the border's area,
+    and is lower along the edges of `image`, which runs from 0 to 1. The other is on the part of the slip that crosses
+    the border, since tissue neither tears nor overlaps.
     """
     grid = image.grid
     n_voxels, strides = grid.n_voxels, np.cumprod([1, *grid.size[:2]], dtype=np.int64)

@@ -1,8 +1,10 @@
 """Registering one pair of images."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from organmotion.api.inputs import ImageLike, StructuresLike, as_image, as_region, as_structures
+from organmotion.api.job import job
 from organmotion.core.errors import SettingError
 from organmotion.core.field import Field
 from organmotion.core.progress import Progress
@@ -13,6 +15,7 @@ from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.regions import paired_masks
 
 
+@job
 def register(
     fixed: ImageLike,
     moving: ImageLike,
@@ -23,18 +26,20 @@ def register(
     fixed_structures: StructuresLike | None = None,
     moving_structures: StructuresLike | None = None,
     guides: Mapping[str, str] | Sequence[str] | None = None,
-    settings: BSplineSettings | None = None,
+    settings: BSplineSettings | Mapping[str, Any] | None = None,
     weights: PathLike | Weights | None = None,
     progress: Progress | None = None,
+    **keywords: Any,
 ) -> Field:
-    """The field u on the fixed grid with fixed(x) ≈ moving(x + u(x)).
+    """The DVF u on the fixed grid with fixed(x) ≈ moving(x + u(x)).
 
     `mask` lies on the fixed image and says where to compare; `sliding_region` lies on the moving one.
     Given structures on both scans, their surfaces guide the registration. `guides` chooses them, or pairs a fixed
     segment with a moving one of another name. A registration that fails is refused, with its cause.
-    `settings` are for the method bspline, and `weights`, from `train_network`, for voxelmorph and prorseg.
+    `settings`, or their keywords, are for bspline; `weights`, from `train_network`, for voxelmorph and prorseg.
     """
     progress = progress or Progress()
+    chosen = BSplineSettings.of(settings, **keywords) if settings or keywords else None
     methods.check_weights(method, weights)
     folder = None if weights is None else open_weights(weights, str(method)).folder
     with progress.stage("Reading", until=0.05):
@@ -58,7 +63,7 @@ def register(
             mask=mask,
             sliding_region=sliding_region,
             guides=masks,
-            settings=settings,
+            settings=chosen,
             weights=folder,
             progress=progress,
         )

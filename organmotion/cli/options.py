@@ -52,9 +52,12 @@ def add_job(commands: Commands, name: str, summary: str, function: str, out: str
 
 def call(function: str, arguments: argparse.Namespace, progress: Progress) -> str:
     """Call `organmotion.function` with the arguments that the user gave, and return the summary of its result."""
-    given = {name: value for name, value in vars(arguments).items() if value is not None}
-    keywords = {name: value for name, value in given.items() if name not in ("run", "parser", "progress")}
-    return str(getattr(organmotion, function)(**keywords, progress=progress))
+    return str(getattr(organmotion, function)(**keywords_of(arguments), progress=progress))
+
+
+def keywords_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    own = ("run", "parser", "progress")
+    return {name: value for name, value in vars(arguments).items() if value is not None and name not in own}
 
 
 def add_settings(

@@ -1,17 +1,16 @@
-"""`organmotion register`: one pair of images in, one displacement field out."""
+"""`organmotion register`: one pair of images in, one DVF out."""
 
 import argparse
 import gzip
 import zlib
-from dataclasses import fields
 from pathlib import Path
 
-from organmotion.cli.options import Commands, add_command, assignments
+from organmotion.cli.options import Commands, add_command, add_settings, assignments, keywords_of
 from organmotion.core.checks import check_choice
 from organmotion.core.errors import OutputError
 from organmotion.core.progress import Progress
 from organmotion.learning.settings import NETWORKS
-from organmotion.registration.bspline.settings import METRICS, PREALIGNMENTS, SLIDING, BSplineSettings
+from organmotion.registration.bspline.settings import BSplineSettings
 
 # A detached header would also replace the .raw file of its name, which may be an input's.
 _ENDINGS = (".nrrd", ".nii", ".nii.gz", ".mha")
@@ -36,17 +35,13 @@ def add_commands(commands: Commands, summary: str) -> None:
     contours.add_argument("--fixed-structures", type=Path, metavar="SEG", help="drawn on FIXED")
     contours.add_argument("--moving-structures", type=Path, metavar="SEG", help="drawn on MOVING")
     contours.add_argument(
-        "--guide", action="append", metavar="SEGMENT[=SEGMENT]", help="on FIXED and MOVING (default: all of one name)"
+        "--guide",
+        dest="guides",
+        action="append",
+        metavar="SEGMENT[=SEGMENT]",
+        help="on FIXED and MOVING (default: all of one name)",
     )
-    engine = parser.add_argument_group("settings of the method bspline")
-    engine.add_argument("--metric", choices=METRICS, help="default: nmi between a CT and anything else, otherwise lncc")
-    engine.add_argument("--prealign", choices=PREALIGNMENTS, help="default: auto, which is rigid where it is needed")
-    engine.add_argument("--sliding", choices=SLIDING, help="default: auto, which slides where the images show it")
-    engine.add_argument("--grid-spacing-mm", type=float, nargs="+", metavar="MM", help="one, or x y z (default: 10)")
-    engine.add_argument("--levels", type=int, metavar="N", help="one more reaches twice as far (default: 4)")
-    engine.add_argument("--iterations", type=int, metavar="N", help="the most at each level (default: 40)")
-    for penalty in ("bending", "elastic", "jacobian", "gap"):
-        engine.add_argument(f"--{penalty}-weight", type=float, metavar="W", help="as a multiple of the default")
+    add_settings(parser, BSplineSettings, "settings of the method bspline", warm_levels=None)
 
 
 def add_weights(parser: argparse.ArgumentParser) -> None:
@@ -62,44 +57,23 @@ def given_weights(arguments: argparse.Namespace) -> dict[str, str]:
     return weights
 
 
-def _engine_settings(arguments: argparse.Namespace) -> BSplineSettings | None:
-    names = {field.name for field in fields(BSplineSettings)}
-    given = {name: value for name, value in vars(arguments).items() if name in names and value is not None}
-    if len(given.get("grid_spacing_mm", ())) == 1:
-        given["grid_spacing_mm"] = given["grid_spacing_mm"][0]
-    return BSplineSettings(**given) if given else None
-
-
 def _run(arguments: argparse.Namespace, progress: Progress) -> str:
     from organmotion.api.registration import register
     from organmotion.io.fields import write_field
     from organmotion.runs.staging import staged_file
 
-    out, settings = arguments.out, _engine_settings(arguments)
-    inputs = fixed, moving, mask, region = (arguments.fixed, arguments.moving, arguments.mask, arguments.sliding_region)
-    structures = arguments.fixed_structures, arguments.moving_structures
-    guides = assignments("--guide", [own if "=" in own else f"{own}={own}" for own in arguments.guide or ()])
-    weights = given_weights(arguments)
+    out, given, weights = arguments.out, keywords_of(arguments), given_weights(arguments)
+    del given["out"], given["overwrite"]
+    given["weights"] = weights.get(arguments.method)
+    given["guides"] = assignments("--guide", [own if "=" in own else f"{own}={own}" for own in arguments.guides or ()])
     if weights and arguments.method not in weights:
         progress.warn(f"The weights are not used, since the method is {arguments.method}. Choose theirs with --method.")
     if not out.name.lower().endswith(_ENDINGS):
         raise OutputError(f"--out {out} must end in one of: {', '.join(_ENDINGS)}.")
-    if any(path and path.resolve() == out.resolve() for path in (*inputs, *structures)):
+    if any(isinstance(path, Path) and path.resolve() == out.resolve() for path in given.values()):
         raise OutputError(f"--out {out} is one of the inputs. Choose another name.")
     with staged_file(out, overwrite=arguments.overwrite, is_ours=_has_the_note) as staged:
-        field = register(
-            fixed,
-            moving,
-            arguments.method,
-            mask=mask,
-            sliding_region=region,
-            fixed_structures=structures[0],
-            moving_structures=structures[1],
-            guides=guides,
-            settings=settings,
-            weights=weights.get(arguments.method),
-            progress=progress,
-        )
+        field = register(**given, progress=progress)
         with progress.stage("Writing", until=1):
             write_field(field, staged, note=_NOTE)
     return f"Wrote {out}. The largest displacement is {field.magnitude().array.max():.1f} mm."

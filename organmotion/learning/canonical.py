@@ -7,7 +7,7 @@ from organmotion.core.arrays import Array, Mask
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.registration.frame import reduced
+from organmotion.registration.fixed_axes import reduced
 
 MAX_VOXELS = 200_000_000
 _SOFT_TISSUE_HU, _UNIT_HU = 40.0, 100.0

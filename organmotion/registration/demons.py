@@ -6,14 +6,14 @@ import SimpleITK as sitk
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.registration.frame import Pair, for_itk, in_fixed_frame, in_patient_space, pyramid
+from organmotion.registration.fixed_axes import MaskedPair, along_fixed_axes, for_itk, in_patient_space, pyramid
 
 _ITERATIONS_FINEST, _ITERATIONS_COARSER = 12, 40
 _SMOOTHING_VOXELS = 1.2
 
 
 def register_demons(fixed: Image, moving: Image, *, progress: Progress) -> Field:
-    pair = in_fixed_frame(fixed, moving)
+    pair = along_fixed_axes(fixed, moving)
     levels = pyramid(pair)
     coarsest = for_itk(levels[0].fixed)
     field = sitk.Image(coarsest.GetSize(), sitk.sitkVectorFloat64)
@@ -28,7 +28,7 @@ def register_demons(fixed: Image, moving: Image, *, progress: Progress) -> Field
     return in_patient_space(sitk.GetArrayViewFromImage(whole), fixed.grid)
 
 
-def _moving_on_fixed_grid(level: Pair) -> Image:
+def _moving_on_fixed_grid(level: MaskedPair) -> Image:
     """The filter wants one grid. Where the moving image ends, the fixed one stands in, so no false edge pulls."""
     array = level.moving.on(level.fixed.grid, outside=np.nan).array
     return Image(np.where(np.isnan(array), level.fixed.array, array), level.fixed.grid)

@@ -15,7 +15,7 @@ from organmotion.core.image import Image
 from organmotion.fields.shrink import centred_like
 from organmotion.registration.bspline.lattice import control_lattice
 from organmotion.registration.bspline.level import Level
-from organmotion.registration.scan import Scan
+from organmotion.registration.scan import WorkingImage
 
 _AXES = (1, 2, 3)
 _LEAST_OVERLAP = 0.15
@@ -42,14 +42,14 @@ def directions(values: Array, weights: Array, grid: Grid) -> Array:
 
 
 def agreement_of(fixed: Array, warped: Array, weights: Array, grid: Grid) -> float:
-    """Of two images on one grid."""
+    """The correlation of the edge directions of two images on one grid."""
     first, second = (directions(values, weights, grid) for values in (fixed, warped))
     return float(np.vdot(first, second) / np.sqrt(np.vdot(first, first) * np.vdot(second, second) + 1e-12))
 
 
-def resampled(scan: Scan, grid: Grid) -> tuple[Array, Array]:
-    """The scan on `grid`, going on as at its border, and how much each voxel counts."""
-    blank = Scan(Image(np.zeros(grid.shape, np.float32), grid), None, 0, 1)
+def resampled(scan: WorkingImage, grid: Grid) -> tuple[Array, Array]:
+    """The scan on `grid`, with its border values repeated outside, and each voxel's weight: 0 out of view."""
+    blank = WorkingImage(Image(np.zeros(grid.shape, np.float32), grid), None, 0, 1)
     level = Level(blank, scan, control_lattice(grid, np.multiply(grid.size, grid.spacing_mm).tolist()), coarse=False)
     rest = level.at_rest()[0]
     return level.warped(rest), level.in_view(rest, blank.weights)
@@ -58,11 +58,11 @@ def resampled(scan: Scan, grid: Grid) -> tuple[Array, Array]:
 class ShiftSearch:
     """For one fixed scan, whose voxels count by `weights`. Its transforms serve every moving scan of one size."""
 
-    def __init__(self, fixed: Scan, weights: Array) -> None:
+    def __init__(self, fixed: WorkingImage, weights: Array) -> None:
         self._grid, self._channels = fixed.grid, _channels(fixed.image.array, weights, fixed.grid)
         self._spectra: dict[tuple[int, ...], Array] = {}
 
-    def best(self, moving: Scan, count: int) -> list[Array]:
+    def best(self, moving: WorkingImage, count: int) -> list[Array]:
         """The displacements, in LPS mm and whole voxels, at which the edges agree best. The best comes first."""
         canvas = _covering(moving.grid, self._grid)
         # A shift that wraps around leaves less than the least overlap, on either side.

@@ -13,7 +13,7 @@ from organmotion.core.errors import RegistrationError
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.registration.frame import for_itk, in_fixed_frame, in_patient_space, pyramid
+from organmotion.registration.fixed_axes import along_fixed_axes, for_itk, in_patient_space, pyramid
 
 _CONTROL_SPACING_MM = 12.0
 _RESOLUTIONS = 3
@@ -33,7 +33,7 @@ _PARAMETERS = {
 
 
 def register_elastix(fixed: Image, moving: Image, *, mask: Image | None = None, progress: Progress) -> Field:
-    pair = in_fixed_frame(fixed, moving, mask)
+    pair = along_fixed_axes(fixed, moving, mask)
     finest = pyramid(pair)[-1]
     fixed_itk, moving_itk = _to_itk(_spread(finest.fixed)), _to_itk(_spread(finest.moving))
     parameters = itk.ParameterObject.New()

@@ -1,4 +1,4 @@
-"""EVolution (Denis de Senneville et al. 2016): minimise ∫ exp(−C) + α/2 |∇u|².
+"""EVolution (Denis de Senneville et al. 2016): relax_field ∫ exp(−C) + α/2 |∇u|².
 
 C = Σ |∇I · ∇J| / Σ |∇I| |∇J| over the patch around a point, for the moved image I and the fixed image J. It is 1
 where their edges are parallel, whichever side is brighter. The derivatives of exp(−C) come from shifting the patch
@@ -15,8 +15,8 @@ from organmotion.core.progress import Progress
 from organmotion.fields.resample import resample_field
 from organmotion.kernels import flow, smoothing
 from organmotion.kernels.slabs import over_slices
-from organmotion.registration.frame import Pair, resized
-from organmotion.registration.variational import coarse_to_fine, gradient, minimise, warp_moving
+from organmotion.registration.fixed_axes import MaskedPair, resized
+from organmotion.registration.variational import coarse_to_fine, image_gradient, relax_field, warp_moving
 
 _ALPHA = 0.1
 _BLOCK_VOXELS, _PATCH_BLOCKS = 2, 3
@@ -29,23 +29,23 @@ def register_evolution(fixed: Image, moving: Image, *, mask: Image | None = None
     return coarse_to_fine(fixed, moving, mask, progress, _refine)
 
 
-def _refine(level: Pair, field: Field, is_finest: bool) -> Field:
+def _refine(level: MaskedPair, field: Field, is_finest: bool) -> Field:
     grid = level.fixed.grid
     size, spacing = np.array(grid.size), np.array(grid.spacing_mm)
     block_mm = _BLOCK_VOXELS * spacing[size > 1].min()
     blocks = resized(grid, np.ceil(size / np.maximum(np.rint(block_mm / spacing), 1)))
     field = resample_field(field, blocks)
-    fixed_edges = gradient(level.fixed.array, grid)
+    fixed_edges = image_gradient(level.fixed.array, grid)
     for _ in range(_STEPS_FINEST if is_finest else _STEPS_COARSER):
         warped, weights = warp_moving(level, field)
-        costs = _shifted_costs(fixed_edges, gradient(warped, grid), weights, grid, blocks)
+        costs = _shifted_costs(fixed_edges, image_gradient(warped, grid), weights, grid, blocks)
         centre, ahead, behind = costs[..., :1], costs[..., 1::2], costs[..., 2::2]
         step_mm = np.where(size > 1, spacing, np.inf).astype(np.float32)
         slopes = (ahead - behind) / (2 * step_mm)
         # Half their sum is the least curvature for which a step across a slanted edge does not overshoot and grow.
         curvatures = np.maximum(ahead + behind - 2 * centre, _LEAST_CURVATURE) @ (0.5 / step_mm**2)
         targets = field.vectors_mm - slopes / curvatures[..., None]
-        minimise(field, _ALPHA, targets, curvatures)
+        relax_field(field, _ALPHA, targets, curvatures)
     return field
 
 

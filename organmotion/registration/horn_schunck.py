@@ -1,4 +1,4 @@
-"""Optical flow (Horn and Schunck 1981): minimise ∫ (moving(x + u) − fixed(x))² + α² |∇u|²."""
+"""Optical flow (Horn and Schunck 1981): relax_field ∫ (moving(x + u) − fixed(x))² + α² |∇u|²."""
 
 from dataclasses import replace
 
@@ -8,8 +8,8 @@ from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.fields.resample import resample_field
-from organmotion.registration.frame import Pair
-from organmotion.registration.variational import coarse_to_fine, gradient, minimise, warp_moving
+from organmotion.registration.fixed_axes import MaskedPair
+from organmotion.registration.variational import coarse_to_fine, image_gradient, relax_field, warp_moving
 
 _ALPHA_FINEST, _ALPHA_COARSER = 0.07, 0.12
 """As a share of the fixed image's standard deviation, so the images' units do not matter."""
@@ -20,7 +20,7 @@ def register_horn_schunck(fixed: Image, moving: Image, *, mask: Image | None = N
     return coarse_to_fine(fixed, moving, mask, progress, _refine)
 
 
-def _refine(level: Pair, field: Field, is_finest: bool) -> Field:
+def _refine(level: MaskedPair, field: Field, is_finest: bool) -> Field:
     alpha, warps = (_ALPHA_FINEST, _WARPS_FINEST) if is_finest else (_ALPHA_COARSER, _WARPS_COARSER)
     field = resample_field(field, level.fixed.grid)
     contrast = np.float32(level.fixed.array.std() or 1)
@@ -35,11 +35,11 @@ def _refine(level: Pair, field: Field, is_finest: bool) -> Field:
         offsets = mismatch - np.einsum("i...,...i", slopes, field.vectors_mm)
         # Where the mismatch is large, that line holds only nearby. Damping shortens steps and moves no minimum.
         damping = np.square(mismatch / min(field.grid.spacing_mm[:2]))
-        minimise(field, alpha**2, field.vectors_mm.copy(), damping, (slopes, offsets))
+        relax_field(field, alpha**2, field.vectors_mm.copy(), damping, (slopes, offsets))
     return field
 
 
 def _derivatives(image: Image) -> list[Image]:
-    """Along the frame's x, y and z, which need not be the image's own axes."""
-    to_frame = np.linalg.inv(image.grid.axes).T.astype(np.float32)
-    return [Image(part, image.grid) for part in np.tensordot(to_frame, gradient(image.array, image.grid), 1)]
+    """Along the fixed image's x, y and z, which need not be the image's own axes."""
+    to_fixed = np.linalg.inv(image.grid.axes).T.astype(np.float32)
+    return [Image(part, image.grid) for part in np.tensordot(to_fixed, image_gradient(image.array, image.grid), 1)]

@@ -1,7 +1,7 @@
-"""Whether a registration by any method can be trusted, and if not, why.
+"""Refuse a failed registration by any method, and name the cause.
 
-A low similarity is no sign of failure, since a good CBCT result has one. Nor is a high one a sign of success, since a
-spline fits a mirrored patient fairly well. So a doubtful result is compared with what chance gives on the same scans.
+The similarity alone cannot decide: a good CBCT result has a low one, and a mirrored patient a fairly high one. So a
+doubtful result is compared with chance, which is how well the same scans align when one is flipped.
 """
 
 from dataclasses import dataclass, replace
@@ -9,7 +9,6 @@ from functools import cache, partial
 
 import numpy as np
 
-from organmotion.anatomy.body import body_mask
 from organmotion.anatomy.masks import eroded
 from organmotion.core.arrays import Array
 from organmotion.core.errors import RegistrationError
@@ -22,7 +21,7 @@ from organmotion.fields.resample import compose, resample_field
 from organmotion.fields.warp import warp_with_edge
 from organmotion.registration.bspline.lattice import control_lattice
 from organmotion.registration.bspline.settings import BSplineSettings
-from organmotion.registration.bspline.whole_scans import CLOSE_MM, Fit, fit_coarsely, levels_of
+from organmotion.registration.bspline.whole_scans import CLOSE_MM, SplineFit, fit_coarsely, levels_of
 from organmotion.registration.edges import agreement_of
 from organmotion.registration.pair import ScanPair, nothing_in_common
 from organmotion.registration.prealign import LEAST_OVERLAP, Aligner, Alignment, translation
@@ -46,13 +45,13 @@ _CONSISTENT_MM, _CONSISTENT_CT_MM, _CONSISTENT_VOXELS = 1.0, 2.5, 0.4
 """The inverse consistency to expect in the best quarter of the body. A CT may be a CBCT, with its streaks."""
 _WEIGHT_OF_AGREEMENT, _WEIGHT_OF_CONSISTENCY = 0.6, 0.4
 _LEAST_EVIDENCE, _EVIDENCE_OF_ONE_FRAME = 0.5, 0.55
-_LEAST_SIMILARITY, _DOUBTFUL_SIMILARITY, _CONVINCING_SIMILARITY, _LEAST_MERIT = 0.25, 0.6, 0.7, 0.3
+_LEAST_SIMILARITY, _DOUBTFUL_SIMILARITY, _CONVINCING_SIMILARITY, _LEAST_RIGID_SCORE = 0.25, 0.6, 0.7, 0.3
 _TRY_THE_ENGINE = "Check that both scans show one patient. Of the methods, bspline copes best with poor scans."
 
 
 @dataclass(frozen=True, eq=False)
-class _Outcome:
-    """A field on the pair's second level."""
+class _Match:
+    """A DVF on the pair's second level, and how well the edges agree after it."""
 
     field: Field
     weights: Array
@@ -60,7 +59,7 @@ class _Outcome:
     agreement: float
 
     @classmethod
-    def of(cls, pair: ScanPair, field: Field) -> "_Outcome":
+    def of(cls, pair: ScanPair, field: Field) -> "_Match":
         fixed, moving = pair.fixed[pair.second], pair.moving[pair.second]
         box = fixed.grid.box_around(field.grid.corners_mm)
         weights = (fixed.weights * _inside(pair, fixed.grid))[box]
@@ -75,38 +74,38 @@ class _Outcome:
 
 
 def judge(pair: ScanPair, field: Field, *, by_engine: bool = True) -> None:
-    """Refuse a failed registration. `field` lies between the aligned scans. The engine mends its own folds."""
-    outcome, own = _Outcome.of(pair, field), pair.alignment.merit
+    """Refuse a failed registration. `field` lies between the aligned scans. The engine removes its own folds."""
+    match, own = _Match.of(pair, field), pair.alignment.score
     # A search can always find a strip of skin that matches.
     least_overlap = LEAST_OVERLAP if _stayed_close(pair) else _LEAST_FOUND_OVERLAP
-    is_doubtful = outcome.agreement < _CONVINCING or pair.alignment.overlap < least_overlap
-    if is_doubtful or outcome.agreement < _CERTAIN:
+    is_doubtful = match.agreement < _CONVINCING or pair.alignment.overlap < least_overlap
+    if is_doubtful or match.agreement < _CERTAIN:
         flipped = cache(partial(_flipped, pair.aligner))
         mirrored = flipped((0,)) or flipped((1,))  # a sagittal slice has no left and right
         if is_doubtful or mirrored > own:  # scans that lined up well enough were not refined
-            own = max(own, pair.aligner.refined(pair.alignment.to_moving).merit)
+            own = max(own, pair.aligner.refined(pair.alignment.to_moving).score)
         if is_doubtful or mirrored > _BETTER_FLIPPED * own:
             chance = _check_orientation(own, {axes: flipped(axes) for axes in _FLIPS if flipped(axes)})
             if (not by_engine or len(pair.fixed) < _USUAL_LEVELS) and own > _FAR_ABOVE_CHANCE * chance:
-                _check_against_the_engine(pair, outcome)
-            _check_same_patient(pair, outcome, max(own, 1e-3) / chance)
-    _check_plausible(pair, outcome, by_engine)
+                _check_against_the_engine(pair, match)
+            _check_same_patient(pair, match, max(own, 1e-3) / chance)
+    _check_plausible(pair, match, by_engine)
 
 
 def judge_frame(similarity: float, alignment: Alignment | None, progress: Progress) -> None:
     """A frame of a series shows its reference's patient, so only a ruined one fails.
 
-    A spline can fit smooth nonsense fairly well, so a middling similarity must be borne out by the rigid alignment.
+    A spline can fit a smooth, unrelated image fairly well. So a medium similarity needs a good rigid alignment too.
     """
-    borne_out = alignment is None or alignment.merit >= _LEAST_MERIT
-    if not similarity >= (_LEAST_SIMILARITY if borne_out else _CONVINCING_SIMILARITY):
+    is_aligned = alignment is None or alignment.score >= _LEAST_RIGID_SCORE
+    if not similarity >= (_LEAST_SIMILARITY if is_aligned else _CONVINCING_SIMILARITY):
         raise nothing_in_common()
     if similarity < _DOUBTFUL_SIMILARITY:
         progress.warn(f"The registered images agree poorly (similarity {similarity:.2f} of 1). Check their overlay.")
 
 
 def _check_orientation(own: float, flips: dict[tuple[int, ...], float]) -> float:
-    """Give the merit that chance reaches. `own` is that of the scans' alignment, and `flips` of each wrong way up."""
+    """Refuse scans that align better when flipped than with their `own` score. Returns the score of chance."""
     chance = max(float(np.median(list(flips.values()) or 0)), 0.02)
     best = max(flips, key=flips.__getitem__, default=())
     if flips.get(best, 0) > max(_BETTER_FLIPPED * own, _FAR_ABOVE_CHANCE * min(chance, own), _LEAST_FLIPPED):
@@ -116,25 +115,25 @@ def _check_orientation(own: float, flips: dict[tuple[int, ...], float]) -> float
     return chance
 
 
-def _check_against_the_engine(pair: ScanPair, outcome: _Outcome) -> None:
-    if outcome.agreement < _SHARE_OF_THE_ENGINE * (possible := _by_the_engine(pair).agreement):
+def _check_against_the_engine(pair: ScanPair, match: _Match) -> None:
+    if match.agreement < _SHARE_OF_THE_ENGINE * (possible := _by_the_engine(pair).agreement):
         raise RegistrationError(
-            f"The registration failed: the scans' edges agree by {outcome.agreement:.2f} after it, where "
+            f"The registration failed: the scans' edges agree by {match.agreement:.2f} after it, where "
             f"{possible:.2f} is possible. {_TRY_THE_ENGINE}"
         )
 
 
-def _check_same_patient(pair: ScanPair, outcome: _Outcome, above_chance: float) -> None:
+def _check_same_patient(pair: ScanPair, match: _Match, above_chance: float) -> None:
     """Weigh the rigid alignment against chance, the edges' agreement, and the inverse consistency."""
-    if outcome.agreement < _LEAST_AGREEMENT:
+    if match.agreement < _LEAST_AGREEMENT:
         raise nothing_in_common()
-    reverse = _by_the_engine(replace(pair.exchanged(), as_given=np.eye(4)))
-    misses_mm = compose(outcome.field, reverse.field).magnitude().array[outcome.weights > 0]
-    usual_mm = _CONSISTENT_CT_MM if any(scan.is_ct for scan in pair.unaltered) else _CONSISTENT_MM
+    reverse = _by_the_engine(replace(pair.exchanged(), unaligned=np.eye(4)))
+    misses_mm = compose(match.field, reverse.field).magnitude().array[match.weights > 0]
+    usual_mm = _CONSISTENT_CT_MM if any(scan.is_ct for scan in pair.uncorrected) else _CONSISTENT_MM
     usual_mm = max(usual_mm, _CONSISTENT_VOXELS * pair.fixed[0].voxel_mm)
-    evidence = np.log(above_chance) + _WEIGHT_OF_AGREEMENT * np.log(outcome.agreement / _USUAL_AGREEMENT)
+    evidence = np.log(above_chance) + _WEIGHT_OF_AGREEMENT * np.log(match.agreement / _USUAL_AGREEMENT)
     evidence -= _WEIGHT_OF_CONSISTENCY * np.log(max(float(np.percentile(misses_mm, 25)), 0.01) / usual_mm)
-    if pair.one_frame and _stayed_close(pair):
+    if pair.one_frame_of_reference and _stayed_close(pair):
         evidence += _EVIDENCE_OF_ONE_FRAME
     if evidence < _LEAST_EVIDENCE:
         raise RegistrationError(
@@ -144,14 +143,14 @@ def _check_same_patient(pair: ScanPair, outcome: _Outcome, above_chance: float) 
         )
 
 
-def _check_plausible(pair: ScanPair, outcome: _Outcome, by_engine: bool) -> None:
+def _check_plausible(pair: ScanPair, match: _Match, by_engine: bool) -> None:
     left, _, right = np.linalg.svd(pair.alignment.to_moving[:3, :3])
     turn = np.degrees(np.arccos(np.clip((np.trace(left @ right) - 1) / 2, -1, 1)))
     if turn > _MOST_TURN_DEGREES:
         raise RegistrationError(f"The scans line up only if one is turned by {turn:.0f}°. Correct its orientation.")
-    scan = pair.unaltered[0].image.on(outcome.field.grid).array
-    is_tissue = (outcome.weights > 0) & (scan > 0.5 * np.percentile(scan, 90))  # a lung does change its volume
-    if not len(jacobians := jacobian_determinant(outcome.field).array[is_tissue]):
+    scan = pair.uncorrected[0].image.on(match.field.grid).array
+    is_tissue = (match.weights > 0) & (scan > 0.5 * np.percentile(scan, 90))  # a lung does change its volume
+    if not len(jacobians := jacobian_determinant(match.field).array[is_tissue]):
         return
     if not by_engine and (folded := np.mean(jacobians <= 0)) > _MOST_FOLDED:
         raise RegistrationError(f"The registration failed: {folded:.0%} of the body is folded. {_TRY_THE_ENGINE}")
@@ -165,7 +164,7 @@ def _check_plausible(pair: ScanPair, outcome: _Outcome, by_engine: bool) -> None
 
 
 def _is_blank(values: Array) -> bool:
-    """A mask or a drawn phantom has nothing but its outline."""
+    """Whether the values are uniform, as inside a mask or a drawn phantom."""
     return not len(values) or bool(np.ptp(np.percentile(values, (25, 75))) < _BLANK)
 
 
@@ -174,8 +173,8 @@ def _stayed_close(pair: ScanPair) -> bool:
 
 
 def _inside(pair: ScanPair, grid: Grid) -> Array:
-    scan = pair.unaltered[0]
-    body = eroded(body_mask(scan.intensities()), 2)
+    scan = pair.uncorrected[0]
+    body = eroded(scan.body, 2)
     if _is_blank(scan.image.array[body]):
         body = np.ones_like(body)
     body = Image(body, scan.grid).on(grid, nearest=True).array
@@ -191,20 +190,20 @@ def _bordered(grid: Grid) -> Grid:
 
 
 def _flipped(aligner: Aligner, axes: tuple[int, ...]) -> float:
-    """The merit of the best alignment with these axes of the moving scan reversed. 0 if a slice lacks one of them."""
+    """The score of the best alignment with these axes of the moving scan reversed. 0 if a slice lacks one of them."""
     grid = aligner.moving.grid
     own = np.abs(grid.axes[list(axes)]).argmax(axis=1)
     if len(set(own)) < len(axes) or (own >= aligner.moving.n_axes).any():
         return 0
     flip = np.eye(4)
     flip[:3, :3] = grid.axes @ np.diag(np.where(np.isin(range(3), own), -1, 1)) @ np.linalg.inv(grid.axes)
-    return aligner.searched(translation(grid.centre_mm) @ flip @ translation(-grid.centre_mm), count=1).merit
+    return aligner.searched(translation(grid.centre_mm) @ flip @ translation(-grid.centre_mm), count=1).score
 
 
-def _by_the_engine(pair: ScanPair) -> _Outcome:
+def _by_the_engine(pair: ScanPair) -> _Match:
     """The engine's own coarse registration, with its usual levels and without a mask."""
     voxels_mm = [pair.voxels_mm[0] * 2**level for level in range(_USUAL_LEVELS)]
     fixed, moving = (scans[0].pyramid(voxels_mm) for scans in (pair.fixed, pair.moving))
     plain = replace(pair, voxels_mm=voxels_mm, fixed=fixed, moving=moving, masks=[None] * len(voxels_mm))
     levels = levels_of(plain, control_lattice(fixed[0].grid, [5 * voxels_mm[0]] * 3))
-    return _Outcome.of(plain, Fit(fit_coarsely(plain, levels, BSplineSettings()).spline, levels).field(1))
+    return _Match.of(plain, SplineFit(fit_coarsely(plain, levels, BSplineSettings()).spline, levels).field(1))

@@ -13,13 +13,13 @@ import numpy as np
 import SimpleITK as sitk
 
 from organmotion.core.checks import check_choice
-from organmotion.core.errors import InputError, MissingPackageError, RegistrationError, SettingError
+from organmotion.core.errors import MissingPackageError, RegistrationError, SettingError
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.registration.bspline.settings import BSplineSettings
-from organmotion.registration.orientation import check_grids
+from organmotion.registration.checks import check_grids, value_range
 from organmotion.registration.regions import region_on
 
 OwnMethod: TypeAlias = Callable[[Image, Image], Any]
@@ -59,7 +59,7 @@ class Method:
 
     @property
     def needs_weights(self) -> bool:
-        """Whether it is a network, which `organmotion train` must train first."""
+        """Whether it is a network, which must be trained first."""
         return "weights" in self.options
 
     @property
@@ -112,7 +112,7 @@ METHODS = {
     ),
     "voxelmorph": Method(
         "VoxelMorph",
-        "A trained U-Net that gives the field in one pass. For images like those it was trained on.",
+        "A trained U-Net that gives the DVF in one pass. For images like those it was trained on.",
         "organmotion.learning.inference:register_voxelmorph",
         ("weights",),
         _LEARNING,
@@ -120,7 +120,7 @@ METHODS = {
     ),
     "prorseg": Method(
         "ProRSeg",
-        "A trained recurrent network that refines the field in steps. For images like those it was trained on.",
+        "A trained recurrent network that refines the DVF in steps. For images like those it was trained on.",
         "organmotion.learning.inference:register_prorseg",
         ("weights",),
         _LEARNING,
@@ -142,7 +142,7 @@ def register(
     progress: Progress | None = None,
     judged: bool = True,
 ) -> Field:
-    """The field u on the fixed grid with fixed(x) ≈ moving(x + u(x)).
+    """The DVF u on the fixed grid with fixed(x) ≈ moving(x + u(x)).
 
     `mask` lies on the fixed image and says where to compare; `sliding_region` lies on the moving one.
     Each of `guides` is one structure's mask on both. Unless `judged` is off, a failed registration is refused.
@@ -184,8 +184,8 @@ def check_weights(method: str | OwnMethod, weights: object) -> None:
     learned = not callable(method) and METHODS[method].needs_weights
     if learned and weights is None:
         raise SettingError(
-            f"{method} is a network, and OrganMotion comes with no weights. Train it: organmotion train {method} "
-            f"--twin RUN --out WEIGHTS (this needs the extra 'learning'). Then add --weights {method}=WEIGHTS."
+            f"{method} is a network, and OrganMotion comes with no weights. Train it first, which needs the extra "
+            "'learning', and give the result as `weights`."
         )
     if weights is not None and not learned:
         able = " or ".join(name for name, other in METHODS.items() if other.needs_weights)
@@ -227,17 +227,13 @@ def _check_options(method: str | OwnMethod, given: list[str]) -> None:
 
 
 def check_pair(fixed: Image, moving: Image) -> None:
-    for role, image in (("fixed", fixed), ("moving", moving)):
-        low, high = float(image.array.min()), float(image.array.max())
-        if not (np.isfinite(low) and np.isfinite(high)):
-            raise InputError(f"The {role} image holds NaN or infinite values. Replace them with its background value.")
-        if low == high:
-            raise InputError(f"The {role} image is constant ({low:g} everywhere). Give a scan that shows anatomy.")
+    value_range(fixed.array, "fixed")
+    value_range(moving.array, "moving")
     check_grids(fixed.grid, moving.grid)
 
 
 def _contrasts_differ(fixed: Image, moving: Image) -> bool:
-    """Whether the values in the shared region, in sorted order, are far apart. Motion hardly changes those."""
+    """Whether the histograms of the shared region differ much. Motion alone hardly changes them."""
     sparse = fixed.crop(tuple(slice(0, count, max(count // 32, 1)) for count in fixed.grid.shape))
     both = moving.grid.contains(sparse.grid.points_mm())
     if not both.any():

@@ -5,12 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from organmotion.core.arrays import Array
-from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-
-MIN_VOXELS_ACROSS = 4
-_MAX_TILT = 0.01
 
 
 @dataclass(frozen=True)
@@ -72,23 +68,6 @@ def oriented_grid(stored: Grid, centre_mm: Array) -> Grid:
     return Grid(grid.size, spacing_mm, middle_mm - axes @ ((np.array(grid.size) - 1) / 2 * spacing_mm), axes)
 
 
-def check_grids(fixed: Grid, moving: Grid) -> None:
-    """Two volumes, or two slices in one plane."""
-    for role, size in (("fixed", fixed.size), ("moving", moving.size)):
-        if size.count(1) > 1 or any(1 < count < MIN_VOXELS_ACROSS for count in size):
-            raise InputError(
-                f"The {role} image has {size} voxels. Give one slice, or {MIN_VOXELS_ACROSS} voxels or more each way."
-            )
-    if (1 in fixed.size) != (1 in moving.size):
-        raise InputError("One image is a single slice and the other a volume. Give two slices, or two volumes.")
-    if 1 in fixed.size and moving != fixed:
-        own, theirs = (oriented_grid(grid, fixed.centre_mm) for grid in (fixed, moving))
-        across_mm = (own.spacing_mm[2] * own.inverse_affine @ theirs.affine)[2]
-        tilt = np.abs(across_mm[:2] / theirs.spacing_mm[:2]).max()
-        if tilt > _MAX_TILT or abs(across_mm[3]) > max(own.spacing_mm[2], theirs.spacing_mm[2]):
-            raise InputError("The two slices lie in different planes. Give two frames of one slice.")
-
-
 def _rounded(values: Array, bits: int) -> Array:
-    """In binary, where no number that people type lies on a tie."""
+    """Rounded in binary, so that decimal values such as 0.0005 do not lie midway between two results."""
     return np.rint(values * 2.0**bits) / 2.0**bits + 0.0

@@ -1,4 +1,4 @@
-"""What the engine does for itself, done for any other method: it is given aligned scans, and its field is judged."""
+"""Run a method other than the engine: align the scans rigidly before it, and judge its DVF after it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,7 +14,7 @@ from organmotion.kernels.slabs import one_blas_thread
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.judge import judge
 from organmotion.registration.orientation import oriented, oriented_grid
-from organmotion.registration.pair import Framed, faded_out, followed_by, prepare
+from organmotion.registration.pair import Cropped, faded_out, prepare, with_alignment
 from organmotion.registration.scan import placed
 
 _EDGE_MM = 4
@@ -29,38 +29,35 @@ def register_aligned(
     one_contrast: bool,
     judged: bool,
 ) -> Field:
-    """`method` takes the fixed and the moving image, and a mask. With `one_contrast`, that is the user's own."""
+    """`method` takes the fixed and the moving image, and a mask of the voxels to compare."""
     centre_mm = fixed.grid.centre_mm
-    own, theirs = (Framed.of(image, centre_mm) for image in (fixed, moving))
+    own, theirs = (Cropped.of(image, centre_mm) for image in (fixed, moving))
     with one_blas_thread():
         pair = prepare(own, theirs, centre_mm, BSplineSettings().voxels_mm(fixed.grid), mask=mask)
     matrix = pair.alignment.to_moving
     theirs = replace(theirs, image=placed(theirs.image, matrix), view=theirs.view and placed(theirs.view, matrix))
     grid = own.image.grid
     mask = mask and oriented(mask, centre_mm).on(grid, nearest=True)
-    images = [Image(np.ascontiguousarray(scan.image.array), scan.image.grid) for scan in (own, theirs)]
-    if one_contrast:
-        images = [_filled(own, theirs), _filled(theirs, own)]
-    elif own.view or theirs.view:
+    if not one_contrast and (own.view or theirs.view):
         mask = Image(_has_data(own, grid) & _has_data(theirs, grid) & (True if mask is None else mask.array), grid)
-    field = method(images[0], images[1], mask)
+    field = method(_filled(own, theirs, one_contrast), _filled(theirs, own, one_contrast), mask)
     if judged and np.isfinite(field.vectors_mm).all():
         with one_blas_thread():
             judge(pair, field, by_engine=False)
-    return followed_by(faded_out(field, oriented_grid(fixed.grid, centre_mm)), pair.to_moving, centre_mm, fixed.grid)
+    return with_alignment(faded_out(field, oriented_grid(fixed.grid, centre_mm)), pair.to_moving, centre_mm, fixed.grid)
 
 
-def _has_data(scan: Framed, grid: Grid) -> Mask:
+def _has_data(scan: Cropped, grid: Grid) -> Mask:
     own = scan.image.grid
     inside = np.ones(own.shape, bool) if scan.view is None else scan.view.array
     inside = eroded(inside, np.ceil(_EDGE_MM / np.array(own.spacing_mm[::-1])))
     return Image(inside, own).on(grid, nearest=True).array
 
 
-def _filled(scan: Framed, other: Framed) -> Image:
-    """Where the scan has no data, the other stands in, so that no false edge pulls."""
+def _filled(scan: Cropped, other: Cropped, one_contrast: bool) -> Image:
+    """The scan, filled with the other outside its field of view, so that the edge of that is not matched."""
     image = scan.image
-    if scan.view is None:
+    if scan.view is None or not one_contrast:
         return Image(np.ascontiguousarray(image.array), image.grid)
     borrowed = ~_has_data(scan, image.grid) & _has_data(other, image.grid)
     return Image(np.where(borrowed, other.image.on(image.grid).array, image.array.astype(np.float32)), image.grid)

@@ -1,4 +1,4 @@
-"""Two scans made ready for any method: in standard orientation, with their fields of view, and rigidly aligned."""
+"""Two scans prepared for any method: in standard orientation, with their fields of view, and rigidly aligned."""
 
 from __future__ import annotations
 
@@ -20,17 +20,17 @@ from organmotion.registration.bspline.metrics import LocalCorrelation, Target
 from organmotion.registration.edges import resampled
 from organmotion.registration.orientation import oriented
 from organmotion.registration.prealign import Aligner, Alignment
-from organmotion.registration.scan import Scan, placed
-from organmotion.registration.shading import evened, in_hounsfield_units, more_shaded, shading_hu
+from organmotion.registration.scan import WorkingImage, placed
+from organmotion.registration.shading import corrected_hu, in_hounsfield_units, more_shaded, shading_hu
 
 _SIGMA_VOXELS = 0.44
 _ONE_SCALE = 0.15
 _ONE_SIGN = 25
-"""Correlations of one sign outweigh the others by this, if the scans have one contrast."""
+"""Two scans have the same contrast if their positive local correlations outweigh the negative ones by this."""
 
 
 @dataclass(frozen=True, eq=False)
-class Framed:
+class Cropped:
     """An image in standard orientation, cropped to its field of view."""
 
     image: Image
@@ -39,7 +39,7 @@ class Framed:
     stored: Grid
 
     @classmethod
-    def of(cls, image: Image, centre_mm: Array) -> Framed:
+    def of(cls, image: Image, centre_mm: Array) -> Cropped:
         whole = oriented(image, centre_mm)
         view = field_of_view(whole)
         box = view and whole.grid.box_of(view.grid)
@@ -53,20 +53,20 @@ class ScanPair:
 
     centre_mm: Array
     voxels_mm: Sequence[float]
-    fixed: Sequence[Scan]
-    moving: Sequence[Scan]
+    fixed: Sequence[WorkingImage]
+    moving: Sequence[WorkingImage]
     """Moved onto the fixed scan by `alignment`."""
     masks: Sequence[Image | None]
     """The user's, on the fixed scan."""
     alignment: Alignment
     aligner: Aligner
-    unaltered: tuple[Scan, Scan]
-    """Both scans at the second level, with their shading and their bones."""
+    uncorrected: tuple[WorkingImage, WorkingImage]
+    """Both scans at the second level, before shading is removed and bright values are compressed."""
     contrast_sign: int
     """1 if what is brighter in one scan is brighter in the other, −1 if it is darker, and 0 if it may be either."""
-    one_frame: bool
+    one_frame_of_reference: bool
     """Whether the scans share a DICOM frame of reference, and so are already close."""
-    as_given: Array
+    unaligned: Array
     """The 4 × 4 matrix that takes `fixed` to `moving` as the files placed them."""
     shaded: int | None = None
     """Which of two CT scans had shading, which is now removed: 0 for the fixed one, and 1 for the moving one."""
@@ -77,14 +77,14 @@ class ScanPair:
         return min(1, len(self.fixed) - 1)
 
     def exchanged(self) -> ScanPair:
-        """With the two scans in each other's role. They stay where they are, and `alignment` stays as it was found."""
+        """The pair with fixed and moving exchanged. Their positions and `alignment` do not change."""
         return replace(
             self,
             fixed=self.moving,
             moving=self.fixed,
             masks=[mask and mask.on(scan.grid) for mask, scan in zip(self.masks, self.moving, strict=True)],
-            unaltered=self.unaltered[::-1],
-            as_given=np.linalg.inv(self.as_given),
+            uncorrected=self.uncorrected[::-1],
+            unaligned=np.linalg.inv(self.unaligned),
         )
 
     @property
@@ -95,13 +95,13 @@ class ScanPair:
         return matrix
 
     def with_moving(self, image: Image) -> Image:
-        """An image in patient space that belongs to the moving scan, moved as that was."""
+        """An image that belongs to the moving scan, such as a mask, with the same rigid alignment."""
         return placed(oriented(image, self.centre_mm), self.alignment.to_moving)
 
 
 def prepare(
-    fixed: Framed,
-    moving: Framed,
+    fixed: Cropped,
+    moving: Cropped,
     centre_mm: Array,
     voxels_mm: Sequence[float],
     *,
@@ -109,20 +109,22 @@ def prepare(
     prealign: str = "auto",
 ) -> ScanPair:
     """`mask` lies on the fixed image's whole grid."""
-    own: Sequence[Scan]
-    theirs: Sequence[Scan]
+    own: Sequence[WorkingImage]
+    theirs: Sequence[WorkingImage]
     own, theirs = (
-        Scan.of(framed.image, voxels_mm[0], role, framed.view, framed.is_ct, _SIGMA_VOXELS).pyramid(voxels_mm)
-        for role, framed in (("fixed", fixed), ("moving", moving))
+        WorkingImage.of(cropped.image, voxels_mm[0], role, cropped.view, cropped.is_ct, _SIGMA_VOXELS).pyramid(
+            voxels_mm
+        )
+        for role, cropped in (("fixed", fixed), ("moving", moving))
     )
     masks: Sequence[Image | None] = [None] * len(voxels_mm)
     if mask is not None:
         masks = shrink_through(oriented(mask, centre_mm).on(fixed.image.grid, nearest=True), voxels_mm, 0)
         if not (masks[0] and (masks[0].array * own[0].weights).any()):
             raise InputError("The mask lies where the fixed image has no data. Draw it within the field of view.")
-    one_frame, second = fixed.stored.shares_frame(moving.stored), min(1, len(voxels_mm) - 1)
+    one_frame_of_reference, second = fixed.stored.shares_frame(moving.stored), min(1, len(voxels_mm) - 1)
     aligner = Aligner(own[second], theirs[second], masks[second])
-    alignment = aligner.align(prealign, one_frame=one_frame)
+    alignment = aligner.align(prealign, one_frame_of_reference=one_frame_of_reference)
     theirs = [scan.placed(alignment.to_moving) for scan in theirs]
     if fixed.is_ct and not moving.is_ct:
         theirs = in_hounsfield_units(theirs, own[second])
@@ -139,7 +141,7 @@ def prepare(
         aligner,
         (own[second], theirs[second]),
         int(are_ct) if fixed.is_ct or moving.is_ct else _contrast_sign(aligner, alignment),
-        one_frame,
+        one_frame_of_reference,
         np.linalg.inv(alignment.to_moving),
     )
     return _without_shading(pair) if are_ct else pair
@@ -155,20 +157,20 @@ def _contrast_sign(aligner: Aligner, alignment: Alignment) -> int:
 
 
 def _without_shading(pair: ScanPair) -> ScanPair:
-    scans = pair.unaltered
+    scans = pair.uncorrected
     coarse = min(2, len(pair.fixed) - 1)
     shaded = more_shaded(pair.fixed[coarse], pair.moving[coarse])
     if (shading := shading_hu(scans[shaded], scans[1 - shaded])) is None:
         return pair
     fixed, moving = (
-        evened(levels[0], shading if number == shaded else None).pyramid(pair.voxels_mm)
+        corrected_hu(levels[0], shading if number == shaded else None).pyramid(pair.voxels_mm)
         for number, levels in enumerate((pair.fixed, pair.moving))
     )
     return replace(pair, fixed=fixed, moving=moving, shaded=shaded)
 
 
 def faded_out(field: Field, within: Grid | None = None) -> Field:
-    """The field on a wider grid, at whose faces it has faded to zero. It reaches no further than `within` needs."""
+    """The DVF on a wider grid, fading to zero at its faces. The grid grows no further than to cover `within`."""
     grid = field.grid
     margins = np.ceil(FADING_MM / np.array(grid.spacing_mm)) * (np.array(grid.size) > 1)
     first, last = -margins, np.array(grid.size) - 1 + margins
@@ -180,8 +182,8 @@ def faded_out(field: Field, within: Grid | None = None) -> Field:
     return Field(extended(field.vectors_mm, grid, wide, x_axis=-2), wide, is_zero_outside=True)
 
 
-def followed_by(field: Field, matrix: Array, centre_mm: Array, grid: Grid) -> Field:
-    """On `grid` in patient space: `field`, whose positions count from `centre_mm`, and then the 4 × 4 `matrix`."""
+def with_alignment(field: Field, matrix: Array, centre_mm: Array, grid: Grid) -> Field:
+    """The DVF on `grid` of `field` followed by the 4 × 4 `matrix`. The positions of `field` count from `centre_mm`."""
     vectors_mm = resample_field(field, replace(grid, origin_mm=tuple(grid.origin_mm - centre_mm))).vectors_mm
     if not (matrix == np.eye(4)).all():
         turn, steps = matrix[:3, :3].T.astype(np.float32), (matrix - np.eye(4)) @ grid.affine

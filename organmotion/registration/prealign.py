@@ -16,7 +16,7 @@ from organmotion.registration.bspline.level import Level, Mismatch
 from organmotion.registration.bspline.rows import rows_with_contrast
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.edges import ShiftSearch, agreement_of, resampled
-from organmotion.registration.scan import Scan
+from organmotion.registration.scan import WorkingImage
 
 LinearMap: TypeAlias = Callable[[Array], tuple[Array, Callable[[Array], Array]]]
 """From a square matrix of parameters to a linear map, and the function that carries a derivative back to them."""
@@ -27,7 +27,7 @@ _LEAST_MASK = 0.15
 _LINED_UP, _SURELY_LINED_UP = 0.6, 0.7
 """Edges that agree this well need no other alignment: in a large overlap, and in a small one."""
 _MARGIN, _MARGIN_IN_ONE_FRAME = 1.1, 1.3
-"""By how much another place must beat the present one: along a uniform body, all shifts score alike."""
+"""The factor by which another shift must score better: along a uniform body, all shifts score alike."""
 LEAST_OVERLAP = 0.08
 _N_SHIFTS = 3
 _STRETCH_COST = 0.2
@@ -44,15 +44,15 @@ class Alignment:
     """As a share of the smaller scan."""
 
     @property
-    def merit(self) -> float:
-        """A small overlap agrees more easily by chance."""
+    def score(self) -> float:
+        """The agreement, weighed by the overlap: a small overlap agrees more easily by chance."""
         return self.agreement * self.overlap**0.5
 
 
 class Aligner:
-    """Two scans at a resolution that shows only how they lie. `mask` lies on the fixed one."""
+    """Aligns two scans rigidly, at about 32 voxels across. `mask` lies on the fixed one."""
 
-    def __init__(self, fixed: Scan, moving: Scan, mask: Image | None = None) -> None:
+    def __init__(self, fixed: WorkingImage, moving: WorkingImage, mask: Image | None = None) -> None:
         extents_mm = [max(np.multiply(own.grid.size, own.grid.spacing_mm)[: own.n_axes]) for own in (fixed, moving)]
         voxel_mm = max(min(extents_mm), max(extents_mm) / 3) / _VOXELS_ACROSS
         finer = [scan.shrunk(voxel_mm / 2) for scan in (fixed, moving)]
@@ -72,19 +72,19 @@ class Aligner:
     def _shifts(self) -> ShiftSearch:
         return ShiftSearch(self.fixed, self._weights)
 
-    def align(self, prealign: str = "auto", *, one_frame: bool = False) -> Alignment:
-        """Never worse than the scans as they lie."""
+    def align(self, prealign: str = "auto", *, one_frame_of_reference: bool = False) -> Alignment:
+        """The best alignment found. Its score is never below that of no alignment."""
         best = self.scored(np.eye(4))
-        if prealign == "none" or (prealign == "auto" and best.merit >= _LINED_UP):
+        if prealign == "none" or (prealign == "auto" and best.score >= _LINED_UP):
             return best
         if best.overlap > 0:
-            best = max(best, self.refined(best.to_moving), key=lambda own: own.merit)
+            best = max(best, self.refined(best.to_moving), key=lambda own: own.score)
         if best.agreement < _SURELY_LINED_UP or best.overlap < LEAST_OVERLAP:
             found = self.searched(np.eye(4), best)
-            if found.merit > (_MARGIN_IN_ONE_FRAME if one_frame else _MARGIN) * best.merit:
+            if found.score > (_MARGIN_IN_ONE_FRAME if one_frame_of_reference else _MARGIN) * best.score:
                 best = found
         if prealign == "affine":
-            best = max(best, self.refined(best.to_moving, stretch), key=lambda own: own.merit)
+            best = max(best, self.refined(best.to_moving, stretch), key=lambda own: own.score)
         return best
 
     def searched(self, start: Array, known: Alignment | None = None, count: int = _N_SHIFTS) -> Alignment:
@@ -92,11 +92,11 @@ class Aligner:
         best, centre_mm = known, np.r_[self.fixed.grid.centre_mm, 1]
         for shift_mm in self._shifts.best(self.moving.placed(start), count):
             matrix = start @ translation(shift_mm)
-            if best and best.merit >= _LINED_UP:
+            if best and best.score >= _LINED_UP:
                 break
             if best is None or np.linalg.norm((matrix - best.to_moving) @ centre_mm) > self.fixed.voxel_mm:
                 found = self.refined(matrix)
-                best = found if best is None or found.merit > best.merit else best
+                best = found if best is None or found.score > best.score else best
         return best or self.scored(start)
 
     def scored(self, to_moving: Array) -> Alignment:

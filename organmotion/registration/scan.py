@@ -9,12 +9,13 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from organmotion.anatomy.body import body_mask
 from organmotion.anatomy.masks import eroded
-from organmotion.core.arrays import Array, Box
-from organmotion.core.errors import InputError
+from organmotion.core.arrays import Array, Box, Mask
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.shrink import blur, shrink
+from organmotion.registration.checks import value_range
 
 _SIGMA_VOXELS = 0.4
 _INTENSITY_SAMPLES = 50_000
@@ -24,12 +25,12 @@ _FAINT, _CLEAR_EDGE = 0.02, 0.04
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
+class WorkingImage:
     """`image` holds (intensity − `low`) / `span`, which is 0 to 1 but for outliers."""
 
     image: Image
     view: Array | None
-    """The share of each voxel that has data, if some have none. There, `image` goes on smoothly and shows no edge."""
+    """The share of each voxel that is in the field of view, or None. Outside it, `image` is extrapolated smoothly."""
     low: float
     span: float
     is_ct: bool = False
@@ -43,7 +44,7 @@ class Scan:
         view: Image | None = None,
         is_ct: bool = False,
         sigma_voxels: float = _SIGMA_VOXELS,
-    ) -> Scan:
+    ) -> WorkingImage:
         """`view` is the field of view, on the image's grid."""
         low, span = _intensity_range(image.array, role, view)
         values = np.subtract(image.array, np.float32(low), dtype=np.float32, order="C")
@@ -72,22 +73,26 @@ class Scan:
     def intensities(self) -> Image:
         return Image(self.image.array * np.float32(self.span) + np.float32(self.low), self.grid)
 
-    def shrunk(self, voxel_mm: float, sigma_voxels: float = 0) -> Scan:
+    @cached_property
+    def body(self) -> Mask:
+        return body_mask(self.intensities())
+
+    def shrunk(self, voxel_mm: float, sigma_voxels: float = 0) -> WorkingImage:
         if self.view is None:
             return replace(self, image=shrink(self.image, voxel_mm, sigma_voxels))
         view = shrink(Image(self.view, self.grid), voxel_mm, sigma_voxels)
         sums = shrink(Image(self.image.array * self.view, self.grid), voxel_mm, sigma_voxels).array
         return replace(self, image=Image(_filled(sums, view), view.grid), view=view.array)
 
-    def detail(self, sigma_mm: float) -> Scan:
-        """Without what varies more slowly than `sigma_mm`, and with like contrast wherever there is any."""
+    def detail(self, sigma_mm: float) -> WorkingImage:
+        """The image high-pass filtered at `sigma_mm`, and divided by its local standard deviation."""
         values, weights = self.image.array, self.weights
         total = blur(weights, self.grid, sigma_mm) + np.float32(1e-3)
         rest = (values - blur(values * weights, self.grid, sigma_mm) / total) * (weights > 0)
         spread = np.sqrt(blur(rest * rest * weights, self.grid, sigma_mm) / total + np.float32(_FAINT**2))
         return replace(self, image=Image(np.float32(0.5) + np.float32(0.1) * rest / spread, self.grid))
 
-    def edges(self) -> Scan:
+    def edges(self) -> WorkingImage:
         """The strength of its edges, from 0 to 1. It is much the same in any modality."""
         values, steps = self.image.array, self.grid.spacing_mm
         size = np.sqrt(
@@ -98,23 +103,23 @@ class Scan:
         )
         return replace(self, image=Image(size / (size + np.float32(_CLEAR_EDGE)), self.grid))
 
-    def pyramid(self, voxels_mm: Sequence[float]) -> list[Scan]:
+    def pyramid(self, voxels_mm: Sequence[float]) -> list[WorkingImage]:
         """This scan, which has the first of the voxel sizes, and one for each of the others."""
         levels = [self]
         for voxel_mm in voxels_mm[1:]:
             levels.append(levels[-1].shrunk(voxel_mm))
         return levels
 
-    def crop(self, box: Box) -> Scan:
+    def crop(self, box: Box) -> WorkingImage:
         image = Image(np.ascontiguousarray(self.image.array[box]), self.grid.crop(box))
         return replace(self, image=image, view=None if self.view is None else self.view[box])
 
-    def placed(self, to_moving: Array) -> Scan:
+    def placed(self, to_moving: Array) -> WorkingImage:
         return replace(self, image=placed(self.image, to_moving))
 
 
 def placed(image: Image, to_moving: Array) -> Image:
-    """The same voxels, moved to where the 4 × 4 matrix `to_moving` comes from."""
+    """The same voxels, on a grid that is moved by the inverse of the 4 × 4 matrix `to_moving`."""
     if (to_moving == np.eye(4)).all():
         return image
     affine = np.linalg.solve(to_moving, image.grid.affine)
@@ -123,7 +128,7 @@ def placed(image: Image, to_moving: Array) -> Image:
 
 
 def _filled(sums: Array, view: Image) -> Array:
-    """The mean of the data in each voxel. Where there are none, that of the data nearby, or else of all."""
+    """Each voxel's mean within the field of view. A voxel outside it takes the mean nearby, or else the overall one."""
     mean = np.float32(sums.sum(dtype=float) / max(view.array.sum(dtype=float), 1e-6))
     wide_sums, wide_view = blur(np.stack([sums, view.array]), view.grid, _FILL_VOXELS * view.grid.spacing_mm[0])
     nearby = (wide_sums + np.float32(1e-3) * mean) / (wide_view + np.float32(1e-3))
@@ -132,11 +137,7 @@ def _filled(sums: Array, view: Image) -> Array:
 
 
 def _intensity_range(array: Array, role: str, view: Image | None) -> tuple[float, float]:
-    least, most = float(array.min()), float(array.max())
-    if not math.isfinite(most - least):
-        raise InputError(f"The {role} image holds NaN or infinite values. Replace them with its background value.")
-    if least == most:
-        raise InputError(f"The {role} image is constant ({least:g} everywhere). Give a scan that shows anatomy.")
+    least, most = value_range(array, role)
     places = _sample_places(array.shape)
     values = np.sort(array[places] if view is None else array[places][view.array[places]])
     tail = len(values) // 200
@@ -147,7 +148,7 @@ def _intensity_range(array: Array, role: str, view: Image | None) -> tuple[float
 
 @lru_cache(maxsize=8)
 def _sample_places(shape: tuple[int, ...]) -> tuple[Array, ...]:
-    """Evenly spread, and in step with no row length."""
+    """Indices of evenly spread voxels. Their step is irregular, so that they do not fall in a few columns."""
     size = math.prod(shape)
     count = min(size, _INTENSITY_SAMPLES)
     places = (np.arange(count) + np.arange(count) * 0.618034 % 1) * (size / count)

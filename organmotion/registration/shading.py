@@ -1,4 +1,4 @@
-"""Two CT scans in comparable Hounsfield units, though one is a CBCT with cupping and bright or dark bands."""
+"""Shading correction: make the Hounsfield units of a CBCT, with its cupping and bands, comparable with a CT's."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.shrink import blur
 from organmotion.registration.edges import resampled
-from organmotion.registration.scan import Scan
+from organmotion.registration.scan import WorkingImage
 
 _SIGMA_MM, _WIDE_SIGMA_MM = 15, 60
 _TISSUE_HU, _SOFT_TISSUE_HU, _OTHER_TISSUE_HU = 600, 200, 100
@@ -24,8 +24,8 @@ _SPAN_HU = 500
 """The span sets what counts as faint contrast, and a CBCT's soft tissue has little."""
 
 
-def shading_hu(scan: Scan, even: Scan) -> Image | None:
-    """By how much `scan` reads too high in soft tissue, against `even`. None if by about the same everywhere."""
+def shading_hu(scan: WorkingImage, even: WorkingImage) -> Image | None:
+    """By how much `scan` reads too high in soft tissue, against `even`. None if that is about uniform."""
     grid = scan.grid
     theirs, in_view = _resampled_hu(even, grid)
     differences, soft = scan.intensities().array - theirs, in_view * scan.weights * (abs(theirs) < _SOFT_TISSUE_HU)
@@ -40,10 +40,10 @@ def shading_hu(scan: Scan, even: Scan) -> Image | None:
     return Image(shading, grid) if shading[soft > 0].std() > _LEAST_SHADING_HU else None
 
 
-def in_hounsfield_units(levels: Sequence[Scan], ct: Scan) -> Sequence[Scan]:
-    """The levels of a scan that shows no air at −1000, as a CT if it is one: bright in bone and dark in fat.
+def in_hounsfield_units(levels: Sequence[WorkingImage], ct: WorkingImage) -> Sequence[WorkingImage]:
+    """The pyramid of a scan without air at −1000, converted to HU if it is bright in the CT's bone and dark in fat.
 
-    Such is a CBCT in its vendor's own numbers, which are proportional to density, or one that lies within the body.
+    This is for a CBCT in its vendor's own numbers, which are proportional to density, or one that shows no air.
     """
     scan = levels[min(1, len(levels) - 1)]
     if scan.n_axes == 2:  # a slice holds too little bone to tell, and is as a rule a cine's
@@ -59,8 +59,8 @@ def in_hounsfield_units(levels: Sequence[Scan], ct: Scan) -> Sequence[Scan]:
     return [replace(own, low=gain * own.low + offset, span=gain * own.span, is_ct=True) for own in levels]
 
 
-def more_shaded(first: Scan, second: Scan) -> int:
-    """0 or 1: the scan in which the tissue that both show strays further from water, over some centimetres."""
+def more_shaded(first: WorkingImage, second: WorkingImage) -> int:
+    """0 or 1: the scan whose soft tissue, smoothed over 15 mm, differs more from 0 HU."""
     theirs, in_view = _resampled_hu(second, first.grid)
     values = np.stack([first.intensities().array, theirs])
     tissue = in_view * first.weights * (abs(values) < _TISSUE_HU).all(axis=0)
@@ -68,8 +68,8 @@ def more_shaded(first: Scan, second: Scan) -> int:
     return int((levels * levels * tissue).sum(axis=(1, 2, 3)).argmax())
 
 
-def evened(scan: Scan, shading: Image | None) -> Scan:
-    """Without its shading, and with bright values drawn in: contrast agent and metal are often in one scan only."""
+def corrected_hu(scan: WorkingImage, shading: Image | None) -> WorkingImage:
+    """The scan less its shading, with bright values compressed: contrast agent and metal are often in one scan only."""
     values: Array = scan.intensities().array
     if shading is not None:
         excess = shading.on(scan.grid).array
@@ -79,6 +79,6 @@ def evened(scan: Scan, shading: Image | None) -> Scan:
     return replace(scan, image=image, low=AIR_HU, span=_SPAN_HU)
 
 
-def _resampled_hu(scan: Scan, grid: Grid) -> tuple[Array, Array]:
+def _resampled_hu(scan: WorkingImage, grid: Grid) -> tuple[Array, Array]:
     values, in_view = resampled(scan, grid)
     return values * np.float32(scan.span) + np.float32(scan.low), in_view

@@ -9,17 +9,17 @@ from organmotion.anatomy.body import lung_mask
 from organmotion.anatomy.masks import largest_pieces
 from organmotion.core.image import Image
 from organmotion.kernels.slabs import one_blas_thread
-from organmotion.registration.bspline.descent import descend
+from organmotion.registration.bspline.descent import fit_spline
 from organmotion.registration.bspline.lattice import control_lattice
 from organmotion.registration.bspline.penalties import Penalties
 from organmotion.registration.bspline.settings import BSplineSettings
-from organmotion.registration.bspline.sliding import Proof, SlidingSearch
+from organmotion.registration.bspline.sliding import SlidingSearch, SlidingTest
 from organmotion.registration.bspline.whole_scans import fit_coarsely, levels_of
 from organmotion.registration.orientation import oriented
-from organmotion.registration.pair import Framed, prepare
+from organmotion.registration.pair import Cropped, prepare
 
-_PROOF = Proof(share=0.04, different_mm=1.2, gain=-0.008, match=0.15)
-"""In a breath sliding is expected, and the two splines are the stiffer. So they need only match about as well."""
+_TEST = SlidingTest(share=0.04, different_mm=1.2, gain=-0.008, match=0.15)
+"""Sliding is expected in breathing, and its two splines are stiffer than one. So they need only match as well."""
 _LEAST_PIECE = 0.1
 
 
@@ -34,7 +34,7 @@ def find_sliding_region(reference: Image, states: Sequence[Image], grid_spacing_
     voxels_mm = settings.voxels_mm(reference.grid)
     with one_blas_thread():
         fixed, *moving = (
-            Framed(oriented(image, centre_mm), None, reference.is_ct, reference.grid) for image in (reference, *states)
+            Cropped(oriented(image, centre_mm), None, reference.is_ct, reference.grid) for image in (reference, *states)
         )
         lattice = control_lattice(fixed.image.grid, settings.spacing_by_axis_mm)
         pairs = [prepare(fixed, own, centre_mm, voxels_mm, prealign="none") for own in moving]
@@ -42,7 +42,7 @@ def find_sliding_region(reference: Image, states: Sequence[Image], grid_spacing_
         fits = [fit_coarsely(pair, own, settings) for pair, own in zip(pairs, levels, strict=True)]
         stiffness = float(np.median([fit.stiffness for fit in fits]))
         search = SlidingSearch(
-            pairs[0].unaltered[0],
+            pairs[0].uncorrected[0],
             [own[:2] for own in levels],
             [fit.spline for fit in fits],
             settings,
@@ -52,10 +52,10 @@ def find_sliding_region(reference: Image, states: Sequence[Image], grid_spacing_
         )
         search.refine()
         smooth = [
-            descend(own[:1], [Penalties(own[0].lattice, settings, stiffness=stiffness)], settings, fit.spline)
+            fit_spline(own[:1], [Penalties(own[0].lattice, settings, stiffness=stiffness)], settings, fit.spline)
             for own, fit in zip(levels, fits, strict=True)
         ]
-        if not search.beats(smooth, 0, _PROOF):
+        if not search.is_better_than(smooth, 0, _TEST):
             return None
     share = search.share
     placed = Image(share.array, replace(share.grid, origin_mm=tuple(share.grid.origin_mm + centre_mm)))

@@ -13,25 +13,31 @@ from organmotion.fields.resample import index_map, resample_field
 from organmotion.fields.smooth import gaussian
 from organmotion.kernels import flow
 from organmotion.kernels.slabs import over_slices
-from organmotion.registration.frame import Pair, in_fixed_frame, in_patient_space, pyramid
+from organmotion.registration.fixed_axes import MaskedPair, along_fixed_axes, in_patient_space, pyramid
 
 _DENOISING_VOXELS = 0.6
 _SWEEPS = 8
 
 
 def coarse_to_fine(
-    fixed: Image, moving: Image, mask: Image | None, progress: Progress, refine: Callable[[Pair, Field, bool], Field]
+    fixed: Image,
+    moving: Image,
+    mask: Image | None,
+    progress: Progress,
+    refine: Callable[[MaskedPair, Field, bool], Field],
 ) -> Field:
     """`refine` improves a field on one level's images. It is told whether that level is the finest."""
-    pair = in_fixed_frame(fixed, moving, mask)
+    pair = along_fixed_axes(fixed, moving, mask)
     levels = pyramid(pair)
     field = Field.zero(levels[0].fixed.grid)
     for level in progress.steps(levels):
-        field = refine(Pair(_denoised(level.fixed), _denoised(level.moving), level.mask), field, level is levels[-1])
+        field = refine(
+            MaskedPair(_denoised(level.fixed), _denoised(level.moving), level.mask), field, level is levels[-1]
+        )
     return in_patient_space(resample_field(field, pair.fixed.grid).vectors_mm, fixed.grid)
 
 
-def warp_moving(level: Pair, field: Field) -> tuple[Array, Array]:
+def warp_moving(level: MaskedPair, field: Field) -> tuple[Array, Array]:
     """The moving image on the fixed grid, and weights that are zero outside it and outside the mask."""
     grid, source = level.fixed.grid, level.moving.grid
     warped, weights = np.empty((2, *grid.shape), np.float32)
@@ -43,14 +49,14 @@ def warp_moving(level: Pair, field: Field) -> tuple[Array, Array]:
     return warped, weights
 
 
-def gradient(array: Array, grid: Grid) -> Array:
+def image_gradient(array: Array, grid: Grid) -> Array:
     """Per mm, as [3, z, y, x] with the x component first."""
     out = np.empty((3, *grid.shape), np.float32)
     over_slices(flow.gradient, *_in_rows(grid), array, np.array(grid.spacing_mm, np.float32), out)
     return out
 
 
-def minimise(
+def relax_field(
     field: Field, smoothness: float, targets: Array, pulls: Array, plane: tuple[Array, Array] | None = None
 ) -> None:
     """Move `field` towards the least ∫ smoothness |∇u|² + pulls |u − targets|² + (slopes · u + offsets)².

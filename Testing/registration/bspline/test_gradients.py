@@ -14,7 +14,7 @@ from organmotion.registration.bspline.penalties import Penalties
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.bspline.space import signed_distance
 from organmotion.registration.prealign import rotation
-from organmotion.registration.scan import Scan
+from organmotion.registration.scan import WorkingImage
 
 both_kinds = pytest.mark.parametrize(
     "grid", [replace(VOLUME, size=(27, 22, 15)), replace(SLICE, size=(41, 35, 1))], ids=["volume", "slice"]
@@ -36,7 +36,7 @@ def assert_derivative_matches(cost, points, step_mm=0.01):
 
 
 def level_of(fixed, moving, distance_mm=None):
-    fixed, moving = (Scan.of(image, 1.0, "test") for image in (fixed, moving))
+    fixed, moving = (WorkingImage.of(image, 1.0, "test") for image in (fixed, moving))
     return Level(fixed, moving, control_lattice(fixed.grid, (14, 11, 17)), None, distance_mm)
 
 

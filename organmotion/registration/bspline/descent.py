@@ -11,7 +11,7 @@ from organmotion.core.arrays import Array
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.fields.separable import along_each
-from organmotion.registration.bspline.lattice import extended, points_of, spline_bases, transfer
+from organmotion.registration.bspline.lattice import affine_points_mm, extended, spline_bases, transfer
 from organmotion.registration.bspline.lbfgs import minimise
 from organmotion.registration.bspline.level import Level, Mismatch
 from organmotion.registration.bspline.metrics import agreement
@@ -36,7 +36,7 @@ class Spline:
 
     @classmethod
     def of(cls, to_moving: Array, lattice: Grid) -> "Spline":
-        return cls.in_patient_space(points_of(to_moving, lattice)[None], lattice)
+        return cls.in_patient_space(affine_points_mm(to_moving, lattice)[None], lattice)
 
     def crop(self, part: Grid) -> "Spline":
         """On a lattice whose control points coincide with this one's."""
@@ -50,7 +50,7 @@ class Spline:
         return along_each(spline_bases(self.lattice, grid), self.points[region])
 
     def similarity(self, level: Level) -> float:
-        """From 0 to 1. Only the warp is needed, so the metric that is cheapest to set up stands in."""
+        """The mean squared local correlation, from 0 to 1. SSD is named only because it is the cheapest to set up."""
         mismatch = Mismatch(replace(level, lattice=self.lattice, guides=()), BSplineSettings(metric="ssd"), self.points)
         return agreement(mismatch.target, mismatch.warped(self.points))
 
@@ -60,7 +60,7 @@ def field_of(vectors_mm: Array, grid: Grid) -> Field:
     return Field(np.moveaxis(vectors_mm, 0, -1) @ grid.axes[:, : len(vectors_mm)].T.astype(np.float32), grid)
 
 
-def descend(
+def fit_spline(
     levels: Sequence[Level],
     penalties: Sequence[Penalties],
     settings: BSplineSettings,
@@ -68,7 +68,7 @@ def descend(
     advance: Callable[[float], None] = lambda share_done: None,
     least_gain: float = _LEAST_GAIN,
 ) -> Spline:
-    """The first level is the finest. It stops once a step wins less than `least_gain` of all that it has won."""
+    """The first level is the finest. It stops once a step lowers the cost by under `least_gain` of the total fall."""
     spline = start or Spline(levels[-1].at_rest(), levels[-1].lattice)
     work = np.cumsum([0] + [level.fixed.grid.n_voxels for level in levels[::-1]])
     for index, (before, after) in zip(reversed(range(len(levels))), pairwise(work / work[-1]), strict=True):
@@ -81,7 +81,7 @@ def descend(
             least_gain=_LEAST_COARSE_GAIN if level.coarse else least_gain,
             longest_step=2 * level.voxel_mm,
             shortest_step=_SETTLED_VOXELS * level.voxel_mm,
-            precondition=penalties[index].yielding_to,
+            precondition=penalties[index].preconditioned,
             on_iteration=partial(_advance_between, advance, float(before), float(after)),
         )
         spline = Spline(points, level.lattice)

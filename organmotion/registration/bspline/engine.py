@@ -14,26 +14,27 @@ from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.fields.shrink import centred_like, shrink_through
 from organmotion.kernels.slabs import one_blas_thread
-from organmotion.registration.bspline.descent import Spline, descend
+from organmotion.registration.bspline.descent import Spline, fit_spline
 from organmotion.registration.bspline.folding import unfolded
 from organmotion.registration.bspline.guides import Guide
-from organmotion.registration.bspline.lattice import control_lattice, extended, points_of
+from organmotion.registration.bspline.lattice import affine_points_mm, control_lattice, extended
 from organmotion.registration.bspline.level import Level
 from organmotion.registration.bspline.penalties import Penalties
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.bspline.space import SplineSpace
 from organmotion.registration.bspline.whole_scans import fit_scans, levels_of
+from organmotion.registration.checks import check_grids
 from organmotion.registration.judge import judge, judge_frame
-from organmotion.registration.orientation import Orientation, check_grids, oriented, oriented_grid
-from organmotion.registration.pair import Framed, ScanPair, faded_out, followed_by, prepare
+from organmotion.registration.orientation import Orientation, oriented, oriented_grid
+from organmotion.registration.pair import Cropped, ScanPair, faded_out, prepare, with_alignment
 from organmotion.registration.prealign import Aligner
 from organmotion.registration.regions import region_on
-from organmotion.registration.scan import Scan, placed
+from organmotion.registration.scan import WorkingImage, placed
 
 MAX_CONTROL_POINTS = 2_000_000
 _DEFAULTS = BSplineSettings()
 _BORDER_SIGMA_VOXELS = 1.0
-"""Takes the voxels' steps out of the sliding region's border."""
+"""Smooths the voxels' steps out of the sliding region's border."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class BSplineResult:
     similarity: float
     """How well the images' edges agree in the end, from 0 to 1, whichever metric was used."""
     dense: Field | None = None
-    """The field, if it has sliding that was found or is an inverse. The control points are then only close to it."""
+    """The DVF, if sliding was found or the scans were exchanged. The control points then only approximate it."""
     slides: bool = False
     """Whether sliding was found."""
 
@@ -73,7 +74,7 @@ def register_bspline(
     progress, centre_mm = progress or Progress(), fixed.grid.centre_mm
     space = _space(fixed.grid, settings, region_on(moving.grid, sliding_region, "sliding region"))
     with one_blas_thread():
-        own, theirs = (Framed.of(image, centre_mm) for image in (fixed, moving))
+        own, theirs = (Cropped.of(image, centre_mm) for image in (fixed, moving))
         mask = region_on(fixed.grid, mask, "mask")
         pair = prepare(own, theirs, centre_mm, settings.voxels_mm(fixed.grid), mask=mask, prealign=settings.prealign)
         if settings.metric == "auto" and pair.fixed[0].is_ct != pair.moving[0].is_ct:
@@ -177,22 +178,22 @@ class BSplineSeries:
                 )
             ]
             first = None if start is None else _spline_of(self.space, start, lattice, to_moving)
-            spline = descend(levels[:n_levels], self._penalties, settings, first, progress.advance)
+            spline = fit_spline(levels[:n_levels], self._penalties, settings, first, progress.advance)
             similarity = spline.similarity(levels[second])
             judge_frame(similarity, alignment, progress)
             return BSplineResult(
                 _stored(spline.points, lattice, self._grid, to_moving, self.space), self.space, similarity
             )
 
-    def _pyramid(self, image: Image, role: str) -> list[Scan]:
-        return Scan.of(oriented(image, self._centre_mm), self._voxels_mm[0], role).pyramid(self._voxels_mm)
+    def _pyramid(self, image: Image, role: str) -> list[WorkingImage]:
+        return WorkingImage.of(oriented(image, self._centre_mm), self._voxels_mm[0], role).pyramid(self._voxels_mm)
 
     def _each_level(self, image: Image | None, sigma_voxels: float) -> Sequence[Image | None]:
         if image is None:
             return [None] * len(self._voxels_mm)
         return shrink_through(oriented(image, self._centre_mm), self._voxels_mm, sigma_voxels)
 
-    def _scans(self, frame: Image) -> tuple[list[Scan], list[Scan]]:
+    def _scans(self, frame: Image) -> tuple[list[WorkingImage], list[WorkingImage]]:
         """The fixed and the moving pyramid."""
         if not self._frames_are_fixed:
             check_grids(self.space.grid, frame.grid)
@@ -206,7 +207,7 @@ def _space(grid: Grid, settings: BSplineSettings, sliding_region: Image | None) 
     space = SplineSpace(grid, settings.spacing_by_axis_mm, sliding_region)
     if (n_points := space.lattice.n_voxels) > MAX_CONTROL_POINTS:
         raise SettingError(
-            f"That makes {n_points:,} control points, over {MAX_CONTROL_POINTS:,}. Raise grid_spacing_mm."
+            f"That makes {n_points:,} control points, over {MAX_CONTROL_POINTS:,}. Raise `grid_spacing_mm`."
         )
     return space
 
@@ -221,7 +222,9 @@ def _oriented_lattice(stored: Grid, spacing_mm: Sequence[float], centre_mm: Arra
 def _stored(points: Array, lattice: Grid, grid: Grid, to_moving: Array, space: SplineSpace) -> Array:
     """Control points as a result holds them: without folds, followed by the pre-alignment, and in the stored order."""
     axes = (to_moving[:3, :3] @ lattice.axes[:, : points.shape[1]]).T.astype(np.float32)
-    rigid_mm = np.float32(0) if (to_moving == np.eye(4)).all() else points_of(to_moving, lattice).astype(np.float32)
+    rigid_mm = (
+        np.float32(0) if (to_moving == np.eye(4)).all() else affine_points_mm(to_moving, lattice).astype(np.float32)
+    )
     orientation = Orientation.of(space.grid)
     return np.stack(
         [orientation.stored(np.moveaxis(unfolded(own, lattice, grid), 0, -1) @ axes + rigid_mm) for own in points]
@@ -233,12 +236,12 @@ def _spline_of(space: SplineSpace, control_points_mm: Array, lattice: Grid, to_m
     orientation = Orientation.of(space.grid)
     points_mm = np.stack([orientation.array(own) for own in space.checked(control_points_mm)])
     if not (to_moving == np.eye(4)).all():
-        points_mm = (points_mm - points_of(to_moving, lattice)) @ np.linalg.inv(to_moving[:3, :3]).T
+        points_mm = (points_mm - affine_points_mm(to_moving, lattice)) @ np.linalg.inv(to_moving[:3, :3]).T
     return Spline.in_patient_space(points_mm, lattice)
 
 
 def _dense(field: Field, pair: ScanPair, grid: Grid, *, inverse: bool) -> Field:
-    """The whole field on `grid`, from that between the aligned scans."""
+    """The whole DVF on `grid`, with the rigid alignment, from the DVF between the aligned scans."""
     from organmotion.fields.invert import invert
     from organmotion.fields.unfold import unfold
 
@@ -246,4 +249,4 @@ def _dense(field: Field, pair: ScanPair, grid: Grid, *, inverse: bool) -> Field:
         field = invert(unfold(faded_out(field)), tolerance_mm=0.02)[0]
     else:
         field = faded_out(field, oriented_grid(grid, pair.centre_mm))
-    return unfold(followed_by(field, pair.to_moving, pair.centre_mm, grid))
+    return unfold(with_alignment(field, pair.to_moving, pair.centre_mm, grid))

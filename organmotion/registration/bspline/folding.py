@@ -1,4 +1,4 @@
-"""The guarantee that no field folds. Control points are [component, z, y, x], in mm along the lattice's axes."""
+"""Remove the folds from a spline. Control points are [component, z, y, x], in mm along the lattice's axes."""
 
 import numpy as np
 

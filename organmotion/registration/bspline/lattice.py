@@ -59,7 +59,7 @@ def spline_bases(lattice: Grid, grid: Grid) -> list[Array]:
     return [spline_basis(*axis) for axis in sampling(lattice, grid)]
 
 
-def points_of(to_moving: Array, lattice: Grid) -> Array:
+def affine_points_mm(to_moving: Array, lattice: Grid) -> Array:
     """The control points of a 4 × 4 matrix, as [z, y, x, 3] in LPS."""
     return lattice.points_mm() @ (to_moving[:3, :3] - np.eye(3)).T + to_moving[:3, 3]
 

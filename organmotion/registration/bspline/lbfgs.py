@@ -25,15 +25,15 @@ def minimise(
 ) -> Array:
     """The best point found. Steps are measured by their largest element.
 
-    It stops early at a step under `shortest_step`, or once recent steps each win under `least_gain` of all that is won.
+    It stops early at a step under `shortest_step`, or once steps lower the cost by under `least_gain` of its fall.
     """
     point = start
     cost, gradient = cost_and_gradient(point)
-    eased, costs = precondition(gradient), [cost]
+    conditioned, costs = precondition(gradient), [cost]
     history: deque[tuple[Array, Array, Array, float]] = deque(maxlen=_MEMORY)
     for iteration in range(iterations):
         on_iteration(iteration / iterations)
-        step = _direction(gradient, eased, history)
+        step = _direction(gradient, conditioned, history)
         length = float(np.abs(step).max())
         if not length > 0:
             break
@@ -50,10 +50,10 @@ def minimise(
             step, length = step * scale, length * scale
         else:
             break
-        new_eased, change = precondition(new_gradient), new_gradient - gradient
+        new_conditioned, change = precondition(new_gradient), new_gradient - gradient
         if (curvature := float(np.vdot(step, change))) > 0:
-            history.append((step, change, new_eased - eased, curvature))
-        point, cost, gradient, eased = new_point, new_cost, new_gradient, new_eased
+            history.append((step, change, new_conditioned - conditioned, curvature))
+        point, cost, gradient, conditioned = new_point, new_cost, new_gradient, new_conditioned
         costs.append(cost)
         if len(costs) > _RECENT:
             recent_gain = (costs[-1 - _RECENT] - cost) / _RECENT
@@ -63,17 +63,17 @@ def minimise(
     return point
 
 
-def _direction(gradient: Array, eased: Array, history: deque[tuple[Array, Array, Array, float]]) -> Array:
+def _direction(gradient: Array, conditioned: Array, history: deque[tuple[Array, Array, Array, float]]) -> Array:
     """The two-loop recursion. Carrying the preconditioned gradient along saves preconditioning twice."""
     if not history:
-        return -eased
-    rest, direction, shares = -gradient, -eased, []
-    for step, change, eased_change, curvature in reversed(history):
+        return -conditioned
+    rest, direction, shares = -gradient, -conditioned, []
+    for step, change, conditioned_change, curvature in reversed(history):
         shares.append(float(np.vdot(step, rest)) / curvature)
         rest -= shares[-1] * change
-        direction -= shares[-1] * eased_change
-    _, change, eased_change, curvature = history[-1]
-    direction *= curvature / max(float(np.vdot(change, eased_change)), 1e-30)
+        direction -= shares[-1] * conditioned_change
+    _, change, conditioned_change, curvature = history[-1]
+    direction *= curvature / max(float(np.vdot(change, conditioned_change)), 1e-30)
     for (step, change, _, curvature), share in zip(history, reversed(shares), strict=True):
         direction += (share - float(np.vdot(change, direction)) / curvature) * step
     return direction

@@ -23,7 +23,7 @@ from organmotion.registration.bspline.metrics import (
 from organmotion.registration.bspline.rows import rows_with_contrast
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.bspline.warping import Interpolant, Warp
-from organmotion.registration.scan import Scan
+from organmotion.registration.scan import WorkingImage
 
 _GAP = 0.2
 _WINDOW_MM, _CONTRAST_FLOOR = 2.0, 0.01
@@ -32,8 +32,8 @@ _FEWEST_FOR_A_MARGIN = 8
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    fixed: Scan
-    moving: Scan
+    fixed: WorkingImage
+    moving: WorkingImage
     lattice: Grid
     mask: Array | None = None
     """How much each fixed voxel counts, from 0 to 1. By default, all but the air around the patient."""
@@ -89,7 +89,7 @@ class Level:
         """For each region of the control points, the fixed voxels that move with it."""
         if self.distance_mm is None:
             return [np.ones((), bool)]
-        distances = replace(self, moving=Scan(self.distance_mm, None, 0, 1))
+        distances = replace(self, moving=WorkingImage(self.distance_mm, None, 0, 1))
         is_inside = distances.warped(points[0]) + distances.warped(points[1]) < 0
         return [is_inside, ~is_inside]
 

@@ -1,4 +1,4 @@
-"""How unlike the fixed image a warped one is, and the derivative of that by each warped intensity.
+"""The metrics: the mismatch of the fixed and the warped image, and its derivative by each warped intensity.
 
 Costs are sums over voxels, scaled so that one set of penalty weights suits all three.
 """
@@ -48,7 +48,7 @@ class Metric(Protocol):
 
 
 class LocalCorrelation:
-    """About −ρ² / 2 in each window, falling faster as ρ² nears 1: a close match says more than a loose one."""
+    """About −ρ² / 2 in each window, falling faster as ρ² nears 1: a close match is better evidence."""
 
     def __init__(
         self, target: Target, sign: int = 0, fixed_floor: float = _FIXED_FLOOR, sharpness: float = _SHARPNESS

@@ -76,8 +76,8 @@ class Penalties:
             )
         return total
 
-    def yielding_to(self, force: Array) -> Array:
-        """How the lattice would give under `force`. Steps of this shape spread a match into featureless tissue."""
+    def preconditioned(self, force: Array) -> Array:
+        """The gradient `force` times the inverse of the penalties' stiffness. It spreads a step into uniform tissue."""
         spectrum = along_each(self._modes, force)
         spectrum *= self._compliance
         return along_each([modes.T for modes in self._modes], spectrum)

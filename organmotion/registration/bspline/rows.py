@@ -1,4 +1,4 @@
-"""Skip the blank ends of an image's rows, which are often half the voxels and say nothing."""
+"""Skip the blank ends of an image's rows, which are often half the voxels and hold no information."""
 
 import numpy as np
 

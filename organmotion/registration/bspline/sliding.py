@@ -11,17 +11,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from organmotion.anatomy.body import body_mask
 from organmotion.anatomy.masks import dilated, eroded
 from organmotion.anatomy.sliding import sliding_share
 from organmotion.core.arrays import Array
 from organmotion.core.image import Image
-from organmotion.registration.bspline.descent import Spline, descend
+from organmotion.registration.bspline.descent import Spline, fit_spline
 from organmotion.registration.bspline.level import Level
 from organmotion.registration.bspline.penalties import Penalties
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.prealign import Aligner
-from organmotion.registration.scan import Scan
+from organmotion.registration.scan import WorkingImage
 
 _WALL_MM, _SKIN_MM = 12, 4
 """The wall is first sought this far under the skin. So near the skin, nothing slides."""
@@ -34,7 +33,7 @@ _FINE_ROUNDS = 2
 
 
 @dataclass(frozen=True)
-class Proof:
+class SlidingTest:
     """Sliding must change this `share` of the body by `different_mm`, and there improve by `gain` and reach `match`."""
 
     share: float = 0.01
@@ -43,12 +42,12 @@ class Proof:
     match: float = 0.45
 
 
-_OF_TWO_SCANS = Proof()
+_OF_TWO_SCANS = SlidingTest()
 
 
 @dataclass(frozen=True, eq=False)
 class Sides:
-    """The two splines of one moving scan, and its levels: the finest, and the next."""
+    """The two splines of one moving scan, and the two finest levels of its pyramid."""
 
     levels: Sequence[Level]
     organs: Spline
@@ -60,7 +59,7 @@ class SlidingSearch:
 
     def __init__(
         self,
-        scan: Scan,
+        scan: WorkingImage,
         levels: Sequence[Sequence[Level]],
         smooth: Sequence[Spline],
         settings: BSplineSettings,
@@ -76,7 +75,7 @@ class SlidingSearch:
         """
         self._settings, self._stiffness, self._lungs = replace(settings, iterations=_ITERATIONS), stiffness, lungs
         self._still_evidence = _STILL_EVIDENCE_IN_A_BREATH if is_breath else _STILL_EVIDENCE
-        grid, body = levels[0][1].fixed.grid, body_mask(scan.intensities())
+        grid, body = levels[0][1].fixed.grid, scan.body
         per_mm = 1 / np.array(scan.grid.spacing_mm[::-1])
         self._body = Image(body, scan.grid)
         self._skin = Image(~eroded(body, np.rint(_SKIN_MM * per_mm)), scan.grid)
@@ -94,18 +93,18 @@ class SlidingSearch:
         self._round(1)
 
     def refine(self) -> None:
-        """Go on at the finest level."""
+        """Continue the search at the finest level."""
         for _ in range(_FINE_ROUNDS):
             self._round(0)
 
-    def beats(self, smooth: Sequence[Spline], level: int, proof: Proof = _OF_TWO_SCANS) -> bool:
+    def is_better_than(self, smooth: Sequence[Spline], level: int, test: SlidingTest = _OF_TWO_SCANS) -> bool:
         """Whether the images show sliding: where it changes the `smooth` splines' answer, it matches clearly better."""
         totals = np.zeros(4)
         for sides, plain in zip(self.sides, smooth, strict=True):
             own, is_organ = sides.levels[level], self.share.array > 0.5
             weights = _in_both_views(own, sides) * self._body.on(own.fixed.grid).array
             change_mm = self.vectors_mm(sides, level) - plain.on(own.fixed.grid)
-            different = weights * ((change_mm * change_mm).sum(axis=0) > proof.different_mm**2)
+            different = weights * ((change_mm * change_mm).sum(axis=0) > test.different_mm**2)
             match = own.local_match(np.where(is_organ, _warped(own, sides.organs), _warped(own, sides.wall)))
             totals += [
                 weights.sum(),
@@ -114,8 +113,8 @@ class SlidingSearch:
                 np.vdot(different, _match(own, plain)),
             ]
         n_body, n_different, with_sliding, without = totals.tolist()
-        least = max(without + proof.gain * n_different, proof.match * n_different)
-        return n_different > proof.share * n_body and with_sliding > least
+        least = max(without + test.gain * n_different, test.match * n_different)
+        return n_different > test.share * n_body and with_sliding > least
 
     def vectors_mm(self, sides: Sides, level: int = 0) -> Array:
         """The field with its jump, as [component, z, y, x] along the axes of the fixed scan."""
@@ -136,7 +135,7 @@ class SlidingSearch:
 
     def _fitted(self, level: Level, start: Spline, side: Array, stiffness: float) -> Spline:
         penalties = Penalties(level.lattice, self._settings, stiffness=stiffness * self._stiffness)
-        return descend([level.within(side)], [penalties], self._settings, start)
+        return fit_spline([level.within(side)], [penalties], self._settings, start)
 
     def _divided(self, level: int, before: Image | None) -> Image:
         scan = self.sides[0].levels[level].fixed

@@ -1,4 +1,4 @@
-"""The engine on two whole scans, about which nothing is known: it takes what it needs from the images."""
+"""Fit the spline between two whole scans. Stiffness, bone and sliding are estimated from the images."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.shrink import blur
-from organmotion.registration.bspline.descent import Spline, descend, field_of
+from organmotion.registration.bspline.descent import Spline, field_of, fit_spline
 from organmotion.registration.bspline.guides import Guide
 from organmotion.registration.bspline.lattice import around, control_lattice
 from organmotion.registration.bspline.level import Level
 from organmotion.registration.bspline.penalties import Penalties
 from organmotion.registration.bspline.rows import rows_with_contrast
 from organmotion.registration.bspline.settings import MOST_WEIGHT, BSplineSettings
-from organmotion.registration.bspline.sliding import Proof, SlidingSearch
+from organmotion.registration.bspline.sliding import SlidingSearch, SlidingTest
 from organmotion.registration.edges import resampled
 from organmotion.registration.pair import ScanPair, nothing_in_common
 
@@ -31,19 +31,19 @@ _FIRMER_BENDING, _KNEE_PER_MM = 2.5, 0.001
 """Between days, a gut bends more sharply than within a series. So slight bending costs more, and sharp bending less."""
 _LEAST_GAIN = 0.005
 _ACROSS_CONTRASTS = 4
-"""Edges say less than intensities, so the coarse levels are this much stiffer."""
-_ALL_EXPLAINED, _POOR, _HOPELESS = 0.985, 0.7, 0.35
-"""Similarities. A poor one may come of sliding, unless the scan is a CBCT. It also earns a second start."""
-_POSSIBLE, _PLAIN = Proof(gain=0.02), Proof(different_mm=10, gain=0.1)
+"""Across contrasts the coarse levels compare only edges, so they are this much stiffer."""
+_NEAR_PERFECT, _POOR, _HOPELESS = 0.985, 0.7, 0.35
+"""Similarities. Sliding is sought between these, though not in a poor CBCT. A poor fit gets a second start."""
+_POSSIBLE, _PLAIN = SlidingTest(gain=0.02), SlidingTest(different_mm=10, gain=0.1)
 """At the coarser level. Plain sliding needs no comparison with the finest smooth spline."""
 CLOSE_MM = 30
 _LEAST_RIGIDITY, _UNEXPLAINED_FOR_RIGID = 0.05, 0.1
-"""Bone is held rigid once this much is unexplained. Where the match is near perfect, the images alone know better."""
+"""Bone is fully rigid once 1 − similarity reaches this. In a near perfect match, the images overrule it."""
 _CHOICE_MM, _CLEARLY_BETTER = 15, 0.02
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class SplineFit:
     spline: Spline
     levels: Sequence[Level]
     sliding: Field | None = None
@@ -63,13 +63,13 @@ class CoarseFit:
     spline: Spline
     similarity: float
     stiffness: float
-    """What the finest level needs. It grows with what the spline leaves unexplained, and with the voxels' size."""
+    """The factor on the finest level's penalties. In a volume it grows with 1 − similarity, and the voxels' size."""
 
 
 def levels_of(
     pair: ScanPair, lattice: Grid, distances_mm: Sequence[Image] | None = None, guides: Sequence[Guide] = ()
 ) -> list[Level]:
-    """Cropped to where both scans show the patient. The finest level's control points are some of `lattice`."""
+    """The pyramid, cropped to where both scans show the patient. The finest level's control points are some of `lattice`."""
     coarse = min(2, len(pair.fixed) - 1)
     scan = pair.fixed[coarse]
     weights = resampled(pair.moving[coarse], scan.grid)[1] * scan.weights * rows_with_contrast(scan.image.array)
@@ -102,29 +102,31 @@ def fit_scans(
     settings: BSplineSettings,
     start: Spline | None,
     advance: Callable[[float], None],
-) -> Fit:
+) -> SplineFit:
     """From a `start`, only the warm levels run."""
     levels = levels if start is None else levels[: settings.warm_levels]
     if len(levels) == 1:
-        return Fit(descend(levels, [_penalties(pair, levels[0], settings)], settings, start, advance), levels)
+        return SplineFit(fit_spline(levels, [_penalties(pair, levels[0], settings)], settings, start, advance), levels)
     coarse = fit_coarsely(pair, levels, settings, start, lambda share: advance(0.3 * share))
 
     @cache
     def smooth() -> Spline:
         penalties = _penalties(pair, levels[0], settings, stiffness=coarse.stiffness, similarity=coarse.similarity)
-        return descend(
+        return fit_spline(
             levels[:1], [penalties], settings, coarse.spline, lambda share: advance(0.3 + 0.6 * share), _LEAST_GAIN
         )
 
     least = _HOPELESS if pair.shaded is None else _POOR
-    if settings.sliding == "auto" and levels[0].distance_mm is None and least < coarse.similarity < _ALL_EXPLAINED:
-        search = SlidingSearch(pair.unaltered[0], [levels[:2]], [coarse.spline], settings, coarse.stiffness)
-        is_plain = search.beats([coarse.spline], 1, _PLAIN)
-        if is_plain or search.beats([coarse.spline], 1, _POSSIBLE):
+    if settings.sliding == "auto" and levels[0].distance_mm is None and least < coarse.similarity < _NEAR_PERFECT:
+        search = SlidingSearch(pair.uncorrected[0], [levels[:2]], [coarse.spline], settings, coarse.stiffness)
+        is_plain = search.is_better_than([coarse.spline], 1, _PLAIN)
+        if is_plain or search.is_better_than([coarse.spline], 1, _POSSIBLE):
             search.refine()
-            if is_plain or search.beats([smooth()], 0):
-                return Fit(coarse.spline, levels, field_of(search.vectors_mm(search.sides[0]), levels[0].fixed.grid))
-    return Fit(smooth(), levels)
+            if is_plain or search.is_better_than([smooth()], 0):
+                return SplineFit(
+                    coarse.spline, levels, field_of(search.vectors_mm(search.sides[0]), levels[0].fixed.grid)
+                )
+    return SplineFit(smooth(), levels)
 
 
 def fit_coarsely(
@@ -134,21 +136,23 @@ def fit_coarsely(
     start: Spline | None = None,
     advance: Callable[[float], None] = lambda share: None,
 ) -> CoarseFit:
-    """On all levels but the finest."""
+    """Fit the spline on all levels but the finest."""
     stiffness = 1
     if not pair.contrast_sign:
         stiffness, settings = _ACROSS_CONTRASTS, replace(settings, metric="lncc")
     penalties = [_penalties(pair, levels[number], settings, number, stiffness) for number in range(1, len(levels))]
-    spline = descend(levels[1:], penalties, settings, start, advance)
+    spline = fit_spline(levels[1:], penalties, settings, start, advance)
     similarity = spline.similarity(levels[1])
     # The alignment may have followed the bones, or the liver, and so have moved other organs out of reach.
-    as_given = Spline.of(pair.as_given, levels[-1].lattice)
-    offset_mm = np.linalg.norm(as_given.on(levels[-1].fixed.grid), axis=0).mean()
+    unaligned = Spline.of(pair.unaligned, levels[-1].lattice)
+    offset_mm = np.linalg.norm(unaligned.on(levels[-1].fixed.grid), axis=0).mean()
     if similarity < _POOR and levels[1].voxel_mm < offset_mm < CLOSE_MM and len(spline.points) == 1 and not start:
-        other = descend(levels[1:], penalties, settings, as_given)
-        spline = descend(levels[1:2], penalties, settings, _best_of_each([spline, other], levels[1]))
+        other = fit_spline(levels[1:], penalties, settings, unaligned)
+        spline = fit_spline(levels[1:2], penalties, settings, _best_of_each([spline, other], levels[1]))
         similarity = spline.similarity(levels[1])
-    voxels_a_cell = (min(levels[0].lattice.spacing_mm[: levels[0].n_axes]) / levels[0].voxel_mm) ** 3
+    if levels[0].n_axes == 2:  # a slice's penalties already allow for the noise of a cine
+        return CoarseFit(spline, similarity, 1)
+    voxels_a_cell = (min(levels[0].lattice.spacing_mm) / levels[0].voxel_mm) ** 3
     return CoarseFit(spline, similarity, 1 + _STIFFNESS_OF_NOISE * (1 - similarity) / voxels_a_cell)
 
 
@@ -178,7 +182,7 @@ def _penalties(
     lattice = level.lattice
     bones = [
         bone_share(scan.intensities(), 0.4 * lattice.spacing_mm[0]).on(lattice).array
-        for scan in pair.unaltered
+        for scan in pair.uncorrected
         if scan.is_ct and number < 2
     ]
     rigidity = np.clip(((1 - similarity) / _UNEXPLAINED_FOR_RIGID) ** 2, _LEAST_RIGIDITY, 1)

@@ -1,6 +1,6 @@
-"""A pair of images as seen from the fixed one, and its pyramid.
+"""Two images in the coordinates of the fixed one, and their pyramid, for the methods other than the engine.
 
-In that frame the fixed grid is axial with its origin at zero, and a slice lies in the plane z = 0. So no method
+In those coordinates the fixed grid is axial with its origin at zero, and a slice lies in the plane z = 0. So no method
 has to know about directions, which ITK's Demons filters get wrong.
 """
 
@@ -21,44 +21,44 @@ _FEWEST_VOXELS_ACROSS = 8
 
 
 @dataclass(frozen=True)
-class Pair:
+class MaskedPair:
     fixed: Image
     moving: Image
     mask: Image
     """On the fixed grid: 1 where the images are compared, and 0 elsewhere."""
 
 
-def in_fixed_frame(fixed: Image, moving: Image, mask: Image | None = None) -> Pair:
+def along_fixed_axes(fixed: Image, moving: Image, mask: Image | None = None) -> MaskedPair:
     """The images are in standard orientation, so a slice's thin axis is z."""
     weights = np.ones(fixed.grid.shape, np.float32) if mask is None else mask.array.astype(np.float32)
     fixed, moving = fixed.on(fixed.grid), moving.on(moving.grid)
-    frame = Grid(fixed.grid.size, fixed.grid.spacing_mm)
-    placement = frame.affine @ fixed.grid.inverse_affine @ moving.grid.affine
-    if frame.size[2] == 1:
-        placement[2, :] = placement[:, 2] = (0, 0, frame.spacing_mm[2], 0)
+    axial = Grid(fixed.grid.size, fixed.grid.spacing_mm)
+    placement = axial.affine @ fixed.grid.inverse_affine @ moving.grid.affine
+    if axial.size[2] == 1:
+        placement[2, :] = placement[:, 2] = (0, 0, axial.spacing_mm[2], 0)
     spacing = np.linalg.norm(placement[:3, :3], axis=0)
     moving_grid = Grid(moving.grid.size, spacing, placement[:3, 3], placement[:3, :3] / spacing)
-    return Pair(Image(fixed.array, frame), Image(moving.array, moving_grid), Image(weights, frame))
+    return MaskedPair(Image(fixed.array, axial), Image(moving.array, moving_grid), Image(weights, axial))
 
 
 def in_patient_space(vectors_mm: Array, grid: Grid) -> Field:
-    """A field on the fixed image's `grid`, from two or three components found in its frame."""
+    """A field on the fixed image's `grid`, from two or three components along its axes."""
     axes = grid.axes[:, : vectors_mm.shape[-1]].astype(np.float32)
     return Field((vectors_mm.reshape(-1, axes.shape[1]) @ axes.T).reshape(*grid.shape, 3), grid)
 
 
-def pyramid(pair: Pair) -> list[Pair]:
+def pyramid(pair: MaskedPair) -> list[MaskedPair]:
     """Coarsest first. Each level halves the finest axes of the next, so thick slices are merged last."""
     levels = [pair]
     while max((grid := levels[0].fixed.grid).size) >= 2 * _COARSEST_VOXELS_ALONG:
         spacing_mm = 2 * min(s for s, n in zip(grid.spacing_mm, grid.size, strict=True) if n > _FEWEST_VOXELS_ACROSS)
         finer = levels[0]
-        levels.insert(0, Pair(*(reduced(image, spacing_mm) for image in (finer.fixed, finer.moving, finer.mask))))
+        levels.insert(0, MaskedPair(*(reduced(image, spacing_mm) for image in (finer.fixed, finer.moving, finer.mask))))
     return [level for level in levels if level.fixed.grid.n_voxels <= MAX_WORKING_VOXELS]
 
 
 def for_itk(image: Image) -> sitk.Image:
-    """An image of the frame as ITK's methods want it: a slice is a 2D image."""
+    """The image for ITK's methods, in which a slice is a 2D image."""
     volume = image.to_sitk()
     return volume[:, :, 0] if image.grid.size[2] == 1 else volume
 
