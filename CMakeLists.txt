@@ -314,11 +314,12 @@ set(LIBRARY_SCRIPTS
   organmotion/registration/bspline/space.py
   organmotion/registration/bspline/warping.py
   organmotion/registration/bspline/whole_scans.py
+  organmotion/registration/checks.py
   organmotion/registration/demons.py
   organmotion/registration/edges.py
   organmotion/registration/elastix.py
   organmotion/registration/evolution.py
-  organmotion/registration/frame.py
+  organmotion/registration/fixed_axes.py
   organmotion/registration/horn_schunck.py
   organmotion/registration/judge.py
   organmotion/registration/methods.py

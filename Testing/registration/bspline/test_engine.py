@@ -190,7 +190,7 @@ def test_bad_settings_are_named(setting):
 
 
 def test_too_many_control_points_are_refused():
-    with pytest.raises(SettingError, match="Raise grid_spacing_mm"):
+    with pytest.raises(SettingError, match="Raise `grid_spacing_mm`"):
         register_bspline(*pair(VOLUME, 0), BSplineSettings(grid_spacing_mm=0.1))
 
 

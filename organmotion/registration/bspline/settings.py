@@ -26,10 +26,12 @@ class BSplineSettings(Settings):
     levels: int = setting(4, "each coarser level doubles the spacing of the control points and of the voxels", (1, 8))
     warm_levels: int = setting(2, "how many of the finest levels run when a start is given", (1, 8))
     iterations: int = setting(40, "the most at each level, which stops sooner once it gains little", (1, 1000))
-    bending_weight: float = setting(1.0, "of the bending energy", (0, MOST_WEIGHT))
-    elastic_weight: float = setting(1.0, "of the linear strain", (0, MOST_WEIGHT))
-    jacobian_weight: float = setting(1.0, "of the change of volume", (0, MOST_WEIGHT))
-    gap_weight: float = setting(1.0, "of gaps and overlaps between sliding regions", (0, MOST_WEIGHT))
+    bending_weight: float = setting(1.0, "multiplies the penalty on bending energy", (0, MOST_WEIGHT))
+    elastic_weight: float = setting(1.0, "multiplies the penalty on linear strain", (0, MOST_WEIGHT))
+    jacobian_weight: float = setting(1.0, "multiplies the penalty on change of volume", (0, MOST_WEIGHT))
+    gap_weight: float = setting(
+        1.0, "multiplies the penalty on gaps and overlaps between sliding regions", (0, MOST_WEIGHT)
+    )
     prealign: str = setting(
         "auto", "auto aligns rigidly, unless the images already line up", choices=("auto", "none", "rigid", "affine")
     )

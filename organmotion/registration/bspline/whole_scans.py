@@ -69,7 +69,7 @@ class CoarseFit:
 def levels_of(
     pair: ScanPair, lattice: Grid, distances_mm: Sequence[Image] | None = None, guides: Sequence[Guide] = ()
 ) -> list[Level]:
-    """The pyramid, cropped to where both scans show the patient. The finest level's control points are some of `lattice`."""
+    """The pyramid, cropped to where both scans show the patient. Its finest control points lie on `lattice`."""
     coarse = min(2, len(pair.fixed) - 1)
     scan = pair.fixed[coarse]
     weights = resampled(pair.moving[coarse], scan.grid)[1] * scan.weights * rows_with_contrast(scan.image.array)
