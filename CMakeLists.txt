@@ -117,9 +117,7 @@ set(LIBRARY_SCRIPTS
   organmotion/exchange/volumes.py
   organmotion/fields/__init__.py
   organmotion/fields/distance.py
-  organmotion/fields/invert.py
   organmotion/fields/jacobian.py
-  organmotion/fields/resample.py
   organmotion/fields/separable.py
   organmotion/fields/shrink.py
   organmotion/fields/smooth.py
@@ -191,6 +189,7 @@ set(LIBRARY_SCRIPTS
   organmotion/kernels/gather.py
   organmotion/kernels/inversion.py
   organmotion/kernels/jacobian.py
+  organmotion/kernels/listeners.py
   organmotion/kernels/regions.py
   organmotion/kernels/relaxing.py
   organmotion/kernels/sampling.py

@@ -11,9 +11,9 @@ from DigitalTwinGILib.Design import Design
 from DigitalTwinGILib.Segmenter import requireTotalSegmentator
 from organmotion.anatomy.total_segmentator import FILE_NAME, MODALITIES, RESOLUTIONS
 from organmotion.core.checks import check_choice
-from organmotion.core.errors import InputError
+from organmotion.core.errors import InputError, warn_user
 from organmotion.io.images import PathLike
-from organmotion.io.notes import Warn, log_note
+from organmotion.io.notes import Warn
 from organmotion.io.segmentations import read_segmentation
 from organmotion.panels.dependencies import require_packages
 from organmotion.panels.inputs import add_segmentation
@@ -57,7 +57,7 @@ class AnatomyLogic(MotionLogic):
 
         return self.loadChosenDicom(choose(folder, {"image": image, "segmentation": segmentation, "dose": dose}))
 
-    def loadChosenDicom(self, chosen: "Chosen", warn: Warn = log_note) -> Nodes:
+    def loadChosenDicom(self, chosen: "Chosen", warn: Warn = warn_user) -> Nodes:
         from organmotion.panels.dicom import load_chosen
 
         return self._adopt(load_chosen(chosen, warn))

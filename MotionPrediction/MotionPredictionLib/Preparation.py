@@ -14,10 +14,11 @@ from MotionPredictionLib.Route import DRIFT, PHASES, RADIAL, refuse
 from organmotion.api.runs import load_run
 from organmotion.core.checks import check_choice, check_range
 from organmotion.core.cine import DAY_S
+from organmotion.core.errors import warn_user
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike, read_image, write_image
 from organmotion.io.kspace.scan import RawOptions
-from organmotion.io.notes import Warn, log_note
+from organmotion.io.notes import Warn
 from organmotion.io.segmentations import read_segmentation
 from organmotion.panels.dependencies import require_packages
 from organmotion.panels.inputs import add_inputs, add_segmentation
@@ -72,7 +73,7 @@ class Preparation(Display):
 
         return self.loadChosenDicom(choose(folder, {"image": image, "segmentation": segmentation}))
 
-    def loadChosenDicom(self, chosen: "Chosen", warn: Warn = log_note) -> Nodes:
+    def loadChosenDicom(self, chosen: "Chosen", warn: Warn = warn_user) -> Nodes:
         from organmotion.panels.dicom import load_chosen
 
         return self._adoptPlanning(load_chosen(chosen, warn))

@@ -13,7 +13,6 @@ from organmotion.cli.main import main
 from organmotion.commissioning.returned import check_reading
 from organmotion.commissioning.scoring import Truth
 from organmotion.core.errors import InputError, SettingError
-from organmotion.fields.resample import resample_field
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +77,7 @@ def test_doing_nothing_never_earns_a_pass(twin, evaluate, tolerances):
 def test_dose_is_accumulated_over_the_phases_and_the_worst_phase_stands_beside_it(twin, linear_dose, evaluate):
     run = evaluate(methods=["none"], all_phases=True, tolerances={"dwe_mean_percent": 0.3})
     inside, grid = twin.structures.mask("stomach").array, twin.reference.grid
-    moves_mm = np.array([resample_field(twin.motion.forward(i), grid).vectors_mm[inside] for i in range(6)])
+    moves_mm = np.array([twin.motion.forward(i).on(grid).vectors_mm[inside] for i in range(6)])
     doses_gy, planned_gy = (40 + (grid.points_mm(inside) + moves) @ linear_dose[1] for moves in (moves_mm, 0))
     np.testing.assert_allclose(run.true_dose().array[inside], doses_gy.mean(axis=0), atol=1e-3)
     worst = (100 * np.abs(planned_gy - doses_gy) / doses_gy).mean(axis=1).max()

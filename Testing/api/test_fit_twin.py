@@ -7,7 +7,6 @@ import organmotion
 from organmotion import Field, Progress
 from organmotion.cli.main import main
 from organmotion.core.errors import InputError
-from organmotion.fields.resample import resample_field
 from organmotion.twin.build import build
 from organmotion.twin.settings import twin_settings
 
@@ -26,7 +25,7 @@ def hidden(anatomy):
 def fields(hidden):
     """With noise, and starting a third of the way through the cycle."""
     grid, rng = hidden.reference.grid, np.random.default_rng(0)
-    exact = (resample_field(hidden.forward(phase), grid).vectors_mm for phase in np.roll(range(6), -2))
+    exact = (hidden.forward(phase).on(grid).vectors_mm for phase in np.roll(range(6), -2))
     return [Field(each + rng.normal(0, 0.3, each.shape), grid) for each in exact]
 
 
@@ -93,9 +92,7 @@ def test_fields_read_the_wrong_way_are_refused_unless_taken_as_given(twin, hidde
 def in_and_out(twin):
     """The fields of a wave that goes equally in and out, by direction."""
     grid = twin.reference.grid
-    return {
-        way: [resample_field(getattr(twin.motion, way)(n), grid) for n in range(6)] for way in ("forward", "backward")
-    }
+    return {way: [getattr(twin.motion, way)(n).on(grid) for n in range(6)] for way in ("forward", "backward")}
 
 
 @pytest.fixture

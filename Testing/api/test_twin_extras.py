@@ -10,7 +10,6 @@ import organmotion
 from organmotion import Field, Grid, Image, Motion, Progress, Structures
 from organmotion.core.cine import Trace
 from organmotion.core.errors import InputError, SettingError
-from organmotion.fields.resample import resample_field
 from organmotion.twin.build import build
 from organmotion.twin.settings import twin_settings
 
@@ -54,7 +53,7 @@ def test_a_breathing_twin_with_a_bag_is_exact_and_can_be_scored(torso, tmp_path)
     assert inhale["size_mm"][spine | ~torso.body.array].max() < 0.5
     assert 1 < np.median(exhale["size_mm"][bag]) < exhale["size_mm"][bag].max() < 6.1
     for direction in ("forward", "backward"):
-        preview = resample_field(getattr(twin.preview, direction)(2), torso.ct.grid).vectors_mm
+        preview = getattr(twin.preview, direction)(2).on(torso.ct.grid).vectors_mm
         assert np.percentile(np.abs(preview - twin_checks.read(out / f"{direction}_002.nrrd")), 99.9) < 0.5
     run = organmotion.evaluate_twin(twin, tmp_path / "scores", fields={"true": out / "forward_002.nrrd"})
     assert run.metrics["true", "bowel bag", "tre_max_mm"] == 0 < 2 < run.metrics["none", "bowel bag", "tre_mean_mm"]

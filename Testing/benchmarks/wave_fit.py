@@ -12,8 +12,6 @@ import numpy as np
 
 import organmotion as om
 from organmotion.core.arrays import bounding_box
-from organmotion.fields.jacobian import jacobian_determinant
-from organmotion.fields.resample import resample_field
 
 HIDDEN = {"amplitude_mm": 7.0, "wavelength_mm": 47.0, "speed_mm_s": 2.6, "quiet_share": 0.15}
 PHASES, FIELD_NOISE_MM, IMAGE_NOISE_HU = 21, 0.5, 20
@@ -21,8 +19,8 @@ PHASES, FIELD_NOISE_MM, IMAGE_NOISE_HU = 21, 0.5, 20
 
 def summary(twin, inside):
     """[phase, (mean displacement, maximum, mean log-Jacobian)] of a twin's exact fields."""
-    fields = (resample_field(twin.motion.forward(phase), inside.grid) for phase in range(PHASES))
-    pairs = ((f.magnitude().array[inside.array], jacobian_determinant(f).array[inside.array]) for f in fields)
+    fields = (twin.motion.forward(phase).on(inside.grid) for phase in range(PHASES))
+    pairs = ((f.magnitude().array[inside.array], f.jacobian().array[inside.array]) for f in fields)
     return np.array([(sizes.mean(), sizes.max(), np.log(jacobians).mean()) for sizes, jacobians in pairs])
 
 
@@ -42,7 +40,7 @@ def main(data, work, sources):
     print("hidden:", HIDDEN)
     for source in sources:
         if source == "fields":
-            exact = (resample_field(hidden.motion.forward(phase), scan.grid).vectors_mm for phase in range(PHASES))
+            exact = (hidden.motion.forward(phase).on(scan.grid).vectors_mm for phase in range(PHASES))
             given = [om.Field(each + rng.normal(0, FIELD_NOISE_MM, each.shape), scan.grid) for each in exact]
         else:
             given = [hidden.motion.image(phase) for phase in range(PHASES)]

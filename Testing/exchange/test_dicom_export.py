@@ -40,7 +40,6 @@ from organmotion.core.errors import InputError, OutputError, SettingError
 from organmotion.core.image import Dose
 from organmotion.core.planar_contours import outlines
 from organmotion.exchange.origin import Origin, origin_of
-from organmotion.fields.invert import invert
 from organmotion.runs.motion_result import MotionResult
 from organmotion.runs.parts import recorded
 from organmotion.runs.record import frame_hash
@@ -68,7 +67,7 @@ class Swirl(Motion):
         return Field((state + 1) * 0.04 * (grid.points_mm() - grid.centre_mm)[..., [1, 2, 0]] + 0.7, grid)
 
     def forward(self, state):
-        return invert(self.backward(state))[0]
+        return self.backward(state).invert(check=False)
 
 
 class SwirlResult(MotionResult):

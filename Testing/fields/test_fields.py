@@ -9,9 +9,7 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
-from organmotion.fields.invert import invert
-from organmotion.fields.jacobian import jacobian_determinant, least_corner_jacobians
-from organmotion.fields.resample import compose, resample_field
+from organmotion.fields.jacobian import least_corner_jacobians
 from organmotion.fields.smooth import gaussian
 from organmotion.fields.warp import warp_image, warp_structures
 
@@ -70,19 +68,19 @@ def test_resampling_a_field_agrees_with_itk(grid, turned):
     target = Grid((41, 37, 30), (1.3, 1.4, 1.9), grid.centre_mm - direction @ (26.1, 25.3, 27.7), direction)
     field = linear_field(grid)
     expected = sitk.Resample(field.to_sitk(), Field.zero(target).to_sitk())
-    np.testing.assert_allclose(resample_field(field, target).vectors_mm, sitk.GetArrayFromImage(expected), atol=1e-3)
+    np.testing.assert_allclose(field.on(target).vectors_mm, sitk.GetArrayFromImage(expected), atol=1e-3)
 
 
 @pytest.mark.parametrize("handedness", [1, -1])
 def test_jacobians_of_a_linear_field_are_its_determinant(grid, handedness):
     field = linear_field(Grid(grid.size, grid.spacing_mm, grid.origin_mm, grid.axes * (1, handedness, 1)))
-    np.testing.assert_allclose(jacobian_determinant(field).array, np.linalg.det(np.eye(3) + STRAIN), atol=1e-4)
+    np.testing.assert_allclose(field.jacobian().array, np.linalg.det(np.eye(3) + STRAIN), atol=1e-4)
     np.testing.assert_allclose(least_corner_jacobians(field), np.linalg.det(np.eye(3) + STRAIN), atol=1e-4)
 
 
 def test_a_one_slice_field_has_its_in_plane_jacobian():
     field = linear_field(Grid((9, 7, 1)), np.diag([0.2, -0.5, 0]))
-    np.testing.assert_allclose(jacobian_determinant(field).array, 0.6, atol=1e-5)
+    np.testing.assert_allclose(field.jacobian().array, 0.6, atol=1e-5)
     np.testing.assert_allclose(least_corner_jacobians(field), 0.6, atol=1e-5)
 
 
@@ -107,9 +105,9 @@ def test_corner_jacobians_are_the_least_of_all_eight(grid):
 
 def test_the_inverse_undoes_the_field(grid):
     field = bump_field(grid, (7, -5, 4))
-    inverse, residual_mm = invert(field)
-    assert residual_mm <= 0.002
-    assert compose(inverse, field).magnitude().array.max() < 0.003
+    inverse = field.invert(check=False)
+    assert inverse.residual_mm <= 0.002
+    assert inverse.compose(field.zero_padded()).magnitude().array.max() < 0.003
     assert np.abs(inverse.vectors_mm + field.vectors_mm).max() > 2, "negating would have done"
 
 
@@ -118,7 +116,9 @@ def test_composing_agrees_with_scipy_within_the_second_fields_grid_and_beyond(gr
     first, then = (Field(3 * rng.normal(size=(*each.shape, 3)), each) for each in (grid, other))
     landed_mm = grid.points_mm() + first.vectors_mm
     assert 0.2 < other.contains(landed_mm).mean() < 0.8
-    np.testing.assert_allclose(compose(first, then).vectors_mm, first.vectors_mm + then.at(landed_mm, 0), atol=1e-4)
+    np.testing.assert_allclose(
+        first.compose(then.zero_padded()).vectors_mm, first.vectors_mm + then.at(landed_mm, 0), atol=1e-4
+    )
 
 
 def test_smoothing_agrees_with_scipy(grid):

@@ -88,7 +88,7 @@ def test_time_may_be_stored_in_any_of_three_ways(tmp_path, name, time_is):
     sitk.WriteImage(image, tmp_path / name)
 
     assert_is_the_cine(read_cine(tmp_path / name, 0.25))
-    with pytest.raises(InputError, match=rf"{name}.*--frame-interval-s"):
+    with pytest.raises(InputError, match=rf"{name}.*`frame_interval_s`"):
         read_cine(tmp_path / name)
 
 
@@ -103,7 +103,7 @@ def test_a_sequence_that_only_numbers_its_items_has_no_timing(tmp_path):
     array, header = nrrd.read(str(path))
     del header["index values are times"]  # as Slicer saves it
     nrrd.write(str(path), array, header)
-    with pytest.raises(InputError, match="--frame-interval-s"):
+    with pytest.raises(InputError, match="`frame_interval_s`"):
         read_cine(path)
 
 
@@ -139,7 +139,7 @@ def test_a_folder_of_frames_is_read_in_natural_order(tmp_path):
 
 def test_dicom_without_time_tags_asks_for_the_interval_and_keeps_natural_order(tmp_path):
     write_classic(tmp_path, lambda i: f"image{i + 1}.IMA", lambda i: {"StudyTime": "101500"})
-    with pytest.raises(InputError, match="--frame-interval-s"):
+    with pytest.raises(InputError, match="`frame_interval_s`"):
         read_cine(tmp_path)
     assert_is_the_cine(read_cine(tmp_path, 0.25))
 
@@ -334,7 +334,7 @@ def test_volumes_without_times_are_put_in_order_and_ask_for_their_interval(tmp_p
         write_image(Image(volume, STACK), folders[1] / f"scan{8 + t}.nii")
     sitk.WriteImage(sitk.JoinSeries([Image(volume, STACK).to_sitk() for volume in VOLUMES]), tmp_path / "4d.mha")
     for path in (*folders, tmp_path / "4d.mha"):
-        with pytest.raises(InputError, match="--volume-interval-s"):
+        with pytest.raises(InputError, match="`volume_interval_s`"):
             read_volumes(path)
         assert_are_the_volumes(read_volumes(path, 2), [0, 2, 4, 6])
 

@@ -8,7 +8,7 @@ import pytest
 import SimpleITK as sitk
 
 from organmotion import Field, read_dose, read_field, read_phases, write_field
-from organmotion.core.errors import InputError, OutputError
+from organmotion.core.errors import InputError, OrganMotionWarning, OutputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
@@ -140,7 +140,7 @@ def test_text_in_a_table_is_no_formula_and_reads_back(tmp_path):
     assert [row["name"] for row in read_table(tmp_path / "t.csv")] == names
 
 
-def test_a_tilted_gantry_is_kept_by_nrrd_and_never_straightened_by_nifti(image, tmp_path, caplog):
+def test_a_tilted_gantry_is_kept_by_nrrd_and_never_straightened_by_nifti(image, tmp_path):
     tilted = Image(image.array, Grid(image.grid.size, direction=(1, 0, 0, 0, 0.96, 0, 0, 0.28, 1)))
     write_image(tilted, tmp_path / "scan.nrrd")
     assert read_image(tmp_path / "scan.nrrd").grid.matches(tilted.grid)
@@ -151,8 +151,9 @@ def test_a_tilted_gantry_is_kept_by_nrrd_and_never_straightened_by_nifti(image, 
     converted.set_sform(np.diag([-1, -1, 1, 1]) @ tilted.grid.affine, "scanner")
     converted.set_qform(np.diag([-1, -1, 1, 1]) @ tilted.grid.affine, "scanner")
     converted.to_filename(tmp_path / "scan.nii")
-    assert read_image(tmp_path / "scan.nii").grid.matches(tilted.grid)
-    assert "placed by its sform" in caplog.text
+    with pytest.warns(OrganMotionWarning, match="placed by its sform") as caught:
+        assert read_image(tmp_path / "scan.nii").grid.matches(tilted.grid)
+    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize(
@@ -193,7 +194,7 @@ def test_a_nrrd_field_in_ras_must_say_what_its_vectors_are(tmp_path):
     header = "NRRD0004\ntype: float\ndimension: 4\nspace: right-anterior-superior\nsizes: 3 2 2 2\nencoding: ascii\n"
     header += "kinds: vector domain domain domain\nspace directions: none (1,0,0) (0,1,0) (0,0,1)\n\n"
     (tmp_path / "u.nrrd").write_text(header + "1 2 3 " * 8)
-    with pytest.raises(InputError, match=r"right-anterior-superior.*--field-format"):
+    with pytest.raises(InputError, match=r"right-anterior-superior.*`format`"):
         read_field(tmp_path / "u.nrrd")
     assert (read_field(tmp_path / "u.nrrd", format="ras").vectors_mm == (-1, -2, 3)).all()
 
@@ -209,7 +210,7 @@ def test_a_missing_frame_file_shifts_no_later_one_and_other_files_are_counted(tm
     frame, notes = Image(np.ones((1, 5, 6), np.int16), Grid((6, 5, 1))), []
     for name in ("s7_frame1", "s7_frame2", "s7_frame3", "s7_frame5", "s7_frame6", "mask"):
         write_image(frame, tmp_path / f"{name}.nii")
-    with pytest.raises(InputError, match=r"between the numbers 3 and 5.*--times"):
+    with pytest.raises(InputError, match=r"between the numbers 3 and 5.*`times`"):
         read_cines(tmp_path, 0.2)
-    assert len(read_cines(tmp_path, times_s=[0, 0.2, 0.4, 0.8, 1], warn=notes.append)[0]) == 5
+    assert len(read_cines(tmp_path, times=[0, 0.2, 0.4, 0.8, 1], warn=notes.append)[0]) == 5
     assert notes[0].startswith("1 image files beside the 5")

@@ -210,7 +210,7 @@ def test_a_4d_scan_without_motion_is_refused(train, study):
     ("chosen", "message"),
     [
         ({"reference_phase": 6}, "from 0 to 5"),
-        ({"reference_phase": None}, "Give --reference-phase"),
+        ({"reference_phase": None}, "Give `reference_phase`"),
         ({"until_s": 10}, "needs 20 s"),
         ({"cine": None}, "--cine or --trace"),
     ],

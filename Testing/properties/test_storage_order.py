@@ -10,9 +10,6 @@ import organmotion as om
 from organmotion.evaluation.dose import mapped_dose
 from organmotion.evaluation.errors import field_error
 from organmotion.evaluation.surfaces import surface_distances, surface_of
-from organmotion.fields.invert import invert
-from organmotion.fields.jacobian import jacobian_determinant
-from organmotion.fields.resample import compose
 
 
 @pytest.fixture(params=range(4))
@@ -31,8 +28,8 @@ def copies(rng, *things):
     [
         lambda image, field: om.warp_image(image, field),
         lambda image, field: mapped_dose(image, field),
-        lambda image, field: jacobian_determinant(field),
-        lambda image, field: invert(field, 1e-4)[0],
+        lambda image, field: field.jacobian(),
+        lambda image, field: field.invert(1e-4, check=False),
         lambda image, field: field_error(field, om.Field.zero(image.grid), image.grid),
     ],
     ids=["warped image", "mapped dose", "Jacobian", "inverse", "field error"],
@@ -59,12 +56,12 @@ def test_surface_distances_are_the_same(rng):
 
 def test_an_inverse_undoes_its_field_from_both_sides(rng):
     field = random_field(rng, random_grid(rng, 20, 28))
-    inverse = invert(field)[0]
+    inverse = field.invert(check=False)
     assert field.magnitude().array.max() > 1
-    assert compose(inverse, field).magnitude().array.max() < 0.003
+    assert inverse.compose(field.zero_padded()).magnitude().array.max() < 0.003
     # Between its voxels the inverse is linear, which misses a kink by a quarter of its second difference.
     bends_mm = (np.linalg.norm(np.diff(inverse.vectors_mm, 2, axis), axis=-1).max() for axis in range(3))
-    assert compose(field, inverse).magnitude().array.max() < 0.003 + sum(bends_mm) / 4
+    assert field.compose(inverse.zero_padded()).magnitude().array.max() < 0.003 + sum(bends_mm) / 4
 
 
 @pytest.mark.parametrize("method", ["bspline", "hsof", "evolution", "demons"])

@@ -14,7 +14,7 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
-from organmotion.fields.jacobian import jacobian_determinant, least_corner_jacobians
+from organmotion.fields.jacobian import least_corner_jacobians
 from organmotion.fields.unfold import unfold
 from organmotion.io.fields import read_field
 from organmotion.io.images import write_image
@@ -97,7 +97,7 @@ def test_bone_keeps_its_volume_where_soft_tissue_of_the_same_shape_does_not():
             soft = np.where(radii_mm(LARGE) < 72, texture(LARGE.points_mm()) + streaks, -1000)
             return noisy(soft + ball * value_hu, LARGE, 20, seed)
 
-        jacobians = jacobian_determinant(register(ct(22, 0), ct(25, 1))).array  # as a streak widens it
+        jacobians = register(ct(22, 0), ct(25, 1)).jacobian().array  # as a streak widens it
         return abs(np.log(jacobians[np.linalg.norm(local_mm(LARGE), axis=-1) < 16].mean()))
 
     assert change_of_volume(400) < 0.5 * change_of_volume(140)

@@ -172,7 +172,7 @@ def test_the_papers_folds_of_a_few_volumes_outnumber_a_models_coefficients():
 
 @pytest.mark.parametrize(
     ("timing", "message"),
-    [({}, "--volume-interval-s"), ({"volume_interval_s": 2, "motion_delay_s": 14}, "has 7, .*--motion-delay-s")],
+    [({}, "`volume_interval_s`"), ({"volume_interval_s": 2, "motion_delay_s": 14}, "has 7, .*--motion-delay-s")],
 )
 def test_volumes_without_times_or_outside_the_cines_time_are_refused(folder, tmp_path, timing, message):
     with pytest.raises(InputError, match=message):

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from organmotion.core.checks import check_range
 from organmotion.core.cine import DAY_S, Cine, ImageSeries, Trace
-from organmotion.core.errors import InputError, NoTimingError, SettingError
+from organmotion.core.errors import InputError, NoTimingError, SettingError, warn_user
 from organmotion.core.progress import Progress
 from organmotion.io.cine.frames import LONGEST_INTERVAL_S, SHORTEST_INTERVAL_S, timed, timed_volumes
 from organmotion.io.cine.read import are_volumes, choose_plane, cine_from_sitk, read_cines, read_volumes
 from organmotion.io.images import PathLike, series_from_sitk
-from organmotion.io.notes import Warn, log_note
+from organmotion.io.notes import Warn
 from organmotion.io.traces import read_times, read_trace
 
 CineLike: TypeAlias = PathLike | sitk.Image | Cine
@@ -25,7 +25,7 @@ TraceLike: TypeAlias = PathLike | Trace
 
 
 def as_cines(
-    cine: CineLike, frame_interval_s: float | None = None, times: TimesLike | None = None, *, warn: Warn = log_note
+    cine: CineLike, frame_interval_s: float | None = None, times: TimesLike | None = None, *, warn: Warn = warn_user
 ) -> list[Cine]:
     """A cine for each plane. Milliseconds are not taken for seconds."""
     cines = _as_timed(cine, frame_interval_s, times, warn)

@@ -17,7 +17,6 @@ from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.evaluation.readings import DIRECTIONS
-from organmotion.fields.resample import resample_field
 from organmotion.io.images import PathLike
 from organmotion.registration.methods import register
 from organmotion.report.twin_fit import write_fit_report
@@ -71,7 +70,7 @@ def fit_twin(
     hashes, forwards, series, as_read = dict(run.record.inputs), [], [], []
 
     def read_field(phase: int) -> Field:
-        return as_field(given[phase], format=field_format, grid=run.reference.grid, warn=progress.warn)
+        return as_field(given[phase], field_format=field_format, grid=run.reference.grid, warn=progress.warn)
 
     def covering(phase: int, found: Measured) -> Measured:
         seen_mm = wall_mm[grid.contains(wall_mm)]
@@ -92,13 +91,13 @@ def fit_twin(
                     image = covering(phase, as_image(scans[phase], warn=progress.warn))
                     hashes[f"phase {phase}"] = content_hash(image.grid, image.array)
                     series.append(around(image))
-                    forwards.append(resample_field(registered(series[-1]), grid))
+                    forwards.append(registered(series[-1]).zero_padded().on(grid))
                     continue
                 field = covering(phase, read_field(phase))
                 hashes[f"phase {phase}"] = content_hash(field.grid, field.vectors_mm)
-                as_read.append(resample_field(field, grid))
+                as_read.append(field.zero_padded().on(grid))
                 inverse = as_forward(f"phase {phase}", field, progress) if direction == "backward" else None
-                forwards.append(resample_field(inverse, grid) if inverse else as_read[-1])
+                forwards.append(inverse.zero_padded().on(grid) if inverse else as_read[-1])
         times_s = interval_s * np.arange(len(given))
         own = (
             (lambda phase: registered(around(covering(phase, as_image(scans[phase], warn=progress.warn)))))

@@ -1,6 +1,7 @@
 """What every public job does around its own work: it warns through `warnings`, and saves its result if given `out`."""
 
 import inspect
+import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
@@ -32,17 +33,19 @@ def job(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def run(*arguments: P.args, **keywords: P.kwargs) -> T:
-        given = signature.bind(*arguments, **keywords).arguments
+        bound = signature.bind(*arguments, **keywords)
+        given = bound.arguments
+        given.update({name: _with_paths(value) for name, value in given.items()})
         out, overwrite = given.get("out"), given.get("overwrite", False)
         progress: Progress = given.get("progress") or Progress()
-        keywords["progress"] = own = progress.part(until=1)
+        given["progress"] = own = progress.part(until=1)
         inputs = tuple(_paths_in([given.get(name) for name in take_paths]))
         if out is not None:
             check_apart(out, inputs)
         with scratch_beside(Path(out)) if is_saved and out is not None else nullcontext():
             if is_saved and out is not None:  # before any long work
                 check_place_for_run(out, overwrite=overwrite)
-            result: Any = function(*arguments, **keywords)
+            result: Any = function(*bound.args, **bound.kwargs)
             if is_saved:
                 result = replace(result, warnings=list(own.warnings), timings_s=dict(own.timings_s), input_paths=inputs)
                 result = result if out is None else result.save(out, overwrite=overwrite, progress=own)
@@ -52,6 +55,15 @@ def job(function: Callable[P, T]) -> Callable[P, T]:
         return result
 
     return run
+
+
+def _with_paths(value: Any) -> Any:
+    """Each os.PathLike as a `Path`, also within a list, a tuple or a dict."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_with_paths, value))
+    if type(value) is dict:
+        return {key: _with_paths(part) for key, part in value.items()}
+    return Path(value) if isinstance(value, os.PathLike) else value
 
 
 def _paths_in(value: Any) -> Iterator[Path]:

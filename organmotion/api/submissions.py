@@ -96,7 +96,7 @@ class Submissions:
         return self.readings[name][role]
 
     def _field(self, name: str, role: str, given: Any, direction: str, truth: Truth, try_phases: bool) -> Field:
-        found = as_field(given, format=self.field_format, grid=self.twin.reference.grid, warn=self.progress.warn)
+        found = as_field(given, field_format=self.field_format, grid=self.twin.reference.grid, warn=self.progress.warn)
         self.hashes[f"{role} {name}, phase {truth.phase}"] = content_hash(found.grid, found.vectors_mm)
         returned.check_coverage(name, found, self.twin, self.progress)
         try:

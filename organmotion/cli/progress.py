@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from organmotion.core.errors import OrganMotionWarning
-from organmotion.core.progress import Progress, compiling_listeners
+from organmotion.core.progress import Progress
+from organmotion.kernels.listeners import compiling_listeners
 
 COMPILING = "Compiling, on first use only"
 

@@ -29,8 +29,6 @@ from organmotion.core.progress import Progress
 from organmotion.evaluation.dose import mapped_dose
 from organmotion.evaluation.errors import BinnedRmse, RmseMap, field_error
 from organmotion.evaluation.tolerances import SOURCES, worst
-from organmotion.fields.jacobian import jacobian_determinant
-from organmotion.fields.resample import resample_field
 from organmotion.fields.warp import warp_image
 from organmotion.io.images import write_image
 from organmotion.runs.record import RunRecord
@@ -118,7 +116,7 @@ class _Scoresheet:
         scores: dict[str, Scores] = {structure: {} for structure in self._regions}
         image, dose = estimate.image, estimate.dose
         if estimate.forward:
-            forward = resample_field(estimate.forward, self._reference.grid)
+            forward = estimate.forward.zero_padded().on(self._reference.grid)
             self._add_field(name, forward, estimate.forward.known_on(forward.grid), estimate, truth, scores)
             image = image or warp_image(truth.image, forward)
             dose = dose or (mapped_dose(self._dose.dose, estimate.forward, forward.grid) if self._dose else None)
@@ -141,7 +139,7 @@ class _Scoresheet:
     def _add_field(
         self, name: str, forward: Field, known: Mask, estimate: Estimate, truth: Truth, scores: dict[str, Scores]
     ) -> None:
-        error, jacobian = field_error(forward, truth.forward, forward.grid), jacobian_determinant(forward)
+        error, jacobian = field_error(forward, truth.forward, forward.grid), forward.jacobian()
         error.array[~known & self._moving] = np.nan
         self._show("jacobian", name, truth, jacobian)
         self._maps[name].add(error)

@@ -10,7 +10,6 @@ from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.evaluation.dose import mapped_dose
 from organmotion.evaluation.readings import better_readings
-from organmotion.fields.invert import invert
 from organmotion.fields.warp import warp_image
 from organmotion.twin.result import TwinRun
 
@@ -50,8 +49,8 @@ def check_reading(name: str, field: Field, direction: str, twin: TwinRun, truth:
 
 
 def as_forward(name: str, backward: Field, progress: Progress) -> Field:
-    forward, residual_mm = invert(backward)
-    if residual_mm > 0.1:
+    forward = backward.invert(check=False)
+    if (residual_mm := forward.residual_mm) > 0.1:
         progress.warn(f"The field {name!r} folds, so its inverse is up to {residual_mm:.1f} mm off there.")
     return forward
 

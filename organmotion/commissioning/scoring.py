@@ -12,7 +12,6 @@ from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.motion import Motion
 from organmotion.evaluation.surfaces import Surface, dice, surface_distances, surface_of
-from organmotion.fields.resample import compose, resample_field
 from organmotion.fields.warp import warp_image
 
 _ROOM_MM = 25  # around an organ, for its contour to land in
@@ -33,7 +32,7 @@ class Truth:
     @cached_property
     def forward(self) -> Field:
         """On the reference's whole grid."""
-        return resample_field(self.motion.forward(self.phase), self.motion.reference.grid)
+        return self.motion.forward(self.phase).zero_padded().on(self.motion.reference.grid)
 
     @cached_property
     def image(self) -> Image:
@@ -99,7 +98,7 @@ class ScoredOrgan:
 
         Both steps are composed before the mask is resampled, so a perfect estimate loses nothing to interpolation.
         """
-        returned = warp_image(self.fullness, compose(estimate.crop(self.box), backward))
+        returned = warp_image(self.fullness, estimate.crop(self.box).compose(backward.zero_padded()))
         return {"dice": dice(self.fullness, returned), **surface_distances(self.surface, surface_of(returned))}
 
     def given_contour_scores(self, contour: Image, backward: Field | None) -> Scores:
@@ -110,7 +109,7 @@ class ScoredOrgan:
         )
         given, true = _fullness(contour, box), _fullness(self.mask, box)
         if backward is not None:
-            true = warp_image(true, resample_field(backward, true.grid))
+            true = warp_image(true, backward.zero_padded().on(true.grid))
         return {"dice": dice(true, given), **surface_distances(surface_of(true), surface_of(given))}
 
 

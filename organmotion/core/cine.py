@@ -36,6 +36,9 @@ class ImageSeries:
             raise InputError(f"There are {len(self.frames)} frames and {self.times_s.size} times. Give one for each.")
         _check_increasing(self.times_s)
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self)} frames {time_span(self.times_s)}, {self.grid.description}>"
+
     def __len__(self) -> int:
         return len(self.frames)
 
@@ -51,9 +54,9 @@ class ImageSeries:
         return float(np.median(np.diff(self.times_s)))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Cine(ImageSeries):
-    """One of the grid's axes has a single voxel."""
+    """One 2D slice over time: one of the grid's axes has a single voxel."""
 
     def __post_init__(self) -> None:
         if self.grid.size.count(1) != 1:
@@ -86,8 +89,15 @@ class Trace:
             raise InputError("A trace has one finite value for each time.")
         _check_increasing(self.times_s)
 
+    def __repr__(self) -> str:
+        return f"<Trace: {len(self.values)} samples {time_span(self.times_s)}>"
+
     def __getitem__(self, samples: slice | Array) -> Trace:
         return replace(self, times_s=self.times_s[samples], values=self.values[samples])
+
+
+def time_span(times_s: Array) -> str:
+    return f"from {times_s[0]:.6g} to {times_s[-1]:.6g} s" if len(times_s) else "in all"
 
 
 def plane_of(grid: Grid) -> str:

@@ -3,6 +3,8 @@
 A message names a keyword in backticks, as `dose` or `format="dicom"`. The command prints its flag there instead.
 """
 
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -41,6 +43,14 @@ class MissingPackageError(OrganMotionError):
 
 class CancelledError(OrganMotionError):
     """The user stopped the job."""
+
+
+def warn_user(message: str) -> None:
+    """Issue an `OrganMotionWarning` that points at the line which called the library."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("organmotion."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, OrganMotionWarning, stacklevel=level)
 
 
 @contextmanager

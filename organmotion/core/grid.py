@@ -38,7 +38,7 @@ class Grid:
     spacing_mm: tuple[float, ...]
     origin_mm: tuple[float, ...]
     direction: tuple[float, ...]
-    frame: str = field(compare=False, repr=False)
+    frame: str = field(compare=False)
     series = ""
     """The UID of the DICOM series that was read on it. It is no field, so derived and stored grids do not have it."""
     is_of_4d_scan = False
@@ -66,6 +66,16 @@ class Grid:
             raise InputError(f"A grid holds 1 to {MAX_VOXELS:,} voxels, not {self.size}. Crop or resample the image.")
         if not (np.isfinite(self.affine).all() and min(self.spacing_mm) > 0 and abs(np.linalg.det(self.axes)) > 0.1):
             raise InputError("The spacing, origin or direction is not valid. Export the image again from its source.")
+
+    def __repr__(self) -> str:
+        return f"<Grid: {self.description}, origin at ({', '.join(f'{mm:.6g}' for mm in self.origin_mm)}) mm>"
+
+    @property
+    def description(self) -> str:
+        size, spacing = (" × ".join(f"{each:.4g}" for each in values) for values in (self.size, self.spacing_mm))
+        axes = "".join(("RAI", "LPS")[int(axis[i] > 0)][i] for axis in self.axes.T for i in [abs(axis).argmax()])
+        oblique = "" if np.allclose(abs(self.axes).max(axis=0), 1, rtol=0, atol=1e-6) else "oblique "
+        return f"{size} voxels of {spacing} mm, {oblique}axes toward {axes}"
 
     @classmethod
     def of(cls, image: Any) -> Grid:
@@ -118,6 +128,10 @@ class Grid:
         """Continuous (x, y, z) indices of positions, given along the last axis."""
         return np.asarray(points_mm) @ self.inverse_affine[:3, :3].T + self.inverse_affine[:3, 3]
 
+    def index_map(self, target: Grid) -> Array:
+        """The 3 × 4 matrix from this grid's indices to those of `target`, as float32 for the kernels."""
+        return (target.inverse_affine @ self.affine)[:3].astype(np.float32)
+
     def points_mm(self, where: Array | None = None) -> Array:
         """The centres of all voxels, as [z, y, x, 3], or of those in the mask `where`, as [n, 3]."""
         indices = np.moveaxis(np.indices(self.shape), 0, -1) if where is None else np.argwhere(where)
@@ -144,6 +158,10 @@ class Grid:
             spacing_mm=tuple(spacing * part.step for spacing, part in zip(self.spacing_mm, parts, strict=True)),
             origin_mm=tuple(self.to_mm([part.start for part in parts])),
         )
+
+    def padded(self) -> Grid:
+        """This grid with one more voxel on every side."""
+        return Grid(np.add(self.size, 2), self.spacing_mm, self.to_mm((-1, -1, -1)), self.direction)
 
     def box_of(self, part: Grid) -> Box | None:
         """The box that `crop` turns into `part`, if there is one."""

@@ -22,11 +22,14 @@ class Image:
     array: Array
     grid: Grid
     beyond: ClassVar[float] = 0
-    """What `at` and `on` give outside the grid, unless they are told."""
+    """What `at` and `on` give outside the grid, by default."""
 
     def __post_init__(self) -> None:
         if self.array.shape != self.grid.shape:
             raise InputError(f"An array of shape {self.array.shape} does not fit a grid of shape {self.grid.shape}.")
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.array.dtype}, {self.grid.description}>"
 
     @classmethod
     def from_sitk(cls, image: sitk.Image) -> Image:

@@ -3,18 +3,25 @@
 from abc import ABC, abstractmethod
 
 from organmotion.core.arrays import Array
+from organmotion.core.cine import time_span
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
 
 
 class Motion(ABC):
-    """States are computed on request. A field may cover only the part of the reference that moves."""
+    """States are computed on request. A DVF may cover only the part of the reference that moves.
+
+    `motion.forward(state).on(motion.reference.grid)` covers all of it, as an export does.
+    """
 
     reference: Image
     structures: Structures
     """Drawn on the reference, on its grid."""
     times_s: Array
+
+    def __repr__(self) -> str:
+        return f"<Motion: {len(self)} states {time_span(self.times_s)}, {self.reference.grid.description}>"
 
     def __len__(self) -> int:
         return len(self.times_s)
@@ -29,6 +36,4 @@ class Motion(ABC):
 
     def image(self, state: int, backward: Field | None = None) -> Image:
         """The state, on the reference's grid. Pass its `backward` field if that is at hand."""
-        from organmotion.fields.warp import warp_image  # needs numba
-
-        return warp_image(self.reference, backward or self.backward(state), self.reference.grid)
+        return (backward or self.backward(state)).warp_with_edge(self.reference, self.reference.grid)

@@ -7,9 +7,6 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-compiling_listeners: list[Callable[[bool], None]] = []
-"""Each is called with True when a kernel starts to compile, and False when it ends. Without any, that is logged."""
-
 
 class Progress:
     """`listener` is called with the stage's name and the share of the whole job that is done."""

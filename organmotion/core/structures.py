@@ -38,6 +38,10 @@ class Structures:
     segments: tuple[Segment, ...]
     grid: Grid
 
+    def __repr__(self) -> str:
+        names = ", ".join(self.names[:8]) + (f" and {len(self.names) - 8} more" if len(self.names) > 8 else "")
+        return f"<Structures: {names or 'none'}; {self.grid.description}>"
+
     @classmethod
     def from_label_map(cls, labels: Image, names: Mapping[int, str] | None = None) -> Structures:
         """One segment for each value above 0."""

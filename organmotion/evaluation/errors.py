@@ -8,12 +8,11 @@ from organmotion.core.arrays import Array
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.fields.resample import resample_field
 
 
 def field_error(estimate: Field, comparator: Field, grid: Grid) -> Image:
     """|estimate − comparator| in mm."""
-    difference = resample_field(estimate, grid).vectors_mm - resample_field(comparator, grid).vectors_mm
+    difference = estimate.on(grid).vectors_mm - comparator.on(grid).vectors_mm
     return Field(difference, grid).magnitude()
 
 

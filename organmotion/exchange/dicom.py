@@ -11,7 +11,6 @@ from organmotion.core.image import Image
 from organmotion.core.structures import Structures
 from organmotion.exchange.states import Write
 from organmotion.exchange.uids import EVERY_STATE, REFERENCE, new_uid
-from organmotion.fields.resample import resample_field
 from organmotion.io.dicom.layout import standard_layout, unsheared
 from organmotion.io.dicom.write_images import SOP_CLASSES, encoding_for, write_series
 from organmotion.io.dicom.write_registration import write_registration
@@ -49,7 +48,7 @@ class DicomWriter:
 
     def field(self, folder: Path, state: int, direction: str, field: Field) -> Write:
         fixed, moving = map(self._scan, (REFERENCE, state) if direction == "forward" else (state, REFERENCE))
-        whole = resample_field(field, unsheared(self._image.grid))
+        whole = field.on(unsheared(self._image.grid))
         return partial(write_registration, fixed, moving, whole, folder / f"{direction}_{state:03}.dcm")
 
     def _scan(self, state: int) -> Scan:

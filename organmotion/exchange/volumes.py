@@ -8,7 +8,6 @@ from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
 from organmotion.exchange.states import Write
-from organmotion.fields.resample import resample_field
 from organmotion.io.fields import write_field
 from organmotion.io.images import write_image
 from organmotion.io.segmentations import write_segmentation
@@ -49,7 +48,7 @@ class VolumeWriter:
 
     def field(self, folder: Path, state: int, direction: str, field: Field) -> Write:
         path = folder / f"{direction}_{state:03}{self.ending}"
-        return partial(write_field, resample_field(field, self.scan.grid), path)
+        return partial(write_field, field.on(self.scan.grid), path)
 
     def _write_structures(self, structures: Structures, folder: Path, name: str) -> None:
         if self.ending == ".nrrd":

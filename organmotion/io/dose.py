@@ -1,17 +1,17 @@
 """Dose, in Gy: RTDOSE files or a volume."""
 
+import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from organmotion.core.errors import InputError, naming
+from organmotion.core.errors import InputError, naming, warn_user
 from organmotion.core.grid import Grid
 from organmotion.core.image import Dose, Image
 from organmotion.io.dicom.signature import check_same_frame, is_dicom
-from organmotion.io.images import PathLike, read_image
-from organmotion.io.notes import Warn, log_note
+from organmotion.io.images import ImageLike, PathLike, as_image, read_image
+from organmotion.io.notes import Warn
 from organmotion.io.text import split_choice
 
 _UNITS_IN_A_GY = {"gy": 1, "cgy": 100, "mgy": 1000}
@@ -21,15 +21,22 @@ _AROUND_SOURCES_MM3 = 5000  # brachytherapy exceeds any limit in that much tissu
 _STATE_THE_UNIT = "State its unit after its name, as in dose.nrrd#cGy or dose.nrrd#Gy."
 
 
+def as_dose(dose: ImageLike, grid: Grid | None = None, *, likely_gy: float = 0, warn: Warn = warn_user) -> Dose:
+    """A dose from whatever a caller may pass for an image. The keywords are those of `read_dose`."""
+    if isinstance(dose, str | os.PathLike):
+        return read_dose(dose, grid, likely_gy=likely_gy, warn=warn)
+    return checked_dose(as_image(dose), grid, likely_gy=likely_gy)
+
+
 def read_dose(
-    path: PathLike | Sequence[PathLike], grid: Grid | None = None, *, likely_gy: float = 0, warn: Warn = log_note
+    path: PathLike | Sequence[PathLike], grid: Grid | None = None, *, likely_gy: float = 0, warn: Warn = warn_user
 ) -> Dose:
     """The dose on its own grid, from a volume, an RTDOSE, or a folder or list of beams. `grid` is that of its scan.
 
     The unit may follow the path, as in `dose.nrrd#cGy`. Without that, values that are too high for Gy are refused,
     unless they stay under `likely_gy`.
     """
-    paths, units = zip(*map(split_choice, [path] if isinstance(path, str | Path) else path), strict=True)
+    paths, units = zip(*map(split_choice, [path] if isinstance(path, str | os.PathLike) else path), strict=True)
     unit, *others = {unit.strip().lower() for unit in units if unit is not None} or {None}
     if others:
         raise InputError("The files of one dose have one unit. State the same after each.")

@@ -2,6 +2,7 @@
 
 import locale
 import math
+import os
 import re
 import shutil
 import sys
@@ -14,16 +15,17 @@ import numpy as np
 import SimpleITK as sitk
 
 from organmotion.core.arrays import Array
-from organmotion.core.errors import InputError, OutputError, naming
+from organmotion.core.errors import InputError, OutputError, naming, warn_user
 from organmotion.core.grid import Grid, check_voxels
 from organmotion.core.image import Image, array_to_sitk, real_valued
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.itk_paths import for_reading, for_writing
 from organmotion.io.lengths import millimetres_in
 from organmotion.io.nifti import DISPLACEMENTS, VECTORS, Nifti, is_nifti, read_nifti
-from organmotion.io.notes import Warn, log_note
+from organmotion.io.notes import Warn
 
 PathLike: TypeAlias = str | Path
+ImageLike: TypeAlias = PathLike | sitk.Image | Image | tuple[Array, Grid]
 VOLUME_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
 CONVERTED_FROM = "OrganMotion_converted_from"
 """A header field of `read_volume`: the space or unit that the file stated, if that was not LPS in millimetres."""
@@ -38,7 +40,30 @@ if sys.platform == "win32":
         locale.setlocale(locale.LC_CTYPE, ".UTF-8")
 
 
-def read_image(path: PathLike, *, warn: Warn = log_note) -> Image:
+def as_image(image: ImageLike, *, warn: Warn = warn_user) -> Image:
+    """An image from whatever a caller may pass for one."""
+    if isinstance(image, str | os.PathLike):
+        return read_image(image, warn=warn)
+    if isinstance(image, Image):
+        return image
+    if isinstance(image, sitk.Image):
+        return Image.from_sitk(image)
+    array, grid = array_and_grid(image, "an image", "Image", "[z, y, x]")
+    return Image(real_valued(array), grid)
+
+
+def array_and_grid(given: object, noun: str, own_class: str, axes: str) -> tuple[Array, Grid]:
+    """The pair `(array, grid)`, which is the last form that an input may have. The error lists all of them."""
+    match given:
+        case (np.ndarray() as array, Grid() as grid) if array.dtype.kind in "biufc":
+            return array, grid
+    raise InputError(
+        f"An object of type {type(given).__name__} cannot be used as {noun}. Give a path, a SimpleITK image, an "
+        f"om.{own_class}, or a pair (array, grid) of numbers indexed {axes} and their om.Grid."
+    )
+
+
+def read_image(path: PathLike, *, warn: Warn = warn_user) -> Image:
     """A volume file, a folder, zip archive or DICOMDIR with one DICOM series, or any file of a series."""
     path = Path(path)
     if path.is_dir() or is_dicom(path):
@@ -57,8 +82,9 @@ def image_of_nifti(nifti: Nifti) -> Image:
     return Image(real_valued(nifti.array[0, 0]), nifti.grid)
 
 
-def write_image(image: Image, path: PathLike, *, compress: bool = False) -> None:
-    write_volume(image.to_sitk(), path, compress=compress)
+def write_image(image: ImageLike, path: PathLike, *, compress: bool = False) -> None:
+    """Write NRRD, NIfTI or MHA, by the ending of `path`."""
+    write_volume(as_image(image).to_sitk(), path, compress=compress)
 
 
 def is_volume_file(path: Path) -> bool:

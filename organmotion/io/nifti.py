@@ -16,10 +16,9 @@ from typing import Any
 import numpy as np
 
 from organmotion.core.arrays import Array
-from organmotion.core.errors import InputError
+from organmotion.core.errors import InputError, warn_user
 from organmotion.core.grid import Grid, check_voxels
 from organmotion.io.lengths import millimetres_in
-from organmotion.io.notes import log_note
 
 DISPLACEMENTS, VECTORS = 1006, 1007
 """The intent codes of vector images. NIfTI's displacements are RAS."""
@@ -170,7 +169,7 @@ def _grid(header: dict[str, Any], size: tuple[int, ...]) -> Grid:
     if has_qform and has_sform:
         corners = np.c_[grid.to_index(grid.corners_mm), np.ones(8)]
         if (apart_mm := scale * np.linalg.norm(corners @ (affine - qform).T, axis=1).max()) > _SAME_PLACE_MM:
-            log_note(f"A NIfTI file's sform and qform lie up to {apart_mm:.1f} mm apart. It is placed by its sform.")
+            warn_user(f"A NIfTI file's sform and qform lie up to {apart_mm:.1f} mm apart. It is placed by its sform.")
     return grid
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from organmotion.core.checks import check_count
-from organmotion.core.errors import InputError, SettingError
+from organmotion.core.errors import InputError, SettingError, warn_user
 from organmotion.core.image import Image
 from organmotion.io.cine.read import read_series_file
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.images import PathLike, is_volume_file, read_image
-from organmotion.io.notes import Warn, log_note
+from organmotion.io.notes import Warn
 
 FEWEST_PHASES, MOST_PHASES = 4, 50
 _NUMBER = re.compile(r"\d+")
@@ -28,12 +28,12 @@ class Phase:
     """Those of its DICOM series and files, by which a structure set may name it."""
 
 
-def read_phases(path: PathLike, *, warn: Warn = log_note) -> list[Image]:
+def read_phases(path: PathLike, *, warn: Warn = warn_user) -> list[Image]:
     """In their order through the breath. Averages and projections beside them are left out."""
     return checked_phases([phase.read() for phase in list_phases(path, warn=warn)])
 
 
-def list_phases(path: PathLike, *, warn: Warn = log_note) -> list[Phase]:
+def list_phases(path: PathLike, *, warn: Warn = warn_user) -> list[Phase]:
     """Of a folder, no voxel is read yet."""
     path = Path(path)
     if not path.exists() and not is_dicom(path):
@@ -72,7 +72,7 @@ def choose_reference(phases: Sequence[Phase], wanted: int | None, segmentation: 
     """`wanted`, or else the phase that the segmentation names."""
     named = phase_drawn_on(phases, segmentation)
     if (number := named if wanted is None else wanted) is None:
-        raise SettingError("The contours do not say which phase they are drawn on. Give --reference-phase, from 0.")
+        raise SettingError("The contours do not say which phase they are drawn on. Give `reference_phase`, from 0.")
     check_count("The reference phase", number, 0, len(phases) - 1)
     if named not in (None, number):
         warn(

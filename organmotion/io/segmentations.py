@@ -1,22 +1,26 @@
 """Segmentations: a label map, Slicer's .seg.nrrd, a folder with a mask for each structure, or DICOM."""
 
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 from xml.etree import ElementTree
 
 import numpy as np
 import SimpleITK as sitk
 
 from organmotion.core.arrays import Mask
-from organmotion.core.errors import InputError, naming
+from organmotion.core.errors import InputError, naming, warn_user
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image, array_to_sitk
 from organmotion.core.structures import Segment, Structures, check_segment_count
 from organmotion.io.cine.trackrad import labels_on
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.images import (
+    ImageLike,
     PathLike,
+    array_and_grid,
     header_of,
     image_of_nifti,
     is_volume_file,
@@ -27,13 +31,28 @@ from organmotion.io.images import (
 )
 from organmotion.io.mask_names import mask_names, stem_of
 from organmotion.io.nifti import Nifti, is_nifti, read_nifti
-from organmotion.io.notes import Warn, log_note
+from organmotion.io.notes import Warn
 
+StructuresLike: TypeAlias = ImageLike | Structures
 _SLICER_NAME_KEY = re.compile(r"Segment(0|[1-9][0-9]*)_Name")
 _RAS_TO_LPS = np.diag([-1, -1, 1])
 
 
-def read_segmentation(path: PathLike, grid: Grid | None = None, *, warn: Warn = log_note) -> Structures:
+def as_structures(segmentation: StructuresLike, grid: Grid | None = None, *, warn: Warn = warn_user) -> Structures:
+    """Structures from whatever a caller may pass for them, on `grid` if one is given. An image is a label map."""
+    if isinstance(segmentation, str | os.PathLike):
+        return read_segmentation(segmentation, grid, warn=warn)
+    if isinstance(segmentation, sitk.Image):
+        segmentation = _from_volume(segmentation)
+    elif isinstance(segmentation, Image):
+        segmentation = Structures.from_label_map(segmentation)
+    elif not isinstance(segmentation, Structures):
+        labels = Image(*array_and_grid(segmentation, "a segmentation", "Structures", "[z, y, x]"))
+        segmentation = Structures.from_label_map(labels)
+    return segmentation.on(grid) if grid else segmentation
+
+
+def read_segmentation(path: PathLike, grid: Grid | None = None, *, warn: Warn = warn_user) -> Structures:
     """The segments in a file or folder: on `grid` if one is given, else on their own."""
     path = Path(path)
     if is_dicom(path) or (path.is_dir() and not _mask_files(path) and any(map(is_dicom, path.rglob("*")))):
@@ -47,17 +66,16 @@ def read_segmentation(path: PathLike, grid: Grid | None = None, *, warn: Warn = 
             if is_nifti(path) and path.is_file():
                 nifti = read_nifti(path)
                 structures = Structures.from_label_map(image_of_nifti(nifti), _label_names(nifti))
-            elif (volume := read_volume(path)).HasMetaDataKey("Segment0_Name"):
-                structures = _from_slicer(volume)
             else:
-                structures = Structures.from_label_map(Image.from_sitk(volume))
+                structures = _from_volume(read_volume(path))
         except ValueError as error:
             raise InputError(f"Its header is damaged ({error}). Save it again.") from error
         return labels_on(structures, grid).on(grid) if grid else structures
 
 
-def write_segmentation(structures: Structures, path: PathLike) -> None:
+def write_segmentation(structures: StructuresLike, path: PathLike) -> None:
     """Write a .seg.nrrd. Other formats keep the labels and lose the names."""
+    structures = as_structures(structures)
     extent = " ".join(f"0 {count - 1}" for count in structures.grid.size)
     header = {
         "Segmentation_MasterRepresentation": "Binary labelmap",
@@ -73,7 +91,10 @@ def write_segmentation(structures: Structures, path: PathLike) -> None:
     write_volume(array_to_sitk(array, structures.grid), path, compress=True, header=header)
 
 
-def _from_slicer(volume: sitk.Image) -> Structures:
+def _from_volume(volume: sitk.Image) -> Structures:
+    """A label map, or the layers and names of Slicer's .seg.nrrd."""
+    if not volume.HasMetaDataKey("Segment0_Name"):
+        return Structures.from_label_map(Image.from_sitk(volume))
     (layers, grid), header = series_from_sitk(volume), header_of(volume)
     if "Segmentation_Extent" in header:  # the earliest layout is in RAS, and its first voxel starts that extent
         origin_mm = grid.to_mm(np.array(header["Segmentation_Extent"].split(), int)[::2])

@@ -1,6 +1,7 @@
 """Opening the small files that are read whole: tables, points, transforms and records."""
 
 import math
+import os
 from pathlib import Path
 
 from organmotion.core.errors import InputError
@@ -32,6 +33,6 @@ def read_text(path: Path) -> str:
 def split_choice(path: str | Path) -> tuple[Path, str | None]:
     """A file, and what follows a # after its name: a trace's column, or a dose's unit."""
     if "#" in Path(path).name and not Path(path).exists():
-        file, _, choice = str(path).rpartition("#")
+        file, _, choice = os.fspath(path).rpartition("#")
         return Path(file), choice
     return Path(path), None

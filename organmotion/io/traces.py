@@ -9,10 +9,10 @@ import numpy as np
 
 from organmotion.core.arrays import Array, Mask
 from organmotion.core.cine import Trace
-from organmotion.core.errors import InputError, naming
+from organmotion.core.errors import InputError, naming, warn_user
 from organmotion.io.columns import Columns, number, read_lines, split_columns
 from organmotion.io.images import PathLike
-from organmotion.io.notes import Warn, log_note
+from organmotion.io.notes import Warn
 from organmotion.io.text import split_choice
 from organmotion.io.time_column import TimeColumn, column_names, find_time_column
 
@@ -21,7 +21,7 @@ _MARKER_LOST = -1  # a .vxp's validflag. At -2 the breathing is irregular, and t
 _FASTEST_SIGNAL_S, _FASTEST_BREATH_S = 0.2, 1.5
 
 
-def read_trace(path: PathLike, column: str | int | None = None, *, warn: Warn = log_note) -> Trace:
+def read_trace(path: PathLike, column: str | int | None = None, *, warn: Warn = warn_user) -> Trace:
     """`column` is a name, or a number from 0, and may follow the path after a `#`. It may be left out if only one
     column could be the signal.
 

@@ -72,8 +72,7 @@ def cubic_spline(coefficients_mm: Array, controls: Grid) -> sitk.Transform:
     more layer is added all round.
     """
     padded = np.pad(coefficients_mm, [(1, 1)] * 3 + [(0, 0)], mode="edge")
-    wider = Grid(np.add(controls.size, 2), controls.spacing_mm, controls.to_mm([-1, -1, -1]), controls.direction)
-    return _spline(wider, np.moveaxis(padded, -1, 0))
+    return _spline(controls.padded(), np.moveaxis(padded, -1, 0))
 
 
 def _spline(controls: Grid, parameters: Array, order: int = 3) -> sitk.Transform:

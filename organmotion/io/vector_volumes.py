@@ -17,34 +17,34 @@ from organmotion.io.transforms import cubic_spline, sample_transform
 ARRAY_SUFFIXES = (".npy", ".npz")
 _RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
 _POSITIONS, _DISPLACEMENTS, _SPLINE = 0, 1, 2  # NiftyReg's intent_p1
-_DECLARE = f"Declare its format with --field-format: {', '.join(name for name in FIELD_FORMATS if name != 'auto')}."
+_DECLARE = f"Declare its format with `format`: {', '.join(name for name in FIELD_FORMATS if name != 'auto')}."
 _UNDECLARED = f"It does not say in which units and along which axes its numbers are meant. {_DECLARE}"
 
 
-def field_of_volume(volume: sitk.Image, file_format: str, grid: Grid | None) -> Field:
+def field_of_volume(volume: sitk.Image, field_format: str, grid: Grid | None) -> Field:
     header = header_of(volume)
-    if file_format == "auto" and header.get("intent_name") == "NREG_TRANS":
+    if field_format == "auto" and header.get("intent_name") == "NREG_TRANS":
         return _from_niftyreg(Field.from_sitk(volume), round(float(header["intent_p1"])), grid)
     if volume.GetDimension() == 4 and volume.GetNumberOfComponentsPerPixel() == 1:
-        return _declared(_from_four_axes(volume), file_format)
+        return _declared(_from_four_axes(volume), field_format)
     field = Field.from_sitk(volume)
-    if file_format == "auto":
+    if field_format == "auto":
         if CONVERTED_FROM in header:
             raise InputError(f"Its positions are in {header[CONVERTED_FROM]}, which its vectors may be too. {_DECLARE}")
         return field
     if header.get("intent_code") == str(DISPLACEMENTS):  # ITK has taken these for RAS, and turned them
         field = Field(field.vectors_mm * _RAS_TO_LPS, field.grid)
-    return _declared(field, file_format)
+    return _declared(field, field_format)
 
 
-def read_array_field(path: Path, file_format: str, grid: Grid | None) -> Field:
+def read_array_field(path: Path, field_format: str, grid: Grid | None) -> Field:
     """An array with no header lies on `grid`, in x, y, z order unless its format says z, y, x."""
-    if file_format == "auto":
+    if field_format == "auto":
         raise InputError(_UNDECLARED)
     if grid is None:
         raise InputError("An array has no place in the patient. Give the grid of the fixed image.")
     array = _load(path)
-    is_zyx = file_format == "voxelmorph-zyx"
+    is_zyx = field_format == "voxelmorph-zyx"
     shape = grid.shape if is_zyx else grid.size
     if array.shape[-4:] not in ((*shape, 3), (3, *shape)) or array.size != 3 * grid.n_voxels:
         raise InputError(
@@ -52,7 +52,7 @@ def read_array_field(path: Path, file_format: str, grid: Grid | None) -> Field:
             "Check the format, or save the field as NIfTI with the geometry of its own grid."
         )
     array = _components_last(array.reshape(array.shape[-4:]))
-    return _declared(Field(array if is_zyx else array.transpose(2, 1, 0, 3), grid), file_format)
+    return _declared(Field(array if is_zyx else array.transpose(2, 1, 0, 3), grid), field_format)
 
 
 def _load(path: Path) -> Array:
@@ -86,8 +86,8 @@ def _from_four_axes(volume: sitk.Image) -> Field:
     return Field(array.transpose(2, 1, 0, 3), grid)
 
 
-def _declared(stored: Field, file_format: str) -> Field:
-    if file_format == "auto":
+def _declared(stored: Field, field_format: str) -> Field:
+    if field_format == "auto":
         raise InputError(_UNDECLARED)
     steps_mm = stored.grid.affine[:3, :3]
     to_lps_mm: dict[str, Array] = {
@@ -96,7 +96,7 @@ def _declared(stored: Field, file_format: str) -> Field:
         "voxelmorph": steps_mm,
         "voxelmorph-zyx": steps_mm[:, ::-1],
     }
-    return Field(stored.vectors_mm @ to_lps_mm[file_format].T.astype(np.float32), stored.grid)
+    return Field(stored.vectors_mm @ to_lps_mm[field_format].T.astype(np.float32), stored.grid)
 
 
 def _from_niftyreg(stored: Field, kind: int, grid: Grid | None) -> Field:

@@ -1,19 +1,21 @@
 """The numba decorators that every kernel uses, and where their machine code is kept."""
 
 import hashlib
+import logging
 import os
 import uuid
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 import platformdirs
+from numpy.typing import NDArray
 
-from organmotion.core.progress import compiling_listeners
-from organmotion.io.notes import log_note
+from organmotion.kernels.listeners import compiling_listeners
 
+Array: TypeAlias = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -86,7 +88,8 @@ class _Announcer(event.Listener):
 @cache
 def _log_once() -> None:
     remedy = f"Each job will do so, since {_CACHE} cannot be written. Set NUMBA_CACHE_DIR to a folder that can."
-    log_note(f"OrganMotion is compiling its kernels. {'This happens on first use only.' if _IS_KEPT else remedy}")
+    when = "This happens on first use only." if _IS_KEPT else remedy
+    logging.getLogger("organmotion").warning("OrganMotion is compiling its kernels. %s", when)
 
 
 event.register("numba:compile", _Announcer())

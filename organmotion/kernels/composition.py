@@ -1,7 +1,6 @@
 """One displacement field after another."""
 
-from organmotion.core.arrays import Array
-from organmotion.kernels.compiler import kernel
+from organmotion.kernels.compiler import Array, kernel
 from organmotion.kernels.sampling import is_inside, rotated, sample, transformed
 
 

@@ -6,8 +6,7 @@ no next one. Each kernel does the voxels from `start` to `stop`, in units of `un
 
 import numpy as np
 
-from organmotion.core.arrays import Array
-from organmotion.kernels.compiler import inlined, kernel
+from organmotion.kernels.compiler import Array, inlined, kernel
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _CHUNK = 256

@@ -5,8 +5,7 @@ Here `start` and `stop` count rows, so that a single slice is shared out too.
 
 import numpy as np
 
-from organmotion.core.arrays import Array
-from organmotion.kernels.compiler import inlined, kernel
+from organmotion.kernels.compiler import Array, inlined, kernel
 from organmotion.kernels.sampling import is_inside, rotated, sample, transformed
 
 _OVER_RELAXATION = np.float32(1.7)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from organmotion.core.arrays import Array
-from organmotion.kernels.compiler import f32, inlined, kernel
+from organmotion.kernels.compiler import Array, f32, inlined, kernel
 from organmotion.kernels.jacobian import Vector, cross, dot
 from organmotion.kernels.sampling import moving_span, neighbours, rotated, spread
 

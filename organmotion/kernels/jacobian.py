@@ -4,15 +4,24 @@
 An axis of one voxel has no derivative, so a 2D field gives its in-plane determinant.
 """
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
 
-from organmotion.core.arrays import Array
-from organmotion.kernels.compiler import f32, inlined, kernel, u32
+from organmotion.kernels.compiler import Array, f32, inlined, kernel, u32
 from organmotion.kernels.sampling import moving_span, spread
+from organmotion.kernels.slabs import over_slices
 
 Vector: TypeAlias = tuple[float, float, float]
+
+
+def determinants(of_slab: Callable[..., None], vectors: Array, steps: Array, shape: tuple[int, ...]) -> Array:
+    """Run `central_determinants` or `least_corner_determinants` on a whole field. The result has this `shape`."""
+    spans, out = np.empty((*vectors.shape[:2], 2), np.int64), np.empty(shape, np.float32)
+    over_slices(find_spans, len(spans), vectors.size // 3, vectors, spans)
+    over_slices(of_slab, len(out), out.size, vectors, spans, steps.astype(np.float32), float(np.linalg.det(steps)), out)
+    return out
 
 
 @inlined

@@ -5,8 +5,7 @@
 
 import numpy as np
 
-from organmotion.core.arrays import Array
-from organmotion.kernels.compiler import inlined, kernel
+from organmotion.kernels.compiler import Array, inlined, kernel
 from organmotion.kernels.jacobian import Vector
 from organmotion.kernels.sampling import rotated, sample
 

@@ -5,8 +5,7 @@ A `matrix` is the top three rows of an affine map between (x, y, z) indices, as 
 
 import numpy as np
 
-from organmotion.core.arrays import Array
-from organmotion.kernels.compiler import f32, i32, inlined, kernel, u32
+from organmotion.kernels.compiler import Array, f32, i32, inlined, kernel, u32
 
 _ZERO, _HALF = f32(0), f32(0.5)
 
@@ -119,7 +118,7 @@ def resample_vectors_along_axes(start: int, stop: int, vectors: Array, matrix: A
 
 
 @kernel
-def warp(
+def warp_values(
     start: int,
     stop: int,
     volume: Array,
@@ -160,7 +159,7 @@ def warp_labels(
     skip_still: bool,
     out: Array,
 ) -> None:
-    """As `warp`, taking the label with the most weight among the eight neighbours, which keeps edges smooth."""
+    """As `warp_values`, taking the label with the most weight among the eight neighbours, which keeps edges smooth."""
     for step in range(start, stop):
         k = spread(step, vectors.shape[0])
         found, weights = np.empty(8, labels.dtype), np.empty(8, np.float32)

@@ -8,8 +8,7 @@ import math
 
 import numpy as np
 
-from organmotion.core.arrays import Array
-from organmotion.kernels.compiler import inlined, kernel
+from organmotion.kernels.compiler import Array, inlined, kernel
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 

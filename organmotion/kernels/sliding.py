@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from organmotion.core.arrays import Array
-from organmotion.kernels.compiler import inlined, kernel
+from organmotion.kernels.compiler import Array, inlined, kernel
 
 _ZERO, _HALF, _ONE, _TWO, _THREE = (np.float32(value) for value in (0, 0.5, 1, 2, 3))
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from organmotion.core.arrays import Array
-from organmotion.kernels.compiler import kernel
+from organmotion.kernels.compiler import Array, kernel
 
 
 @kernel

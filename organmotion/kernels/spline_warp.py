@@ -8,8 +8,7 @@ from `spans[z, y, 0]` to `spans[z, y, 1]` are visited. Each kernel does the slic
 
 import numpy as np
 
-from organmotion.core.arrays import Array
-from organmotion.kernels.compiler import inlined, kernel
+from organmotion.kernels.compiler import Array, inlined, kernel
 from organmotion.kernels.gather import gather_triples
 
 _ZERO, _EIGHTH, _HALF, _ONE = np.float32(0), np.float32(0.125), np.float32(0.5), np.float32(1)

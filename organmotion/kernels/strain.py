@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from organmotion.core.arrays import Array
-from organmotion.kernels.compiler import f32, inlined, kernel, u32
+from organmotion.kernels.compiler import Array, f32, inlined, kernel, u32
 from organmotion.kernels.jacobian import cross, dot
 
 

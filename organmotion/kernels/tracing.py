@@ -1,7 +1,6 @@
 """Following points through a weighted sum of backward fields."""
 
-from organmotion.core.arrays import Array
-from organmotion.kernels.compiler import kernel
+from organmotion.kernels.compiler import Array, kernel
 from organmotion.kernels.sampling import neighbours
 
 _STEPS = 30

@@ -12,7 +12,6 @@ from organmotion.core.arrays import Array, widened
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.fields.resample import resample_field
 from organmotion.io.images import PathLike
 from organmotion.learning.canonical import canonical_grid, modality_of, standardised_pair
 from organmotion.learning.layers import Network
@@ -41,7 +40,7 @@ def network_field(network: Network, spacing_mm: float, fixed: Image, moving: Ima
     pair = np.stack(standardised_pair(fixed, moving, grid)[0])
     device = next(network.parameters()).device
     voxels = tiled(lambda tile: network(*tile.to(device).split(1, dim=1))[-1].field, pair, 3, progress)
-    return resample_field(Field(spacing_mm * np.moveaxis(voxels[::-1], 0, -1), grid), fixed.grid)
+    return Field(spacing_mm * np.moveaxis(voxels[::-1], 0, -1), grid).zero_padded().on(fixed.grid)
 
 
 @torch.inference_mode()

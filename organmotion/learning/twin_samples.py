@@ -14,8 +14,6 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.distance import nearest_marked
-from organmotion.fields.invert import invert
-from organmotion.fields.jacobian import jacobian_determinant
 from organmotion.fields.smooth import gaussian
 from organmotion.fields.warp import warp_image
 from organmotion.learning.canonical import canonical_grid, standardised
@@ -79,7 +77,7 @@ class TwinSource:
         margin = math.ceil(_MARGIN_MM / self._spacing_mm)
         corner, wide = self._places.corner(rng, side) - margin, side + 2 * margin
         forward = self._random_field(rng, corner, wide)
-        backward = invert(forward, tolerance_mm=0.05)[0]
+        backward = forward.invert(tolerance_mm=0.05, check=False)
         rest = cut(self._stack, corner, wide)
         moved = np.stack([warp_image(Image(channel, forward.grid), backward).array for channel in rest])
         fixed, moving, truth = (rest, moved, forward) if rng.random() < 0.5 else (moved, rest, backward)
@@ -97,7 +95,7 @@ class TwinSource:
         vectors_mm = gaussian(vectors_mm, voxelise.BLUR_MM / self._spacing_mm)
         grid = Grid([side] * 3, [self._spacing_mm] * 3)
         for _ in range(_MOST_REPAIRS):
-            squeezed = jacobian_determinant(Field(vectors_mm, grid)).array < _LEAST_JACOBIAN
+            squeezed = Field(vectors_mm, grid).jacobian().array < _LEAST_JACOBIAN
             if not squeezed.any():
                 break
             vectors_mm *= limits.pits(squeezed, 0.65)[..., None]

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
-from organmotion.core.errors import InputError
+from organmotion.core.errors import InputError, warn_user
 from organmotion.io.dicom.contents import Entry, Kind, list_contents
 from organmotion.io.dose import read_dose
 from organmotion.io.images import PathLike, read_image
-from organmotion.io.notes import Warn, log_note
+from organmotion.io.notes import Warn
 from organmotion.io.segmentations import read_segmentation
 from organmotion.panels.inputs import add_inputs
 from organmotion.scene.space import Node
@@ -57,7 +57,7 @@ def choose(folder: PathLike, wanted: Mapping[Kind, str | int | None]) -> Chosen:
     return chosen
 
 
-def load_chosen(chosen: Chosen, warn: Warn = log_note) -> dict[str, Node]:
+def load_chosen(chosen: Chosen, warn: Warn = warn_user) -> dict[str, Node]:
     """The nodes `volume`, and `segmentation` and `dose` if chosen. None is added unless all can be read."""
     contours, dose = chosen.get("segmentation"), chosen.get("dose")
     with waiting(_("Reading DICOM")):

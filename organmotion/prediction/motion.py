@@ -66,15 +66,13 @@ class CombinedMotion(Motion):
     parts: Parts
 
     def forward(self, state: int) -> Field:
-        from organmotion.fields.resample import resample_field
 
         coarse = drift_then_breathing(self.parts.drift(state), self.parts.breathing.field(state))
-        return resample_field(to_last_voxels(coarse), self.reference.grid)
+        return to_last_voxels(coarse).zero_padded().on(self.reference.grid)
 
     def backward(self, state: int) -> Field:
-        from organmotion.fields.invert import invert
 
-        return invert(self.forward(state))[0]
+        return self.forward(state).invert(check=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,11 +105,10 @@ class PreviewMotion(Motion):
 
 
 def write_drift_state(folder: Path, state: DriftState) -> None:
-    from organmotion.fields.invert import invert
 
     _drift_path(folder, "forward", state.number).parent.mkdir(exist_ok=True)
     write_field(state.field, _drift_path(folder, "forward", state.number))
-    write_preview_field(invert(state.field)[0], _drift_path(folder, "backward", state.number))
+    write_preview_field(state.field.invert(check=False), _drift_path(folder, "backward", state.number))
 
 
 def drift_reader(folder: Path, direction: str) -> Callable[[int], Field]:
@@ -121,7 +118,6 @@ def drift_reader(folder: Path, direction: str) -> Callable[[int], Field]:
 
 def write_parts(folder: Path, name: str, parts: Parts) -> None:
     """Beside the forward modes go backward ones for display: a quadratic in the depth, fitted to true inverses."""
-    from organmotion.fields.invert import invert
 
     (folder / name).mkdir()
     modes, weights = parts.breathing, parts.breathing.weights
@@ -131,7 +127,7 @@ def write_parts(folder: Path, name: str, parts: Parts) -> None:
     wanted_mm = np.linspace(weights[:, 0].min(), weights[:, 0].max(), _INVERTED_STATES)
     states = ranked[np.searchsorted(weights[ranked, 0], wanted_mm).clip(max=len(ranked) - 1)]
     terms = np.column_stack([weights, weights[:, 0] ** 2])
-    vectors_mm = regress_fields([invert(modes.field(state), 0.02)[0] for state in states], terms[states])
+    vectors_mm = regress_fields([modes.field(state).invert(0.02, check=False) for state in states], terms[states])
     backward = replace(modes, vectors_mm=(vectors_mm,), weights=np.column_stack([np.ones(len(terms)), terms]))
     write_modes(backward, folder / name / "backward")
 

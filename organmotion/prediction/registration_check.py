@@ -19,8 +19,7 @@ class RegistrationCheck:
     field: Field
 
     def write(self, folder: Path) -> None:
-        from organmotion.fields.jacobian import jacobian_determinant
 
-        write_image(jacobian_determinant(self.field), folder / "check_jacobian.nrrd")
+        write_image(self.field.jacobian(), folder / "check_jacobian.nrrd")
         write_image(self.moving, folder / "check_moving.nrrd")
         write_field(self.field, folder / "check_field.nrrd")

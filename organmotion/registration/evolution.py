@@ -12,7 +12,6 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.fields.resample import resample_field
 from organmotion.kernels import flow, smoothing
 from organmotion.kernels.slabs import over_slices
 from organmotion.registration.fixed_axes import MaskedPair, resized
@@ -34,7 +33,7 @@ def _refine(level: MaskedPair, field: Field, is_finest: bool) -> Field:
     size, spacing = np.array(grid.size), np.array(grid.spacing_mm)
     block_mm = _BLOCK_VOXELS * spacing[size > 1].min()
     blocks = resized(grid, np.ceil(size / np.maximum(np.rint(block_mm / spacing), 1)))
-    field = resample_field(field, blocks)
+    field = field.zero_padded().on(blocks)
     fixed_edges = image_gradient(level.fixed.array, grid)
     for _ in range(_STEPS_FINEST if is_finest else _STEPS_COARSER):
         warped, weights = warp_moving(level, field)

@@ -7,7 +7,6 @@ import numpy as np
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.fields.resample import resample_field
 from organmotion.registration.fixed_axes import MaskedPair
 from organmotion.registration.variational import coarse_to_fine, image_gradient, relax_field, warp_moving
 
@@ -22,7 +21,7 @@ def register_horn_schunck(fixed: Image, moving: Image, *, mask: Image | None = N
 
 def _refine(level: MaskedPair, field: Field, is_finest: bool) -> Field:
     alpha, warps = (_ALPHA_FINEST, _WARPS_FINEST) if is_finest else (_ALPHA_COARSER, _WARPS_COARSER)
-    field = resample_field(field, level.fixed.grid)
+    field = field.on(level.fixed.grid)
     contrast = np.float32(level.fixed.array.std() or 1)
     # The gradient is warped, not taken of the warped image: that one turns round in a fold, and deepens it.
     derivatives = [replace(level, moving=part) for part in _derivatives(level.moving)]

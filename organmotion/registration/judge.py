@@ -16,9 +16,6 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.fields.jacobian import jacobian_determinant
-from organmotion.fields.resample import compose, resample_field
-from organmotion.fields.warp import warp_with_edge
 from organmotion.registration.bspline.lattice import control_lattice
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.bspline.whole_scans import CLOSE_MM, SplineFit, fit_coarsely, levels_of
@@ -64,12 +61,12 @@ class _Match:
         box = fixed.grid.box_around(field.grid.corners_mm)
         weights = (fixed.weights * _inside(pair, fixed.grid))[box]
         fixed = fixed.crop(box)
-        field = resample_field(field, fixed.grid)
+        field = field.zero_padded().on(fixed.grid)
         bordered = Image(
             np.pad(moving.weights, [(int(count > 1),) * 2 for count in moving.grid.shape]), _bordered(moving.grid)
         )
-        weights *= warp_with_edge(bordered, field).array > 0.9
-        warped = warp_with_edge(moving.image, field).array
+        weights *= field.warp_with_edge(bordered).array > 0.9
+        warped = field.warp_with_edge(moving.image).array
         return cls(field, weights, agreement_of(fixed.image.array, warped, weights, fixed.grid))
 
 
@@ -128,7 +125,7 @@ def _check_same_patient(pair: ScanPair, match: _Match, above_chance: float) -> N
     if match.agreement < _LEAST_AGREEMENT:
         raise nothing_in_common()
     reverse = _by_the_engine(replace(pair.exchanged(), unaligned=np.eye(4)))
-    misses_mm = compose(match.field, reverse.field).magnitude().array[match.weights > 0]
+    misses_mm = match.field.compose(reverse.field.zero_padded()).magnitude().array[match.weights > 0]
     usual_mm = _CONSISTENT_CT_MM if any(scan.is_ct for scan in pair.uncorrected) else _CONSISTENT_MM
     usual_mm = max(usual_mm, _CONSISTENT_VOXELS * pair.fixed[0].voxel_mm)
     evidence = np.log(above_chance) + _WEIGHT_OF_AGREEMENT * np.log(match.agreement / _USUAL_AGREEMENT)
@@ -150,7 +147,7 @@ def _check_plausible(pair: ScanPair, match: _Match, by_engine: bool) -> None:
         raise RegistrationError(f"The scans line up only if one is turned by {turn:.0f}°. Correct its orientation.")
     scan = pair.uncorrected[0].image.on(match.field.grid).array
     is_tissue = (match.weights > 0) & (scan > 0.5 * np.percentile(scan, 90))  # a lung does change its volume
-    if not len(jacobians := jacobian_determinant(match.field).array[is_tissue]):
+    if not len(jacobians := match.field.jacobian().array[is_tissue]):
         return
     if not by_engine and (folded := np.mean(jacobians <= 0)) > _MOST_FOLDED:
         raise RegistrationError(f"The registration failed: {folded:.0%} of the body is folded. {_TRY_THE_ENGINE}")

@@ -13,7 +13,6 @@ from organmotion.core.errors import InputError, RegistrationError
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.fields.resample import resample_field
 from organmotion.fields.shrink import shrink_through
 from organmotion.registration.bspline.lattice import FADING_MM, extended
 from organmotion.registration.bspline.metrics import LocalCorrelation, Target
@@ -184,7 +183,7 @@ def faded_out(field: Field, within: Grid | None = None) -> Field:
 
 def with_alignment(field: Field, matrix: Array, centre_mm: Array, grid: Grid) -> Field:
     """The DVF on `grid` of `field` followed by the 4 × 4 `matrix`. The positions of `field` count from `centre_mm`."""
-    vectors_mm = resample_field(field, replace(grid, origin_mm=tuple(grid.origin_mm - centre_mm))).vectors_mm
+    vectors_mm = field.zero_padded().on(replace(grid, origin_mm=tuple(grid.origin_mm - centre_mm))).vectors_mm
     if not (matrix == np.eye(4)).all():
         turn, steps = matrix[:3, :3].T.astype(np.float32), (matrix - np.eye(4)) @ grid.affine
         plane_mm = (np.moveaxis(np.indices(grid.shape[1:])[::-1], 0, -1) @ steps[:3, :2].T).astype(np.float32)

@@ -9,7 +9,6 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.fields.resample import index_map, resample_field
 from organmotion.fields.smooth import gaussian
 from organmotion.kernels import flow
 from organmotion.kernels.slabs import over_slices
@@ -34,7 +33,7 @@ def coarse_to_fine(
         field = refine(
             MaskedPair(_denoised(level.fixed), _denoised(level.moving), level.mask), field, level is levels[-1]
         )
-    return in_patient_space(resample_field(field, pair.fixed.grid).vectors_mm, fixed.grid)
+    return in_patient_space(field.zero_padded().on(pair.fixed.grid).vectors_mm, fixed.grid)
 
 
 def warp_moving(level: MaskedPair, field: Field) -> tuple[Array, Array]:
@@ -42,8 +41,8 @@ def warp_moving(level: MaskedPair, field: Field) -> tuple[Array, Array]:
     grid, source = level.fixed.grid, level.moving.grid
     warped, weights = np.empty((2, *grid.shape), np.float32)
     mm_to_index = source.inverse_affine[:3, :3].astype(np.float32)
-    vectors = resample_field(field, grid).vectors_mm
-    arguments = level.moving.array, vectors, index_map(grid, source), mm_to_index, warped, weights
+    vectors = field.zero_padded().on(grid).vectors_mm
+    arguments = level.moving.array, vectors, grid.index_map(source), mm_to_index, warped, weights
     over_slices(flow.warp_in_view, *_in_rows(grid), *arguments)
     weights *= level.mask.array
     return warped, weights

@@ -9,8 +9,6 @@ from organmotion.core.errors import RegistrationError
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.fields.invert import invert
-from organmotion.fields.resample import resample_field
 from organmotion.registration.bspline.engine import BSplineSeries
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.bspline.space import SplineSpace
@@ -39,7 +37,7 @@ def registered(series: BSplineSeries, volumes: Sequence[Image], number: int, sta
 
 def forward_field(space: SplineSpace, control_points_mm: Array, grid: Grid) -> Field:
     """On `grid`, from the backward field's control points. Each sliding region is inverted by itself."""
-    parts = [resample_field(invert(part, 0.01)[0], grid) for part in space.region_fields(control_points_mm)]
+    parts = [part.invert(0.01, check=False).zero_padded().on(grid) for part in space.region_fields(control_points_mm)]
     if space.sliding_region is None:
         return parts[0]
     inside = space.sliding_region.on(grid).array >= 0.5

@@ -12,12 +12,11 @@ from vtk.util import numpy_support
 
 from organmotion.core import planar_contours
 from organmotion.core.arrays import Array, Mask, bounding_box
-from organmotion.core.errors import InputError
+from organmotion.core.errors import InputError, warn_user
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.structures import Segment, Structures, same_organ
 from organmotion.io.mask_names import mask_names
-from organmotion.io.notes import log_note
 from organmotion.scene.colours import segment_colour
 from organmotion.scene.meshes import Mesh, mask_mesh
 from organmotion.scene.space import (
@@ -244,7 +243,7 @@ def _filled_contours(segmentation: Node, segment_id: str, grid: Grid, is_needed:
             raise InputError(f"{name}: {error}") from None
         mask, notes = np.zeros(grid.shape, bool), [f"It is left empty. {error}"]
     for note in notes:
-        log_note(f"{name}: {note}")
+        warn_user(f"{name}: {note}")
     return mask
 
 

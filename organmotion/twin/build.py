@@ -13,9 +13,7 @@ from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
-from organmotion.fields.invert import invert
 from organmotion.fields.jacobian import least_corner_jacobians
-from organmotion.fields.resample import compose, resample_field
 from organmotion.twin.extras import BAG
 from organmotion.twin.geometry.lumen import Lumen
 from organmotion.twin.geometry.tract import Tract, fit_tract
@@ -151,14 +149,14 @@ def _check_phases(
     voxels = {kind: np.flatnonzero(inside) for kind, inside in organs.items()}
     for phase in progress.steps(range(len(times_s))):
         forward = modes.field(phase)
-        working, residual_mm = invert(forward)
+        working = forward.invert(check=False)
         if motion.breathing is None:
             rows += motion_rows(phase, times_s[phase], forward, voxels, scan)
             on_phase(phase, working, None)
         else:
             breath_backward = motion.breathing.field(phase)
-            breath = invert(breath_backward)[0]
-            everywhere = followed_by(resample_field(forward, breath.grid), breath)
+            breath = breath_backward.invert(check=False)
+            everywhere = followed_by(forward.zero_padded().on(breath.grid), breath)
             *of_organs, _ = motion_rows(phase, times_s[phase], followed_by(forward, breath), voxels, scan)
             rows += of_organs + motion_rows(phase, times_s[phase], everywhere, {}, scan)
             on_phase(phase, followed_by(breath_backward, working), everywhere)
@@ -169,6 +167,6 @@ def _check_phases(
             cells_mm = backward.grid.to_mm(np.argwhere(jacobians < _LEAST_JACOBIAN)[:, ::-1] + 0.5)
             sources = np.rint(modes.grid.to_index(cells_mm + backward.at(cells_mm))).astype(int)
             folded[tuple(np.clip(sources, 0, np.array(modes.grid.size) - 1).T[::-1])] = True
-        if residual_mm > _MOST_RESIDUAL_MM:
-            folded |= compose(working, forward).magnitude().array > _MOST_RESIDUAL_MM
+        if working.residual_mm > _MOST_RESIDUAL_MM:
+            folded |= working.compose(forward.zero_padded()).magnitude().array > _MOST_RESIDUAL_MM
     return rows, least, folded

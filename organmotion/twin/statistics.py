@@ -8,7 +8,6 @@ from organmotion.core.arrays import Array
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.fields.jacobian import jacobian_determinant
 from organmotion.twin.geometry.tract import Tract
 from organmotion.twin.motion.waves import Wave
 
@@ -41,7 +40,7 @@ class AmplitudeRow(NamedTuple):
 def motion_rows(phase: int, time_s: float, forward: Field, voxels: dict[str, Array], scan: Grid) -> list[MotionRow]:
     """`voxels` holds each organ's flat indices on the field's grid."""
     sizes_mm = forward.magnitude().array.ravel()
-    log_jacobians = np.log(np.maximum(jacobian_determinant(forward).array.ravel(), 1e-6))
+    log_jacobians = np.log(np.maximum(forward.jacobian().array.ravel(), 1e-6))
     in_scan = max(scan.n_voxels * scan.voxel_volume_mm3 / forward.grid.voxel_volume_mm3, sizes_mm.size)
     parts = [(kind, sizes_mm[own], log_jacobians[own], len(own)) for kind, own in voxels.items()]
     return [

@@ -8,7 +8,7 @@ import vtk
 
 from organmotion.core import planar_contours
 from organmotion.core.cine import Cine
-from organmotion.core.errors import InputError
+from organmotion.core.errors import InputError, OrganMotionWarning
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
@@ -140,7 +140,7 @@ def test_planar_contours_are_filled_with_their_holes_along_any_axis(new, grid, a
     assert np.array_equal(mask_of(node, "ring", grid).array, expected)
 
 
-def test_one_segment_of_odd_planar_contours_holds_up_only_those_who_need_it(new, grid, caplog):
+def test_one_segment_of_odd_planar_contours_holds_up_only_those_who_need_it(new, grid):
     node = new(SEGMENTATION)
     node.GetSegmentation().SetSourceRepresentationName(PLANAR_CONTOURS)
     square = np.array([(2.5, 2.5), (12.5, 2.5), (12.5, 12.5), (2.5, 12.5)])
@@ -152,8 +152,8 @@ def test_one_segment_of_odd_planar_contours_holds_up_only_those_who_need_it(new,
         segment = slicer.vtkSegment()
         segment.AddRepresentation(PLANAR_CONTOURS, lines)
         node.GetSegmentation().AddSegment(segment, name)
-    assert structures_of(node, grid).mask("good").array.sum() == 100
-    assert "crossed: It is left empty" in caplog.text
+    with pytest.warns(OrganMotionWarning, match="crossed: It is left empty"):
+        assert structures_of(node, grid).mask("good").array.sum() == 100
     with pytest.raises(InputError, match=r"crossed: .*parallel"):
         mask_of(node, "crossed", grid)
 

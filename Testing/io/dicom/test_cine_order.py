@@ -101,4 +101,4 @@ def test_a_missing_frame_is_refused_at_an_even_interval_and_not_with_its_times(t
     save_cine(tmp_path, lambda n: {"InstanceNumber": n + 1})[6].unlink()
     with pytest.raises(InputError, match="between the numbers 6 and 8"):
         read_cine(tmp_path, 0.25)
-    assert read_cine(tmp_path, times_s=np.delete(0.25 * np.arange(N), 6)).times_s[6] == 1.75
+    assert read_cine(tmp_path, times=np.delete(0.25 * np.arange(N), 6)).times_s[6] == 1.75

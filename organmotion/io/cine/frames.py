@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from organmotion.core.arrays import Array
 from organmotion.core.checks import check_range
 from organmotion.core.cine import DAY_S, Cine, ImageSeries
-from organmotion.core.errors import InputError, NoTimingError, SettingError
+from organmotion.core.errors import InputError, NoTimingError, SettingError, warn_user
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.io.notes import Warn, log_note
+from organmotion.io.notes import Warn
 
 MAX_PLANES = 6
 _SAME_PLANE_MM = 0.1
@@ -31,7 +31,7 @@ class Frame:
 
 
 def split_by_plane(
-    frames: Sequence[Frame], interval_s: float | None, times_s: ArrayLike | None, warn: Warn = log_note
+    frames: Sequence[Frame], interval_s: float | None, times_s: ArrayLike | None, warn: Warn = warn_user
 ) -> list[Cine]:
     """`frames` come in the order to keep if no time tag tells them apart."""
     planes = usual_places([frame.image.grid for frame in frames], warn)
@@ -77,7 +77,7 @@ def timed(
         return Cine(frames, grid, recorded_s, source)
     cine = Cine(frames, grid, np.arange(len(frames)), "nothing")
     if len(cine) > 1:
-        raise NoTimingError("The cine does not record when its frames were taken. Give --frame-interval-s, or --times.")
+        raise NoTimingError("The cine does not record when its frames were taken. Give `frame_interval_s`, or `times`.")
     return cine
 
 
@@ -90,7 +90,7 @@ def timed_volumes(
         check_range("The volume interval, in seconds,", interval_s, SHORTEST_INTERVAL_S, LONGEST_VOLUME_INTERVAL_S)
         return ImageSeries(volumes, grid, interval_s * np.arange(len(volumes)), "the volume interval given")
     if recorded_s is None:
-        raise NoTimingError("The series does not record when its volumes were taken. Give --volume-interval-s.")
+        raise NoTimingError("The series does not record when its volumes were taken. Give `volume_interval_s`.")
     return ImageSeries(volumes, grid, recorded_s, source)
 
 
@@ -154,5 +154,5 @@ def check_no_gap(numbers: Array) -> None:
         gap = steps.argmax()
         raise InputError(
             f"Files are missing between the numbers {numbers[gap]:.0f} and {numbers[gap + 1]:.0f}. Copy them all "
-            "again, or for a cine give each frame's time with --times."
+            "again, or for a cine give each frame's time with `times`."
         )

@@ -13,7 +13,6 @@ from organmotion.core.arrays import Array
 from organmotion.core.cine import ImageSeries
 from organmotion.core.errors import InputError, OutputError
 from organmotion.core.grid import Grid, check_voxels
-from organmotion.io.images import PathLike
 from organmotion.io.lengths import millimetres_in
 
 _SECONDS_IN = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "msec": 1e-3}
@@ -53,7 +52,7 @@ def read_nrrd_grid(path: Path) -> Grid:
     return _grid(header, _list_axis(header))
 
 
-def write_cine(cine: ImageSeries, path: PathLike) -> None:
+def write_cine(cine: ImageSeries, path: str | Path) -> None:
     """Slices or volumes, as a .seq.nrrd with its times, which Slicer opens as a sequence."""
     header = {
         "space": "left-posterior-superior",

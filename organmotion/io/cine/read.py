@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from organmotion.core.arrays import Array
 from organmotion.core.cine import Cine, ImageSeries
-from organmotion.core.errors import InputError, SettingError, naming
+from organmotion.core.errors import InputError, SettingError, naming, warn_user
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image, real_valued
 from organmotion.io.cine.frames import Frame, check_no_gap, split_by_plane, timed, timed_volumes
@@ -22,7 +22,7 @@ from organmotion.io.cine.trackrad import as_frames, frame_times_s
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.images import PathLike, is_volume_file, read_volume, series_from_sitk
 from organmotion.io.nifti import is_nifti, read_nifti
-from organmotion.io.notes import Warn, log_note
+from organmotion.io.notes import Warn
 
 _HEADER = "the file's header"
 _FEWEST_VOLUME_FILES = 4
@@ -30,33 +30,37 @@ _MOST_UNLIKENESS = 0.25  # a body's left is like its right, but far less so than
 
 
 def read_cines(
-    path: PathLike, frame_interval_s: float | None = None, times_s: ArrayLike | None = None, *, warn: Warn = log_note
+    path: PathLike, frame_interval_s: float | None = None, times: ArrayLike | None = None, *, warn: Warn = warn_user
 ) -> list[Cine]:
-    """A cine for each plane, on one clock. `frame_interval_s` (within a plane) or `times_s` overrule the files."""
+    """A cine for each plane, on one clock. `frame_interval_s` (within a plane) or `times` (in s) overrule the files."""
     with naming(path := _existing(path)):
         if path.is_file() and (is_volume_file(path) or is_nifti(path)):
             array, grid, recorded_s = read_series_file(path)
             frames, grid = _over_time(array, grid)
-            if recorded_s is None and frame_interval_s is None and times_s is None:
+            if recorded_s is None and frame_interval_s is None and times is None:
                 return [timed(frames, grid, frame_times_s(path, len(frames)), "frame-rate.json", None, None)]
-            return [timed(frames, grid, recorded_s, _HEADER, frame_interval_s, times_s)]
+            return [timed(frames, grid, recorded_s, _HEADER, frame_interval_s, times)]
         from organmotion.io.cine.dicom import list_images, read_frames  # pydicom is slow to import
 
-        is_even = times_s is None
+        is_even = times is None
         frames_found = read_frames(list_images(path), is_even, warn) or _numbered_frames(path, is_even, warn)
-        return split_by_plane(frames_found, frame_interval_s, times_s, warn)
+        return split_by_plane(frames_found, frame_interval_s, times, warn)
 
 
-def read_volumes(path: PathLike, interval_s: float | None = None, *, warn: Warn = log_note) -> ImageSeries | None:
+def read_volumes(
+    path: PathLike, volume_interval_s: float | None = None, *, warn: Warn = warn_user
+) -> ImageSeries | None:
     """The volumes over time in a 4D file, in DICOM or in a folder of numbered files. None if it holds no such thing."""
     with naming(path := _existing(path)):
         if path.is_file() and (is_volume_file(path) or is_nifti(path)):
             array, grid, recorded_s = read_series_file(path)
-            return timed_volumes(array, grid, recorded_s, _HEADER, interval_s) if are_volumes(array) else None
+            return timed_volumes(array, grid, recorded_s, _HEADER, volume_interval_s) if are_volumes(array) else None
         from organmotion.io.cine import dicom as cine_dicom
 
         images = cine_dicom.list_images(path)
-        return cine_dicom.read_volumes(images, interval_s, warn) or _numbered_volumes(path, interval_s, warn)
+        return cine_dicom.read_volumes(images, volume_interval_s, warn) or _numbered_volumes(
+            path, volume_interval_s, warn
+        )
 
 
 def are_volumes(frames: Array) -> bool:
@@ -67,12 +71,12 @@ def are_volumes(frames: Array) -> bool:
 def read_cine(
     path: PathLike,
     frame_interval_s: float | None = None,
-    times_s: ArrayLike | None = None,
+    times: ArrayLike | None = None,
     plane: str | int | None = None,
     *,
-    warn: Warn = log_note,
+    warn: Warn = warn_user,
 ) -> Cine:
-    return choose_plane(read_cines(path, frame_interval_s, times_s, warn=warn), plane)
+    return choose_plane(read_cines(path, frame_interval_s, times, warn=warn), plane)
 
 
 def choose_plane(cines: Sequence[Cine], plane: str | int | None) -> Cine:
@@ -86,9 +90,14 @@ def choose_plane(cines: Sequence[Cine], plane: str | int | None) -> Cine:
     return found[0]
 
 
-def cine_from_sitk(image: sitk.Image, frame_interval_s: float | None = None, times_s: ArrayLike | None = None) -> Cine:
+def cine_from_sitk(image: sitk.Image, frame_interval_s: float | None = None, times: ArrayLike | None = None) -> Cine:
     """Time may be the vector component, the fourth axis, the third or the first."""
-    return timed(*_over_time(*series_from_sitk(image)), None, "", frame_interval_s, times_s)
+    if not isinstance(image, sitk.Image):
+        raise InputError(
+            f"An object of type {type(image).__name__} cannot be used as a cine. Give a path, a SimpleITK image, or "
+            "om.Cine(frames, grid, times_s)."
+        )
+    return timed(*_over_time(*series_from_sitk(image)), None, "", frame_interval_s, times)
 
 
 def read_series_file(path: Path) -> tuple[Array, Grid, Array | None]:
@@ -191,7 +200,7 @@ def _numbered_frames(folder: Path, is_even: bool, warn: Warn) -> list[Frame]:
     )
 
 
-def _numbered_volumes(folder: Path, interval_s: float | None, warn: Warn) -> ImageSeries | None:
+def _numbered_volumes(folder: Path, volume_interval_s: float | None, warn: Warn) -> ImageSeries | None:
     if len(family := max(_families(folder, 3).values(), key=len, default={})) < _FEWEST_VOLUME_FILES:
         return None
     _check_none_missing(family)
@@ -200,4 +209,4 @@ def _numbered_volumes(folder: Path, interval_s: float | None, warn: Warn) -> Ima
         raise InputError(
             "The volumes lie on different grids. Give those of one series, or resample them onto one grid."
         )
-    return timed_volumes(np.stack([volume.array for volume in volumes]), volumes[0].grid, None, "", interval_s)
+    return timed_volumes(np.stack([volume.array for volume in volumes]), volumes[0].grid, None, "", volume_interval_s)

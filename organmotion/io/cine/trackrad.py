@@ -42,4 +42,4 @@ def frame_times_s(cine: Path, n_frames: int) -> Array | None:
     try:
         return 1 / json.loads(read_text(path)) * np.arange(n_frames)
     except (ValueError, TypeError, ArithmeticError) as error:
-        raise InputError("Its frame-rate.json holds no frames per second. Give --frame-interval-s.") from error
+        raise InputError("Its frame-rate.json holds no frames per second. Give `frame_interval_s`.") from error

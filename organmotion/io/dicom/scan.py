@@ -15,7 +15,7 @@ from pydicom.datadict import dictionary_has_tag, dictionary_VR
 from pydicom.dataelem import RawDataElement
 from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
-from organmotion.core.errors import InputError, OrganMotionError, naming
+from organmotion.core.errors import InputError, OrganMotionError, OrganMotionWarning, naming
 from organmotion.io.dicom.signature import SIGNATURE_BYTES, archive_of, is_dicom_file, starts_as_dicom
 
 MAX_FILES = 50_000
@@ -31,10 +31,11 @@ def reading(path: Path | str) -> Iterator[None]:
 
     pydicom parses a value on first use, warns of breaches that do not matter here, and has no error of its own.
     """
-    with warnings.catch_warnings(action="ignore"), naming(path):
+    with warnings.catch_warnings(), naming(path):
+        warnings.filterwarnings("ignore", module="pydicom|numpy|organmotion")  # `warn_user` names the caller's module
         try:
             yield
-        except (OrganMotionError, MemoryError):
+        except (OrganMotionError, OrganMotionWarning, MemoryError):
             raise
         except Exception as error:
             raise InputError(f"{path} is damaged or incomplete DICOM ({error}). Copy or export it again.") from error

@@ -9,7 +9,7 @@ import numpy as np
 from pydicom import Dataset
 
 from organmotion.core.arrays import Array
-from organmotion.core.errors import InputError
+from organmotion.core.errors import InputError, warn_user
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.io.dicom import phase_labels as labels
@@ -18,7 +18,7 @@ from organmotion.io.dicom.frames import Frame, frames_of
 from organmotion.io.dicom.neighbours import beside, series_elsewhere
 from organmotion.io.dicom.pixels import read_pixels
 from organmotion.io.dicom.scan import identity_of, is_folder, path_of, read_dataset, reading, scan_folder
-from organmotion.io.notes import Warn, log_note
+from organmotion.io.notes import Warn
 
 _MOST_LISTED = 12
 _MOST_ANATOMICAL = ("W", "WATER", "IP", "IN_PHASE", "M", "MAGNITUDE")
@@ -46,7 +46,7 @@ class Series:
     def grid(self) -> Grid:
         return _arranged(self.frames)[1]
 
-    def read(self, warn: Warn = log_note) -> Image:
+    def read(self, warn: Warn = warn_user) -> Image:
         image, first = read_stack(self.frames, warn), self.frames[0]
         text = " ".join(str(first.get(tag, "")) for tag in (*labels.TEXTS, "ImageType"))
         is_4d = bool(labels.percentages_in(text)) or labels.is_projection(text) or first.get(labels.PHASE) is not None
@@ -78,7 +78,7 @@ def group_series(datasets: Sequence[Dataset]) -> list[Series]:
     return [series for stacks in groups.values() for stack in stacks for series in by_kind(stack)]
 
 
-def read_series(path: Path, warn: Warn = log_note) -> Image:
+def read_series(path: Path, warn: Warn = warn_user) -> Image:
     """The one volume in a folder, or the series that the file at `path` belongs to."""
     if is_folder(path):
         found = group_series(datasets := scan_folder(path))
@@ -105,7 +105,7 @@ def read_series(path: Path, warn: Warn = log_note) -> Image:
     return image
 
 
-def read_stack(frames: Sequence[Frame], warn: Warn = log_note) -> Image:
+def read_stack(frames: Sequence[Frame], warn: Warn = warn_user) -> Image:
     """Parallel frames as one volume, in the order of their positions. Uneven ones are resampled."""
     frames, grid, heights_mm = _arranged(frames)
     values = read_pixels(frames)

@@ -242,11 +242,10 @@ def _spline_of(space: SplineSpace, control_points_mm: Array, lattice: Grid, to_m
 
 def _dense(field: Field, pair: ScanPair, grid: Grid, *, inverse: bool) -> Field:
     """The whole DVF on `grid`, with the rigid alignment, from the DVF between the aligned scans."""
-    from organmotion.fields.invert import invert
     from organmotion.fields.unfold import unfold
 
     if inverse:
-        field = invert(unfold(faded_out(field)), tolerance_mm=0.02)[0]
+        field = unfold(faded_out(field)).invert(tolerance_mm=0.02, check=False)
     else:
         field = faded_out(field, oriented_grid(grid, pair.centre_mm))
     return unfold(with_alignment(field, pair.to_moving, pair.centre_mm, grid))

@@ -5,7 +5,6 @@ import numpy as np
 from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.fields.jacobian import jacobian_determinant
 from organmotion.fields.warp import warp_image
 from organmotion.prediction.runs import ContouredRun
 from organmotion.report import slices
@@ -30,7 +29,7 @@ def check_picture(run: ContouredRun, point_mm: Array, moving: str) -> Picture:
     def stretched(image: Image) -> Image:
         return Image(np.interp(image.array, slices.grey_window(image), (0, 1)).astype(np.float32), image.grid)
 
-    reference, jacobian = stretched(run.reference), jacobian_determinant(run.check.field)
+    reference, jacobian = stretched(run.reference), run.check.field.jacobian()
     warped = warp_image(stretched(run.check.moving), run.check.field, reference.grid, outside=0)
     masks = [run.structures.mask(segment) for segment in run.structures.segments[:_MOST_TRACES]]
     figure, panels, bar = slices.slice_figure(2, 3)

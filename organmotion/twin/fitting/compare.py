@@ -12,7 +12,6 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.fields.resample import resample_field
 from organmotion.fields.smooth import gaussian
 from organmotion.runs.tables import write_table
 from organmotion.twin.build import build
@@ -76,7 +75,7 @@ def fit_into(
     with progress.stage("Comparing", until=0.95):
         inside, rows, squares = mask.on(grid, nearest=True).array, [], []
         for phase, measured in enumerate(fields):
-            pair = {MEASURED: _smoothed(measured), FITTED: _smoothed(resample_field(modes.field(phase), grid))}
+            pair = {MEASURED: _smoothed(measured), FITTED: _smoothed(modes.field(phase).zero_padded().on(grid))}
             for name, field in pair.items():
                 rows += motion_rows(phase, times_s[phase], field, {name: np.flatnonzero(inside)}, grid)[:1]
             seen_mm, fitted_mm = (field.vectors_mm[inside] for field in pair.values())

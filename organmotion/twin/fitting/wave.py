@@ -18,7 +18,6 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.modes import Modes
 from organmotion.core.progress import Progress
-from organmotion.fields.invert import invert
 from organmotion.fields.smooth import gaussian
 from organmotion.fields.warp import warp_image
 from organmotion.twin.geometry.tract import Tract
@@ -146,7 +145,10 @@ def fit_wave(
         modes = replace(built.modes, weights=from_reference(weights))
         bias: Array | float = 0
         if series:  # blur and interpolation leave a misfit even in the twin's own images
-            own = [warp_image(series[0], invert(modes.field(phase))[0], probes.scan) for phase in range(len(times_s))]
+            own = [
+                warp_image(series[0], modes.field(phase).invert(check=False), probes.scan)
+                for phase in range(len(times_s))
+            ]
             bias = probes.image_misfit(series[0], own)(from_reference(built_mm))
         better = refined(fit, misfit, built_mm - unlimited_mm, bias)[1]
         change_mm = np.sqrt(np.square(probes.unlimited(better, times_s) - unlimited_mm).sum(axis=-1).mean())

@@ -8,9 +8,6 @@ from organmotion.core.image import Image
 from organmotion.core.modes import Modes
 from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
-from organmotion.fields.invert import invert
-from organmotion.fields.resample import resample_field
-from organmotion.fields.warp import warp_with_edge
 from organmotion.twin.motion.noise import with_noise
 
 
@@ -32,18 +29,18 @@ class TwinMotion(Motion):
         return with_noise(clean, self.noise_sd, (self.seed, range(len(self))[state])) if self.noise_sd else clean
 
     def backward(self, state: int) -> Field:
-        return self.backward_with(state, invert(self.modes.field(state))[0])
+        return self.backward_with(state, self.modes.field(state).invert(check=False))
 
     def backward_with(self, state: int, gut_backward: Field) -> Field:
         """`backward`, given the inverse of the state's modes."""
         scan = self.reference.grid
         if self.breathing is None:
-            gut = resample_field(gut_backward, scan.crop(scan.box_around(gut_backward.grid.corners_mm)))
+            gut = gut_backward.zero_padded().on(scan.crop(scan.box_around(gut_backward.grid.corners_mm)))
             return replace(gut, is_zero_outside=True)
-        return followed_by(resample_field(self.breathing.field(state), scan), gut_backward)
+        return followed_by(self.breathing.field(state).zero_padded().on(scan), gut_backward)
 
     def forward(self, state: int) -> Field:
-        return invert(self.backward(state))[0]
+        return self.backward(state).invert(check=False)
 
 
 def followed_by(first: Field, then: Field) -> Field:
@@ -52,5 +49,5 @@ def followed_by(first: Field, then: Field) -> Field:
     box, total = first.grid.box_around(then.grid.corners_mm, reach_mm), first.vectors_mm.copy()
     near = first.crop(box)
     for part in range(3):
-        total[box][..., part] += warp_with_edge(Image(then.vectors_mm[..., part], then.grid), near).array
+        total[box][..., part] += near.warp_with_edge(Image(then.vectors_mm[..., part], then.grid)).array
     return Field(total, first.grid)
