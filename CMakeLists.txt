@@ -48,7 +48,6 @@ set(LIBRARY_SCRIPTS
   organmotion/api/prediction/radial.py
   organmotion/api/prediction/raw.py
   organmotion/api/prediction/reconstruction.py
-  organmotion/api/prediction/sample.py
   organmotion/api/prediction/simulation.py
   organmotion/api/registration.py
   organmotion/api/runs.py
@@ -162,6 +161,7 @@ set(LIBRARY_SCRIPTS
   organmotion/io/kspace/__init__.py
   organmotion/io/kspace/bart.py
   organmotion/io/kspace/ismrmrd.py
+  organmotion/io/kspace/options.py
   organmotion/io/kspace/read.py
   organmotion/io/kspace/scan.py
   organmotion/io/kspace/stacks.py
@@ -250,6 +250,8 @@ set(LIBRARY_SCRIPTS
   organmotion/phantom/dose.py
   organmotion/phantom/radial_patient.py
   organmotion/phantom/radial_scan.py
+  organmotion/phantom/results.py
+  organmotion/phantom/settings.py
   organmotion/phantom/shapes.py
   organmotion/phantom/tissues.py
   organmotion/phantom/torso.py

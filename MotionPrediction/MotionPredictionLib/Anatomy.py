@@ -23,7 +23,7 @@ from organmotion.scene.waiting import in_background
 
 if TYPE_CHECKING:
     from organmotion.prediction.runs import ContouredRun
-    from organmotion.prediction.scans import ReconstructionRun
+    from organmotion.prediction.scans import Reconstruction
 
 REFERENCE, PLANNING, BREATHING, SLOW = "reference", "planning", "breathing", "slow"
 CHECKS = {
@@ -60,7 +60,7 @@ class Anatomy:
         """The node is kept, since the Segment Editor may be working on it."""
         set_image(self.reference or self.group.add("reference", SCALAR_VOLUME, _("Reference")), image)
 
-    def load(self, run: "ReconstructionRun") -> None:
+    def load(self, run: "Reconstruction") -> None:
         depthsMm, nothing = run.state_depths_mm, Structures.from_masks((), run.reference.grid)
         contents = {
             BREATHING: [
@@ -70,7 +70,7 @@ class Anatomy:
         }
         self.setReference(run.reference)
         self.group.remove("signal")
-        if len(run.signal):
+        if run.signal is not None:
             table = self.group.add("signal", TABLE, _("Breathing signal"))
             set_table(table, [_("Time (s)"), _("Depth (mm)")], run.signal.tolist())
         for view, group in self.series.items():
@@ -86,7 +86,7 @@ class Anatomy:
         key, kind = CHECKS[view]
         self.checks.clear()
         if kind == "jacobian":
-            check = add_jacobian(self.checks, _CHECKED[key], inScanSpace(run.check_jacobian, run))
+            check = add_jacobian(self.checks, _CHECKED[key], inScanSpace(run.check.jacobian, run))
         else:
             pair = in_background(_registeredPair, run)
             fixed, moved = (inScanSpace(_stretched(image) if key == "carried" else image, run) for image in pair)

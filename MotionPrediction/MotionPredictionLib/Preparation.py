@@ -17,7 +17,7 @@ from organmotion.core.cine import DAY_S
 from organmotion.core.errors import warn_user
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike, read_image, write_image
-from organmotion.io.kspace.scan import RawOptions
+from organmotion.io.kspace.options import RawOptions
 from organmotion.io.notes import Warn
 from organmotion.io.segmentations import read_segmentation
 from organmotion.panels.dependencies import require_packages

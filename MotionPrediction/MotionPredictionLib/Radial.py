@@ -10,8 +10,8 @@ from MotionPredictionLib.Route import Route
 from organmotion.core.errors import InputError, MissingPackageError
 from organmotion.core.grid import Grid
 from organmotion.io.images import PathLike
+from organmotion.io.kspace.options import RawOptions
 from organmotion.io.kspace.read import open_raw
-from organmotion.io.kspace.scan import RawOptions
 from organmotion.panels.dependencies import install_packages, require_packages
 from organmotion.prediction.settings import PRESETS
 from organmotion.registration.methods import Extra

@@ -33,7 +33,7 @@ RENAMED = {
     # Scans for prediction
     "simulated-scan": {},
     "reconstruction": {},
-    "carried-contours": {},
+    "carried-contours": {"check_jacobian": lambda run: run.check.jacobian},
     # Predictors and their forecasts
     "prediction-model": {},
     "cine-model": {},

@@ -11,7 +11,8 @@ import numpy as np
 
 import organmotion as om
 from organmotion.api.prediction.simulation import make_patient
-from organmotion.phantom.radial_patient import GUT, Scenario
+from organmotion.phantom.radial_patient import GUT
+from organmotion.phantom.settings import SimulationSettings
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.prediction_checks import drift_errors_mm, first_flag_s, target_errors_mm, truly_inside
@@ -24,7 +25,7 @@ def predict(folder, settings, model=None):
     run = om.run_predictor(
         model, scan.raw, folder / "run", from_s=100 if settings["duration_s"] > 100 else 0, overwrite=True
     )
-    return scan, model, run, make_patient(Scenario(**settings))[0]
+    return scan, model, run, make_patient(SimulationSettings(**settings))[0]
 
 
 def main(seed=0):
@@ -47,12 +48,14 @@ def main(seed=0):
         events = {"duration_s": 42, "drift_mm": 0, "cough_s": 8, "shift_s": 39}
         for number, level_mm in enumerate((0, 4, 6, 9), start=1):  # at exhale, by the gate's boundary, and at inhale
             events["seed"] = int(seed) + number
-            free = make_patient(Scenario(**events | {"hold_s": 0}))[0]
+            free = make_patient(SimulationSettings(**events | {"hold_s": 0}))[0]
             events["hold_s"] = float(
                 free.times_s[(free.times_s > 12) & (abs(free.modes.weights[:, 0] - level_mm) < 0.8)][0]
             )
             _, _, run, patient = predict(Path(scratch), events, model)
-            during = (run.times_s >= events["hold_s"] - 1) & (run.times_s < events["hold_s"] + Scenario.hold_for_s + 2)
+            during = (run.times_s >= events["hold_s"] - 1) & (
+                run.times_s < events["hold_s"] + SimulationSettings.hold_for_s + 2
+            )
             wrong = run.gate_open[during] & ~truly_inside(run, patient, np.flatnonzero(during))
             cough_s, shift_s = (first_flag_s(run, events[event]) for event in ("cough_s", "shift_s"))
             print(

@@ -6,8 +6,8 @@ from scipy.spatial.transform import Rotation
 from support.radial_files import GOLDEN, PIXELS, SLICES, blobs_at, spoke_lines, still_image, write_ismrmrd, write_twix
 
 from organmotion.core.errors import InputError, SettingError
+from organmotion.io.kspace.options import RawOptions
 from organmotion.io.kspace.read import open_raw
-from organmotion.io.kspace.scan import RawOptions
 from organmotion.prediction.reconstruction import check_pace
 
 
@@ -83,7 +83,7 @@ def test_time_stamps_in_a_unit_that_nothing_tells_are_refused(tmp_path, written)
         line.acquisition_time_stamp = written.get("first_tick", 0) + 68 * spoke + 2 * partition
 
     path = write_ismrmrd(tmp_path / "scan.h5", spokes=range(3), edit=edit, **written)
-    with pytest.raises(InputError, match="--tick-ms"), open_raw(path):
+    with pytest.raises(InputError, match="`tick_ms`"), open_raw(path):
         pass
     with open_raw(path, RawOptions(tick_ms=1)) as scan:
         assert scan.interval_s == 0.068
@@ -95,7 +95,7 @@ def test_an_assumed_unit_of_time_is_refused_if_it_makes_breathing_too_slow(tmp_p
     with open_raw(path) as assumed, open_raw(path, RawOptions(tick_ms=2.5)) as stated:
         check_pace(assumed, times_s, usual_mm)
         check_pace(stated, times_s, slow_mm)
-        with pytest.raises(InputError, match=r"would last 7 s.*--tick-ms"):
+        with pytest.raises(InputError, match=r"would last 7 s.*`tick_ms`"):
             check_pace(assumed, times_s, slow_mm)
 
 
@@ -115,7 +115,7 @@ def test_a_compressed_file_reads_the_same(tmp_path):
         ({"trajectory": "cartesian", "cartesian": True}, "not radial"),
         ({"trajectory": "other", "cartesian": True}, "not radial"),
         ({"trajectory": "radial", "step": 0}, "not radial"),
-        ({"trajectory": "radial", "reach": None}, "--angles"),
+        ({"trajectory": "radial", "reach": None}, "`angles`"),
     ],
 )
 def test_a_scan_that_is_not_known_to_be_radial_is_refused(tmp_path, written, message):
@@ -213,7 +213,7 @@ def test_a_twix_file_and_its_conversion_to_ismrmrd_give_the_same_image_in_the_sa
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning", "ignore::ResourceWarning")  # twixtools'
 def test_twix_needs_its_angles_and_all_its_bytes(twix, tmp_path):
-    with pytest.raises(InputError, match="--angles"):
+    with pytest.raises(InputError, match="`angles`"):
         still_image(twix)
     for size in (0, 5000, 1_500_000, 2_600_000):
         (tmp_path / "cut.dat").write_bytes(twix.read_bytes()[:size])

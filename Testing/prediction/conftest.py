@@ -6,11 +6,11 @@ import organmotion
 from organmotion.api.prediction.simulation import make_patient
 from organmotion.cli.main import main
 from organmotion.phantom.breathing import natural_breaths
-from organmotion.phantom.radial_patient import Scenario
+from organmotion.phantom.settings import SimulationSettings
 
 INHALE_S = max(range(134, 141), key=lambda time_s: natural_breaths([time_s])[0].descent_mm)
 EVENTS = {"cough_s": 126, "hold_s": INHALE_S, "hold_for_s": 9, "shift_s": 157}
-SCENARIO = Scenario(duration_s=160, matrix=48, slices=32, coils=3, drift_mm=7, kz_share=0.875, **EVENTS)
+SCENARIO = SimulationSettings(duration_s=160, matrix=48, slices=32, coils=3, drift_mm=7, kz_share=0.875, **EVENTS)
 
 
 def command(*words):

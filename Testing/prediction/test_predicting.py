@@ -288,7 +288,7 @@ def test_bad_input_gets_one_clear_line_and_leaves_nothing(scan, model, other_sca
         (("run", model.folder, scan.raw, "--from-s", 500), "no spoke from 500 s"),
         (("run", model.folder, scan.raw, "--horizon-s", 340), "--horizon-s must be"),
         (("run", scan.folder, scan.raw), "Give the folder of `predict train`"),
-        (("simulate", "--set", "cough_s=900"), "cough_s must be"),
+        (("simulate", "--set", "cough_s=900"), "--cough-s must be"),
     ):
         assert main(["predict", *map(str, words), "--out", str(tmp_path / "out")]) == 2
         assert message in capsys.readouterr().err

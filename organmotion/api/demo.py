@@ -1,8 +1,8 @@
 """Each module's main job, on the built-in phantom."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from organmotion.anatomy.gi_organs import KINDS
 from organmotion.api.commissioning import evaluate_twin
@@ -17,10 +17,11 @@ from organmotion.phantom.radial_patient import GUT
 from organmotion.phantom.torso import make_torso
 from organmotion.report.demo import prediction_card, surrogate_card, twin_card, write_demo_page
 from organmotion.report.page import Card
+from organmotion.runs.scratch import scratch_beside
 from organmotion.runs.staging import new_result_folder
 
 _RADIAL_SCAN = {"duration_s": 160, "cough_s": 115, "matrix": 64, "slices": 36, "coils": 3}
-_TRAINING_S = 85.0
+_TRAINING: dict[str, Any] = {"liver": "liver", "target": "tumour", "gi": GUT, "until_s": 85.0}
 
 
 def _twin(folder: Path, progress: Progress) -> Card:
@@ -41,18 +42,10 @@ def _surrogate(folder: Path, progress: Progress) -> Card:
 
 def _predict(folder: Path, progress: Progress) -> Card:
     """The scan is large, so it is not kept."""
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        scan = simulate_radial_scan(Path(scratch) / "scan", settings=_RADIAL_SCAN, progress=progress.part(until=0.3))
-        model = train_predictor(
-            scan.raw,
-            scan.segmentation,
-            folder / "prediction-model",
-            liver="liver",
-            target="tumour",
-            gi=GUT,
-            until_s=_TRAINING_S,
-            progress=progress.part(until=0.5),
-        )
+    with scratch_beside(folder):
+        scan = simulate_radial_scan(settings=_RADIAL_SCAN, progress=progress.part(until=0.3))
+        out, job = folder / "prediction-model", progress.part(until=0.5)
+        model = train_predictor(scan.raw, scan.segmentation, out, **_TRAINING, progress=job)
         run = run_predictor(model, scan.raw, folder / "prediction", progress=progress.part(until=1))
     return prediction_card(model, run)
 

@@ -15,26 +15,16 @@ from organmotion.core.modes import Modes
 from organmotion.core.motion import Motion
 from organmotion.core.progress import Progress
 from organmotion.fields.warp import warp_image
-from organmotion.io.kspace.scan import GOLDEN_ANGLE_RAD, Encoding, Spoke
+from organmotion.io.kspace.options import GOLDEN_ANGLE_RAD
+from organmotion.io.kspace.scan import Encoding, Spoke
 from organmotion.io.kspace.write import write_scan
 from organmotion.kernels import tracing
+from organmotion.phantom.settings import SimulationSettings
 
 _BINS_A_PIXEL = 4
+_GRADIENT_DELAY_SAMPLES = (0.4, -0.3)  # x and y
 _NOISE_SAMPLES = 2048
 _TRACED_POINTS = 300
-
-
-@dataclass(frozen=True)
-class Scanner:
-    n_coils: int = 4
-    interval_s: float = 0.17
-    noise: float = 0.015
-    """In a fully sampled image of one coil, as a share of the brightest tissue."""
-    delay_samples: tuple[float, float] = (0.4, -0.3)
-    """Of the x and y gradients."""
-    kz_share: float = 1.0
-    """Below 1, the first partitions are not acquired."""
-    seed: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,16 +72,16 @@ class MovingPatient:
         return [warp_image(self.rest, twin.backward(phase), self.rest.grid) for phase in range(len(twin))]
 
 
-def write_radial_scan(path: Path, patient: MovingPatient, scanner: Scanner, progress: Progress) -> None:
+def write_radial_scan(path: Path, patient: MovingPatient, settings: SimulationSettings, progress: Progress) -> None:
     """The patient's grid, which is square in plane, is the field of view. The anatomy is frozen during a spoke."""
-    grid, rng = patient.rest.grid, np.random.default_rng(scanner.seed)
+    grid, rng = patient.rest.grid, np.random.default_rng(settings.seed)
     n_pixels, _, n_slices = grid.size
-    acquired = tuple(range(round((1 - scanner.kz_share) * n_slices), n_slices))
-    encoding = Encoding(grid, scanner.n_coils, 2 * n_pixels, n_slices, acquired)
-    coupling = np.eye(scanner.n_coils) + 0.3j * np.eye(scanner.n_coils, k=1)
-    coupling *= scanner.noise * np.percentile(patient.rest.array, 99) * np.sqrt(grid.n_voxels)
+    acquired = tuple(range(round((1 - settings.kz_share) * n_slices), n_slices))
+    encoding = Encoding(grid, settings.coils, 2 * n_pixels, n_slices, acquired)
+    coupling = np.eye(settings.coils) + 0.3j * np.eye(settings.coils, k=1)
+    coupling *= settings.noise * np.percentile(patient.rest.array, 99) * np.sqrt(grid.n_voxels)
     coupling = coupling.astype(np.complex64)
-    coils = _coil_sensitivities(scanner.n_coils, n_pixels, n_slices)
+    coils = _coil_sensitivities(settings.coils, n_pixels, n_slices)
 
     def noise(*shape: int) -> Array:
         return coupling @ rng.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0]
@@ -99,11 +89,11 @@ def write_radial_scan(path: Path, patient: MovingPatient, scanner: Scanner, prog
     def spokes() -> Iterator[Spoke]:
         for spoke in progress.steps(range(len(patient.times_s))):
             time_s = float(patient.times_s[spoke])
-            angle_rad = round(time_s / scanner.interval_s) * GOLDEN_ANGLE_RAD
-            lines = _acquire(patient.image(spoke).array, coils, angle_rad, scanner)[acquired[0] :]
+            angle_rad = round(time_s / settings.spoke_interval_s) * GOLDEN_ANGLE_RAD
+            lines = _acquire(patient.image(spoke).array, coils, angle_rad)[acquired[0] :]
             yield Spoke(time_s, angle_rad, lines + noise(*lines.shape))
 
-    write_scan(path, encoding, spokes(), scanner.interval_s, noise(scanner.n_coils, _NOISE_SAMPLES))
+    write_scan(path, encoding, spokes(), settings.spoke_interval_s, noise(settings.coils, _NOISE_SAMPLES))
 
 
 def _coil_sensitivities(n_coils: int, n_pixels: int, n_slices: int) -> Array:
@@ -115,7 +105,7 @@ def _coil_sensitivities(n_coils: int, n_pixels: int, n_slices: int) -> Array:
     return (strength * np.exp(1j * (np.angle(offset) + z))).reshape(-1, n_coils, n_slices).astype(np.complex64)
 
 
-def _acquire(volume: Array, coils: Array, angle_rad: float, scanner: Scanner) -> Array:
+def _acquire(volume: Array, coils: Array, angle_rad: float) -> Array:
     """[partition, coil, sample], as the Fourier transform of the projections along the spoke."""
     n_slices, n_pixels, _ = volume.shape
     n_samples, n_bins = 2 * n_pixels, 2 * n_pixels * _BINS_A_PIXEL
@@ -128,7 +118,7 @@ def _acquire(volume: Array, coils: Array, angle_rad: float, scanner: Scanner) ->
     )
     seen = coils * np.ascontiguousarray(volume.reshape(n_slices, 1, -1).T)
     projections = (binning @ seen.view(np.float32).reshape(len(seen), -1)).view(np.complex64)
-    delay = np.dot(scanner.delay_samples, (cos**2, sin**2))
+    delay = np.dot(_GRADIENT_DELAY_SAMPLES, (cos**2, sin**2))
     projections *= np.exp(-2j * np.pi * delay * fft.fftfreq(n_bins)).astype(np.complex64)[:, None]
     frequencies = np.arange(n_samples) - n_pixels
     spectra = fft.fft(projections, axis=0, overwrite_x=True)[frequencies].reshape(n_samples, -1, n_slices)

@@ -29,7 +29,7 @@ class Torso:
     mr: Image
     """int16, with bright fat, fluid and blood, as in a balanced cine sequence."""
     structures: Structures
-    dose: Image
+    dose: Dose
     """float32, in Gy."""
     body: Image
     """True inside the skin."""

@@ -86,11 +86,11 @@ def why_no_breathing(scan: RawScan, spokes: range) -> str | None:
     if (n_slices := scan.encoding.grid.size[2]) < LEAST_SLICES:
         return f"Breathing needs a stack of {LEAST_SLICES} slices or more, and this has {n_slices}."
     if not scan.interval_s:
-        return "Its spokes have no times: give --spoke-interval-s."
+        return "Its spokes have no times: give `spoke_interval_s`."
     if len(spokes) < LEAST_SPOKES or len(spokes) * scan.interval_s < LEAST_SCAN_S:
         return (
             f"The scan is too short: {len(spokes)} spokes in {len(spokes) * scan.interval_s:.0f} s are in range, and "
-            f"breathing needs {LEAST_SPOKES} spokes and {LEAST_SCAN_S:.0f} s. Give a longer scan, or a later --until-s."
+            f"breathing needs {LEAST_SPOKES} spokes and {LEAST_SCAN_S:.0f} s. Give a longer scan, or a later `until_s`."
         )
     return None
 
@@ -101,7 +101,7 @@ def check_pace(scan: RawScan, times_s: Array, depths_mm: Array) -> None:
     if is_doubtful and (breath_s := _usual_breath_s(times_s, depths_mm)) > _LONGEST_LIKELY_BREATH_S:
         raise InputError(
             f"{scan.path} does not state the unit of its time stamps, and at 2.5 ms a breath would last "
-            f"{breath_s:.0f} s. Give the unit with --tick-ms."
+            f"{breath_s:.0f} s. Give the unit with `tick_ms`."
         )
 
 

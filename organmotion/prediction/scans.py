@@ -1,68 +1,77 @@
-"""The results that come before a predictor: a simulated scan and a reconstruction."""
+"""The results that come before a predictor: a radial scan's 4D-MRI, and planning contours on its reference."""
 
-from __future__ import annotations
-
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Mapping
 
 import numpy as np
 
 from organmotion.core.arrays import Array
 from organmotion.core.image import Image
-from organmotion.io.images import read_image
-from organmotion.prediction.runs import SEGMENTATION, ReferenceRun
-from organmotion.runs.record import Run
-from organmotion.runs.tables import read_table
+from organmotion.core.metrics import Metrics
+from organmotion.core.structures import Structures
+from organmotion.io.kspace.options import ReconstructionSettings
+from organmotion.prediction.registration_check import CHECK, RegistrationCheck
+from organmotion.runs.formats import COLUMNS, IMAGE, Format
+from organmotion.runs.motion_result import ReferenceResult
+from organmotion.runs.parts import recorded, stored
+
+_SIGNAL = Format[Array](
+    lambda path: np.column_stack(list(COLUMNS.read(path).values())),
+    lambda signal, path: COLUMNS.write({"time_s": signal[:, 0], "depth_mm": signal[:, 1]}, path),
+)
 
 
-class SimulationRun(Run):
-    """A simulated scan: `raw`, the anatomy at rest and its structures, and truth.csv."""
+class Reconstruction(ReferenceResult):
+    """4D-MRI. The reference is at exhale, at the start of the scan. A scan without breathing has only that image."""
 
-    @property
-    def raw(self) -> Path:
-        return self.folder / "scan.h5"
-
-    @property
-    def segmentation(self) -> Path:
-        return self.folder / SEGMENTATION
-
-    @cached_property
-    def true_centroids_mm(self) -> dict[str, Array]:
-        """[spoke, 3] for each structure."""
-        tracks: dict[str, list[list[float]]] = {}
-        for row in read_table(self.folder / "truth.csv"):
-            tracks.setdefault(row["structure"], []).append([float(row[f"{axis}_mm"]) for axis in "xyz"])
-        return {name: np.array(track) for name, track in tracks.items()}
-
-
-class ReconstructionRun(ReferenceRun):
-    """A scan without breathing has the reference alone."""
-
-    @property
-    def state_depths_mm(self) -> list[float]:
-        return self.record.results["state_depths_mm"]
-
-    @property
-    def slow_times_s(self) -> list[float]:
-        return self.record.results["slow_times_s"]
+    kind = "reconstruction"
+    settings: ReconstructionSettings = recorded("settings")
+    encoding: str
+    """The scan's geometry, in words."""
+    n_spokes: int
+    n_virtual_coils: int
+    delay_samples: tuple[float, ...]
+    """The gradient delay: x, y and their cross term."""
+    signal: Array | None = stored("signal.csv", _SIGNAL, default=None)
+    """The respiratory signal, as [spoke, (time in s, depth in mm)]."""
+    state_depths_mm: list[float]
+    slow_times_s: list[float]
+    breathing_states: Mapping[int, Image] = stored("breathing/state_{:02}.nrrd", IMAGE)
+    slow_states: Mapping[int, Image] = stored("slow/slow_{:03}.nrrd", IMAGE)
 
     def breathing_state(self, number: int) -> Image:
         """From exhale, 0, to inhale, 10."""
-        return read_image(state_path(self.folder, number))
+        return self.breathing_states[number]
 
     def slow_state(self, number: int) -> Image:
-        return read_image(slow_path(self.folder, number))
+        """The anatomy at exhale, at `slow_times_s[number]`."""
+        return self.slow_states[number]
 
-    @cached_property
-    def signal(self) -> Array:
-        """[spoke, (time in s, depth in mm)]."""
-        rows = read_table(self.folder / "signal.csv") if self.slow_times_s else []
-        return np.array([[float(row["time_s"]), float(row["depth_mm"])] for row in rows]).reshape(-1, 2)
+    @property
+    def metrics(self) -> Metrics:
+        figures = {"n_spokes": self.n_spokes, "deepest_state_mm": max(self.state_depths_mm, default=0)}
+        return Metrics(("metric",), {(name,): value for name, value in figures.items()})
+
+    def summary(self) -> str:
+        states = f"{len(self.state_depths_mm)} breathing states and {len(self.slow_times_s)} slow states."
+        return states + (f"\nReference: {self.folder / 'reference.nrrd'}" if self.folder else "")
 
 
-def state_path(folder: Path, number: int) -> Path:
-    return folder / "breathing" / f"state_{number:02}.nrrd"
+class CarriedContours(ReferenceResult):
+    """Planning contours, propagated by DIR onto a reconstruction's reference."""
+
+    kind = "carried-contours"
+    check: RegistrationCheck = stored("check_field.nrrd", CHECK)
+
+    @property
+    def metrics(self) -> Metrics:
+        return volumes_of(self.structures)
+
+    def summary(self) -> str:
+        contours = self.folder / "segmentation.seg.nrrd" if self.folder else ", ".join(self.structures.names)
+        return f"Check and edit: {contours}"
 
 
-def slow_path(folder: Path, number: int) -> Path:
-    return folder / "slow" / f"slow_{number:03}.nrrd"
+def volumes_of(structures: Structures) -> Metrics:
+    voxel_cm3 = structures.grid.voxel_volume_mm3 / 1000
+    volumes = {(one.name, "volume_cm3"): voxel_cm3 * np.count_nonzero(structures.mask(one).array) for one in structures}
+    return Metrics(("structure", "metric"), volumes)

@@ -18,10 +18,10 @@ KINDS = {
     "surrogate": ("surrogate.result:SurrogateRun", ""),
     "surrogate-tracking": ("surrogate.result:TrackingRun", ""),
     # Scans for prediction
-    "simulated-scan": ("prediction.scans:SimulationRun", ""),
-    "clinic-sample": ("runs.record:Run", ""),
-    "reconstruction": ("prediction.scans:ReconstructionRun", ""),
-    "carried-contours": ("prediction.runs:ContouredRun", ""),
+    "simulated-scan": ("phantom.results:SimulatedScan", "report.prediction.scans:simulation_report"),
+    "clinic-sample": ("phantom.results:ClinicSample", "report.prediction.scans:clinic_report"),
+    "reconstruction": ("prediction.scans:Reconstruction", "report.prediction.scans:reconstruction_report"),
+    "carried-contours": ("prediction.scans:CarriedContours", "report.prediction.scans:contours_report"),
     # Predictors and their forecasts
     "prediction-model": ("prediction.runs:ModelRun", ""),
     "cine-model": ("prediction.cine_runs:CineModelRun", ""),

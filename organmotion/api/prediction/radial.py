@@ -15,7 +15,7 @@ from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike, write_image
-from organmotion.io.kspace.scan import RawOptions
+from organmotion.io.kspace.options import RawOptions
 from organmotion.io.segmentations import write_segmentation
 from organmotion.prediction import model_files, runs
 from organmotion.prediction.runs import ModelRun, PredictionRun

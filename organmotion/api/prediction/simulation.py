@@ -1,124 +1,117 @@
-"""Simulating a free-breathing radial scan."""
+"""Simulating the inputs of prediction: a free-breathing radial scan, or a clinic's 4D-CT, cine and 3D scans."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Mapping
 from typing import Any
-
-import numpy as np
 
 from organmotion.anatomy.belonging import check_belongs
 from organmotion.api.inputs import ImageLike, StructuresLike, as_image, as_structures
-from organmotion.api.runs import as_run, check_apart, load_run
-from organmotion.core.changes import changed
+from organmotion.api.job import job
+from organmotion.api.runs import as_run
 from organmotion.core.cine import Trace
 from organmotion.core.errors import SettingError
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
-from organmotion.io.images import PathLike, write_image
+from organmotion.io.images import PathLike
 from organmotion.io.segmentations import write_segmentation
 from organmotion.io.traces import read_trace
 from organmotion.phantom import radial_patient
-from organmotion.phantom.radial_patient import GUT, Scenario
+from organmotion.phantom.clinic import simulate_clinic
 from organmotion.phantom.radial_scan import MovingPatient, write_radial_scan
+from organmotion.phantom.results import ClinicSample, SimulatedScan, TrueCentroid
+from organmotion.phantom.settings import SimulationSettings
 from organmotion.phantom.torso import make_torso
-from organmotion.prediction.scans import SimulationRun
-from organmotion.runs.record import RunRecord, content_hash, new_run_folder, write_record
-from organmotion.runs.staging import check_free_space
-from organmotion.runs.tables import write_table
+from organmotion.runs.record import content_hash
+from organmotion.runs.scratch import Scratch
+from organmotion.runs.staging import check_free_space, writing
 from organmotion.twin.result import TwinRun
 
-_SAMPLE_STRUCTURES = ("tumour", "liver", *GUT)
 
-
+@job
 def simulate_radial_scan(
-    out: PathLike,
+    out: PathLike | None = None,
     *,
     image: ImageLike | None = None,
     segmentation: StructuresLike | None = None,
     twin: PathLike | TwinRun | None = None,
     trace: PathLike | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: SimulationSettings | Mapping[str, Any] | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
-) -> SimulationRun:
-    """Write scan.h5 (ISMRMRD), the anatomy at rest with its structures, and their true centroids at each spoke.
+    **keywords: Any,
+) -> SimulatedScan:
+    """A free-breathing radial scan as ISMRMRD, with the true centroid of each structure at each spoke.
 
-    The anatomy is the built-in torso, an `image`, or a `twin`'s scan with its peristalsis. `settings` change the
-    `Scenario`. What drifts are the segments named stomach, duodenum, small bowel and colon.
+    The anatomy is the built-in torso, an `image`, or a `twin`'s scan with its peristalsis. The segments named stomach,
+    duodenum, small bowel and colon drift.
     """
-    progress, scenario = progress or Progress(), changed(Scenario(), settings or {})
+    progress, chosen = progress or Progress(), SimulationSettings.of(settings, **keywords)
     if (twin is not None and image is not None) or (segmentation is not None and image is None):
-        raise SettingError("Give an image, with or without its segmentation, or a twin, or neither.")
-    check_apart(out, image, segmentation, twin, trace)
-    with new_run_folder(out, overwrite=overwrite) as folder:
-        check_free_space(folder, len(scenario.times_s) * scenario.slices * scenario.matrix * 16 * (scenario.coils + 1))
-        with progress.stage("Making the patient", until=0.1):
-            recorded = None if trace is None else read_trace(trace, warn=progress.warn)
-            patient, structures = make_patient(scenario, image, segmentation, twin, recorded)
-            run = SimulationRun(folder, _record(scenario, patient, progress))
-            write_image(patient.rest, folder / "rest.nrrd")
-            if structures.segments:
-                write_segmentation(structures, run.segmentation)
-        with progress.stage("Scanning", until=0.85):
-            write_radial_scan(run.raw, patient, scenario.scanner, progress)
-        with progress.stage("Writing the truth", until=1):
-            from organmotion.report.prediction.scans import write_simulation_report
+        raise SettingError("Give `image`, with or without `segmentation`, or `twin`, or neither.")
+    scratch, n_spokes = Scratch(), len(chosen.times_s)
+    raw = scratch.folder / "scan.h5"
+    check_free_space(scratch.folder, n_spokes * chosen.slices * chosen.matrix * 16 * (chosen.coils + 1))
+    with progress.stage("Making the patient", until=0.1):
+        recorded = None if trace is None else read_trace(trace, warn=progress.warn)
+        patient, structures = make_patient(chosen, image, segmentation, twin, recorded)
+    with progress.stage("Scanning", until=0.85), writing(scratch.folder):
+        write_radial_scan(raw, patient, chosen, progress)
+        if structures.segments:
+            write_segmentation(structures, raw.with_name("segmentation.seg.nrrd"))
+    with progress.stage("Tracing the centroids", until=0.9):
+        truth = list(_true_centroids(patient, structures))
+    return SimulatedScan(
+        settings=chosen,
+        raw=raw,
+        rest=patient.rest,
+        structures=structures if structures.segments else None,
+        truth=truth,
+        n_spokes=n_spokes,
+        scratch=scratch,
+        input_hashes={"image": content_hash(patient.rest.grid, patient.rest.array)},
+    )
 
-            write_table(
-                folder / "truth.csv", ("time_s", "structure", "x_mm", "y_mm", "z_mm"), _truth(patient, structures)
-            )
-            write_simulation_report(run)
-        write_record(folder, run.record)
-    return load_run(out)
+
+@job
+def make_clinic_sample(
+    out: PathLike | None = None, *, overwrite: bool = False, progress: Progress | None = None
+) -> ClinicSample:
+    """A 4D-CT of the built-in patient with a dose, an MR cine, a belt's trace and timed 3D MR scans."""
+    with (progress or Progress()).stage("Making the patient", until=0.9):
+        return simulate_clinic()
 
 
 def make_patient(
-    scenario: Scenario,
+    settings: SimulationSettings,
     image: ImageLike | None = None,
     segmentation: StructuresLike | None = None,
     twin: PathLike | TwinRun | None = None,
     trace: Trace | None = None,
 ) -> tuple[MovingPatient, Structures]:
-    """The patient of `simulate_radial_scan`, who knows where every point is at every spoke."""
-    peristalsis = None if twin is None else as_run(twin, TwinRun, "the folder of `twin build`").motion
+    """The moving anatomy that `simulate_radial_scan` scans, and its structures at rest."""
+    peristalsis = None if twin is None else as_run(twin, TwinRun, "a twin").motion
     if peristalsis:
         image, segmentation = peristalsis.reference, peristalsis.structures
     scan = None if image is None else as_image(image)
-    grid = radial_patient.field_of_view(scenario, scan.grid if scan else None)
+    grid = radial_patient.field_of_view(settings, scan.grid if scan else None)
     if scan:
         structures = Structures.from_masks((), grid) if segmentation is None else as_structures(segmentation, grid)
         check_belongs(structures, scan.on(grid, outside=float(scan.array.min())))
     else:
         torso = make_torso(grid, noise=False)
-        scan, kept = torso.mr, tuple(map(torso.structures.find, _SAMPLE_STRUCTURES))
-        labels = torso.structures.layers[0]
-        structures = replace(
-            torso.structures, layers=(labels * np.isin(labels, [s.label for s in kept]),), segments=kept
-        )
+        scan, structures = torso.mr, radial_patient.forecast_organs(torso.structures)
     patient = radial_patient.moving_patient(
         radial_patient.as_signal(scan, grid),
         structures,
-        scenario,
+        settings,
         is_torso=image is None,
-        trace=(trace.times_s, trace.values) if trace else None,
+        trace=trace,
         peristalsis=peristalsis,
     )
     return patient, structures
 
 
-def _record(scenario: Scenario, patient: MovingPatient, progress: Progress) -> RunRecord:
-    hashes = {"image": content_hash(patient.rest.grid, patient.rest.array)}
-    results = {"n_spokes": len(patient.times_s)}
-    return RunRecord("simulated-scan", asdict(scenario), hashes, results, progress.warnings, progress.timings_s)
-
-
-def _truth(patient: MovingPatient, structures: Structures) -> list[tuple[Any, ...]]:
-    rows: list[tuple[Any, ...]] = []
+def _true_centroids(patient: MovingPatient, structures: Structures) -> Iterator[TrueCentroid]:
     for segment in structures:
-        inside_mm = structures.grid.points_mm(structures.mask(segment).array)
-        if len(inside_mm):
-            track_mm = patient.centroids_mm(inside_mm)
-            rows += [
-                (time_s, segment.name, *point) for time_s, point in zip(patient.times_s, track_mm.tolist(), strict=True)
-            ]
-    return rows
+        if len(inside_mm := structures.grid.points_mm(structures.mask(segment).array)):
+            for time_s, point in zip(patient.times_s.tolist(), patient.centroids_mm(inside_mm).tolist(), strict=True):
+                yield TrueCentroid(time_s, segment.name, *point)

@@ -8,7 +8,8 @@ import numpy as np
 
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
-from organmotion.io.kspace.scan import Encoding, RawOptions, RawScan, centred_grid
+from organmotion.io.kspace.options import RawOptions
+from organmotion.io.kspace.scan import Encoding, RawScan, centred_grid
 from organmotion.io.kspace.stacks import stated_angles_rad
 from organmotion.io.text import read_text
 
@@ -55,6 +56,6 @@ def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
     angles_rad = stated_angles_rad(options.angles, views, read_lines)
 
     note = "A BART array has no geometry. It was taken as axial, with a readout oversampled twice"
-    note += "." if options.voxel_mm else " and voxels of 1 mm: give --voxel-mm."
+    note += "." if options.voxel_mm else " and voxels of 1 mm: give `voxel_mm`."
     times_s = np.round((options.spoke_interval_s or 0) * np.arange(len(views), dtype=float), 6)
     return RawScan(path, encoding, times_s, lambda index: (float(angles_rad[index]), read_lines(index)), None, [note])

@@ -11,14 +11,8 @@ import numpy as np
 
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
-from organmotion.io.kspace.scan import (
-    Encoding,
-    RawOptions,
-    RawScan,
-    centred_echo,
-    centred_grid,
-    full_echo_length,
-)
+from organmotion.io.kspace.options import RawOptions
+from organmotion.io.kspace.scan import Encoding, RawScan, centred_echo, centred_grid, full_echo_length
 from organmotion.io.kspace.stacks import (
     SIEMENS_NOTE,
     SIEMENS_TICK_MS,
@@ -79,7 +73,7 @@ def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
     if kind in ("epi", "spiral") or (kind == "cartesian" and not (has_trajectory or options.angles)):
         raise InputError(
             f"By its header its trajectory is {kind.capitalize()}, not radial. Give a radial stack-of-stars scan."
-            + (" If it is one, state its angles with --angles." if kind == "cartesian" else "")
+            + (" If it is one, state its angles with `angles`." if kind == "cartesian" else "")
         )
     counters, spares = (np.column_stack([imaging[name] for name in own]) for own in (_SPOKE_COUNTERS, _SPARE_COUNTERS))
     stacks = gather_stacks(counters, spares, imaging["kspace_encode_step_2"])
@@ -120,7 +114,7 @@ def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
     if _is_siemens(vendor) and angles_rad is not None:
         notes.append(SIEMENS_NOTE)
     if tick_ms is None:
-        notes.append("The file has no TR and no vendor. Its time stamps were taken as 2.5 ms, which --tick-ms changes.")
+        notes.append("The file has no TR and no vendor. Its time stamps were taken as 2.5 ms, which `tick_ms` changes.")
 
     noise = [
         table[int(row)]["data"].view(np.complex64).reshape(n_coils, -1)
@@ -160,7 +154,7 @@ def _tick_ms(header: ElementTree.Element, vendor: str, ticks: Array, stacks: Sta
                 return float(_TICKS_MS[fits][0])
     if (_is_siemens(vendor) or not (vendor or tr_ms)) and ticks.max() < _SIEMENS_TICKS_IN_A_DAY:
         return SIEMENS_TICK_MS if vendor else None
-    raise InputError("Neither its TR nor its vendor tells the unit of its time stamps. Give it with --tick-ms.")
+    raise InputError("Neither its TR nor its vendor tells the unit of its time stamps. Give it with `tick_ms`.")
 
 
 def _is_siemens(vendor: str) -> bool:

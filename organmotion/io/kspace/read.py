@@ -7,7 +7,8 @@ from pathlib import Path
 
 from organmotion.core.errors import InputError
 from organmotion.io.images import PathLike
-from organmotion.io.kspace.scan import RawOptions, RawScan
+from organmotion.io.kspace.options import RawOptions
+from organmotion.io.kspace.scan import RawScan
 
 _READERS = {
     ".h5": "ismrmrd",

@@ -1,6 +1,5 @@
 """A radial stack-of-stars scan, whatever file it came from. Spokes stay in the file until they are asked for."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,40 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from organmotion.core.arrays import Array
-from organmotion.core.checks import check_count, check_range
+from organmotion.core.checks import check_count
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.grid import Grid
 
-GOLDEN_ANGLE_RAD = math.pi * (math.sqrt(5) - 1) / 2
-ANGLE_SCHEMES = ("golden", "half-turn", "full-turn")
 TIME_DIGITS = 6
-
-
-@dataclass(frozen=True)
-class RawOptions:
-    """What a file may not say about itself."""
-
-    angles: str | None = None
-    """For a file without a trajectory: golden, half-turn, full-turn, or the degrees from one spoke to the next."""
-    tick_ms: float | None = None
-    """The unit of ISMRMRD and twix time stamps. By default it follows from the file's TR, or its vendor."""
-    spoke_interval_s: float | None = None
-    """For a file without time stamps."""
-    voxel_mm: tuple[float, ...] | None = None
-    """For a BART array: the pixel's side and the slices' spacing."""
-
-    def __post_init__(self) -> None:
-        if self.tick_ms is not None:
-            check_range("tick_ms", self.tick_ms, 1e-6, 1000)
-        if self.spoke_interval_s is not None:
-            check_range("spoke_interval_s", self.spoke_interval_s, 1e-4, 10)
-        if self.voxel_mm is not None:
-            if len(self.voxel_mm) != 2:
-                raise SettingError(f"voxel_mm is the pixel's side and the slices' spacing, not {self.voxel_mm!r}.")
-            for side_mm in self.voxel_mm:
-                check_range("voxel_mm", side_mm, 0.01, 100)
-        if self.angles is not None:
-            angle_step_rad(self.angles, 1)
 
 
 @dataclass(frozen=True)
@@ -131,18 +101,6 @@ class RawScan:
 
     def spokes(self, from_s: float | None = None, until_s: float | None = None) -> Iterator[Spoke]:
         return map(self.spoke, self.between(from_s, until_s))
-
-
-def angle_step_rad(scheme: str, n_spokes: int) -> float:
-    named = dict(zip(ANGLE_SCHEMES, (GOLDEN_ANGLE_RAD, math.pi / n_spokes, 2 * math.pi / n_spokes), strict=True))
-    if scheme in named:
-        return named[scheme]
-    try:
-        if 0 < abs(degrees := float(scheme)) < 360:
-            return math.radians(degrees)
-    except ValueError:
-        pass
-    raise SettingError(f"The angles are {', '.join(ANGLE_SCHEMES)} or a step in degrees such as 23.63, not {scheme!r}.")
 
 
 def centred_grid(size: tuple[int, ...], spacing_mm: tuple[float, ...], centre_mm: Array, axes: Array) -> Grid:

@@ -8,7 +8,8 @@ import numpy as np
 from organmotion.core.arrays import Array
 from organmotion.core.cine import DAY_S
 from organmotion.core.errors import InputError
-from organmotion.io.kspace.scan import ANGLE_SCHEMES, TIME_DIGITS, RawOptions, angle_step_rad
+from organmotion.io.kspace.options import ANGLE_SCHEMES, RawOptions, angle_step_rad
+from organmotion.io.kspace.scan import TIME_DIGITS
 
 SIEMENS_TICK_MS = 2.5
 SIEMENS_NOTE = (
@@ -36,7 +37,7 @@ class Stacks:
         stamps = np.unwrap(ticks[np.r_[0, self.lines.min(axis=1)]].astype(float), period=2**32)
         times_s = np.unwrap((stamps - stamps[0]) * tick_ms / 1000, period=DAY_S)[1:]
         if (np.diff(times_s) < 0).any():
-            raise InputError("Its time stamps run backward. Convert it again, or give --spoke-interval-s.")
+            raise InputError("Its time stamps run backward. Convert it again, or give `spoke_interval_s`.")
         return np.round(times_s, TIME_DIGITS)
 
 
@@ -83,7 +84,7 @@ def stated_angles_rad(scheme: str | None, views: Array, read_lines: Callable[[in
     """
     if scheme is None:
         raise InputError(
-            "It stores no spoke angles, and may be Cartesian. If it is radial, state them with --angles: "
+            "It stores no spoke angles, and may be Cartesian. If it is radial, state them with `angles`: "
             f"{', '.join(ANGLE_SCHEMES)}, or the step in degrees."
         )
     n_views, rounds = int(views.max()) + 1, np.r_[0, np.cumsum(np.diff(views) < 0)]

@@ -11,14 +11,8 @@ import numpy as np
 
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError, MissingPackageError
-from organmotion.io.kspace.scan import (
-    Encoding,
-    RawOptions,
-    RawScan,
-    centred_echo,
-    centred_grid,
-    full_echo_length,
-)
+from organmotion.io.kspace.options import RawOptions
+from organmotion.io.kspace.scan import Encoding, RawScan, centred_echo, centred_grid, full_echo_length
 from organmotion.io.kspace.stacks import (
     SIEMENS_NOTE,
     SIEMENS_TICK_MS,

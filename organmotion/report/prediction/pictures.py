@@ -1,12 +1,13 @@
 """The pictures that the reports of scans and of predictors share."""
 
+from typing import Any
+
 import numpy as np
 
 from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.warp import warp_image
-from organmotion.prediction.runs import ContouredRun
 from organmotion.report import slices
 from organmotion.report.figures import new_figure, picture
 from organmotion.report.page import Picture
@@ -25,11 +26,11 @@ def signal_picture(times_s: Array, depths_mm: Array, caption: str) -> Picture:
     return picture(figure, caption)
 
 
-def check_picture(run: ContouredRun, point_mm: Array, moving: str) -> Picture:
+def check_picture(run: Any, point_mm: Array, moving: str) -> Picture:
     def stretched(image: Image) -> Image:
         return Image(np.interp(image.array, slices.grey_window(image), (0, 1)).astype(np.float32), image.grid)
 
-    reference, jacobian = stretched(run.reference), run.check.field.jacobian()
+    reference, jacobian = stretched(run.reference), run.check.jacobian
     warped = warp_image(stretched(run.check.moving), run.check.field, reference.grid, outside=0)
     masks = [run.structures.mask(segment) for segment in run.structures.segments[:_MOST_TRACES]]
     figure, panels, bar = slices.slice_figure(2, 3)

@@ -11,7 +11,6 @@ from organmotion.report.figures import report_style
 from organmotion.report.page import Section, Table, write_report
 from organmotion.report.prediction.forecasts import SIMULATED_ONLY, write_prediction_report
 from organmotion.report.prediction.pictures import check_picture, signal_picture
-from organmotion.report.prediction.scans import write_contours_report, write_reconstruction_report
 
 
 @report_style()
@@ -32,8 +31,6 @@ def write_model_report(run: ModelRun) -> None:
 
 
 WRITERS: Mapping[str, Callable[[Any], None]] = {
-    "reconstruction": write_reconstruction_report,
-    "carried-contours": write_contours_report,
     "prediction-model": write_model_report,
     "prediction": write_prediction_report,
 }

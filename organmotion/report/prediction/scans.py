@@ -1,14 +1,14 @@
-"""The reports of a simulated scan, a reconstruction and carried contours."""
+"""The reports of a simulated scan, the clinic sample, a reconstruction and carried contours."""
 
 import numpy as np
 
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.prediction.runs import ContouredRun
-from organmotion.prediction.scans import ReconstructionRun, SimulationRun
+from organmotion.phantom.results import ClinicSample, SimulatedScan
+from organmotion.prediction.scans import CarriedContours, Reconstruction
 from organmotion.report import slices
 from organmotion.report.figures import new_figure, picture, report_style
-from organmotion.report.page import Picture, Section, write_report
+from organmotion.report.page import Picture, Section, Table, report_page
 from organmotion.report.prediction.pictures import check_picture, planes_through, signal_picture
 
 _MOST_TRACES = 8
@@ -16,78 +16,72 @@ _MOST_SLICES = 4
 
 
 @report_style()
-def write_simulation_report(run: SimulationRun) -> None:
+def simulation_report(scan: SimulatedScan) -> str:
     figure, panels = new_figure(1, 1)
-    for name, track_mm in list(run.true_centroids_mm.items())[:_MOST_TRACES]:
-        times_s = run.record.settings["spoke_interval_s"] * np.arange(len(track_mm))
-        panels[0, 0].plot(times_s, track_mm[:, 2] - track_mm[0, 2], linewidth=0.7, label=name)
+    for name, track_mm in list(scan.true_centroids_mm.items())[:_MOST_TRACES]:
+        panels[0, 0].plot(scan.settings.times_s, track_mm[:, 2] - track_mm[0, 2], linewidth=0.7, label=name)
         panels[0, 0].legend(ncols=_MOST_TRACES)
     panels[0, 0].set(xlabel="Time (s)", ylabel="Superior (mm)")
-    summary = (
-        f"scan.h5 holds {run.record.results['n_spokes']} spokes. rest.nrrd is the anatomy at exhale, at the start."
+    summary = f"scan.h5 holds {scan.n_spokes} spokes. rest.nrrd is the anatomy at exhale, at the start."
+    section = Section("The scan", summary, picture(figure, "Each structure's true centroid. truth.csv has all axes."))
+    return report_page(scan, "Simulated radial scan", "Golden-angle stack of stars", [section])
+
+
+def clinic_report(sample: ClinicSample) -> str:
+    files = (
+        ("phases/", f"A 4D-CT of ten phases, from inhale. Phase {sample.reference_phase} is exhale."),
+        ("segmentation.seg.nrrd, dose.nrrd", "On that phase, and on the first 3D scan."),
+        ("cine.seq.nrrd", "A sagittal MR cine through the tumour, with a set-up error of 5 mm."),
+        ("trace.csv", "A belt's trace, on the cine's clock."),
+        ("scan_S.nrrd", "3D MR scans at exhale, S seconds into another session, while the GI organs drift."),
     )
-    truth = picture(figure, "Each structure's true centroid. truth.csv has all three axes.")
-    write_report(run, "Simulated radial scan", "Golden-angle stack of stars", [Section("The scan", summary, truth)])
+    section = Section("Files", Table("All are simulated.", ("Name", "Holds"), files))
+    return report_page(sample, "A clinic's scans", "The built-in patient", [section])
 
 
 @report_style()
-def write_reconstruction_report(run: ReconstructionRun) -> None:
-    results, reference = run.record.results, run.reference
-    delay = ", ".join(f"{samples:z.2f}" for samples in results["delay_samples"])
+def reconstruction_report(made: Reconstruction) -> str:
+    delay = ", ".join(f"{samples:z.2f}" for samples in made.delay_samples)
     summary = (
-        f"{results['n_spokes']} spokes: {results['encoding']}. The coils were compressed to "
-        f"{results['n_virtual_coils']}. The gradient delay was {delay} samples (x, y and cross term)."
+        f"{made.n_spokes} spokes: {made.encoding}. The coils were compressed to {made.n_virtual_coils}. "
+        f"The gradient delay was {delay} samples (x, y and cross term)."
     )
-    if not run.slow_times_s:
-        write_report(
-            run, "Radial reconstruction", "A still image", [Section("The image", summary, _slices_picture(reference))]
-        )
-        return
+    reference, depths_mm = made.reference, made.state_depths_mm
+    if made.signal is None:
+        section = Section("The image", summary, _slices_picture(reference))
+        return report_page(made, "Radial reconstruction", "A still image", [section])
     planes = planes_through(reference.grid, reference.grid.centre_mm)
-    depths_mm, times_s, window = run.state_depths_mm, run.slow_times_s, slices.grey_window(reference)
-    states = {
-        f"State {n}: {depths_mm[n]:.1f} mm": run.breathing_state(n)
-        for n in (0, len(depths_mm) // 2, len(depths_mm) - 1)
-    }
+    views = [(name.capitalize(), plane, reference) for name, plane in planes.items()]
+    shown = (0, len(depths_mm) // 2, len(depths_mm) - 1)
+    states = [(f"State {n}: {depths_mm[n]:.1f} mm", planes["coronal"], made.breathing_state(n)) for n in shown]
+    caption = "The respiratory signal, from the centre of k-space. signal.csv has each spoke."
+    signal = signal_picture(made.signal[:, 0], made.signal[:, 1], caption)
+    sections = [
+        Section("The reference", summary, _row(views, "Exhale at the start of the scan. Draw the contours on it.")),
+        Section("Breathing", signal, _row(states, "breathing/ holds all 11 states.")),
+        Section("Slow drift", _drift_picture(made, planes)),
+    ]
+    return report_page(made, "Radial reconstruction", "4D-MRI", sections)
+
+
+@report_style()
+def contours_report(carried: CarriedContours) -> str:
+    advice = "Check and edit segmentation.seg.nrrd before training: GI organs rarely lie as they did at planning."
+    check = check_picture(carried, carried.reference.grid.centre_mm, "the registered planning image")
+    sections = [Section("The registration", advice, check)]
+    return report_page(carried, "Carried contours", "From a planning image", sections)
+
+
+def _drift_picture(made: Reconstruction, planes: dict[str, Grid]) -> Picture:
+    times_s, window = made.slow_times_s, slices.grey_window(made.reference)
+    last = made.slow_state(len(times_s) - 1)
     figure, panels, bar = slices.slice_figure(1, 3)
     bar.remove()
     for axes, (name, plane) in zip(panels[0], planes.items(), strict=True):
-        slices.draw_overlay(axes, plane, reference, run.slow_state(len(times_s) - 1), window)
+        slices.draw_overlay(axes, plane, made.reference, last, window)
         axes.set_title(name.capitalize())
-    drift = (
-        f"At exhale: {times_s[0]:.0f} s in magenta, {times_s[-1]:.0f} s in green. slow/ holds {len(times_s)} images."
-    )
-    sections = [
-        Section(
-            "The reference",
-            summary,
-            _row(
-                [(name.capitalize(), plane, reference) for name, plane in planes.items()],
-                "Exhale at the start: contour on it.",
-            ),
-        ),
-        Section(
-            "Breathing",
-            signal_picture(
-                run.signal[:, 0],
-                run.signal[:, 1],
-                "The respiratory signal, from the centre of k-space. signal.csv has each spoke.",
-            ),
-            _row(
-                [(title, planes["coronal"], state) for title, state in states.items()],
-                "breathing/ holds all 11 states.",
-            ),
-        ),
-        Section("Slow drift", picture(figure, drift, photo=True)),
-    ]
-    write_report(run, "Radial reconstruction", "4D-MRI", sections)
-
-
-@report_style()
-def write_contours_report(run: ContouredRun) -> None:
-    advice = "Check and edit segmentation.seg.nrrd before training: the gut rarely lies as it did at planning."
-    check = check_picture(run, run.reference.grid.centre_mm, "the registered planning image")
-    write_report(run, "Carried contours", "From a planning image", [Section("The registration", advice, check)])
+    caption = f"At exhale: the reference in magenta, {times_s[-1]:.0f} s in green. slow/ holds {len(times_s)} images."
+    return picture(figure, caption, photo=True)
 
 
 def _row(views: list[tuple[str, Grid, Image]], caption: str) -> Picture:
