@@ -97,6 +97,7 @@ set(LIBRARY_SCRIPTS
   organmotion/core/metrics.py
   organmotion/core/modes.py
   organmotion/core/motion.py
+  organmotion/core/phases.py
   organmotion/core/planar_contours.py
   organmotion/core/progress.py
   organmotion/core/settings.py
@@ -127,7 +128,6 @@ set(LIBRARY_SCRIPTS
   organmotion/io/cine/__init__.py
   organmotion/io/cine/dicom.py
   organmotion/io/cine/frames.py
-  organmotion/io/cine/nrrd.py
   organmotion/io/cine/read.py
   organmotion/io/cine/trackrad.py
   organmotion/io/columns.py
@@ -172,6 +172,7 @@ set(LIBRARY_SCRIPTS
   organmotion/io/mask_names.py
   organmotion/io/nifti.py
   organmotion/io/notes.py
+  organmotion/io/nrrd_series.py
   organmotion/io/phases.py
   organmotion/io/segmentations.py
   organmotion/io/text.py

@@ -41,7 +41,6 @@ from organmotion.core.progress import Progress as Progress
 from organmotion.core.structures import Structures as Structures
 from organmotion.fields.warp import warp_image as warp_image
 from organmotion.fields.warp import warp_structures as warp_structures
-from organmotion.io.cine.nrrd import write_cine as write_cine
 from organmotion.io.cine.read import read_cine as read_cine
 from organmotion.io.cine.read import read_cines as read_cines
 from organmotion.io.cine.read import read_volumes as read_volumes
@@ -53,6 +52,7 @@ from organmotion.io.images import write_image as write_image
 from organmotion.io.kspace.options import RawOptions as RawOptions
 from organmotion.io.kspace.options import ReconstructionSettings as ReconstructionSettings
 from organmotion.io.kspace.read import open_raw as open_raw
+from organmotion.io.nrrd_series import write_cine as write_cine
 from organmotion.io.phases import read_phases as read_phases
 from organmotion.io.segmentations import read_segmentation as read_segmentation
 from organmotion.io.segmentations import write_segmentation as write_segmentation

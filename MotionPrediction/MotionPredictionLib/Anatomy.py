@@ -18,7 +18,7 @@ from organmotion.scene.sequences import add_sequence
 from organmotion.scene.space import Node
 from organmotion.scene.state import State
 from organmotion.scene.tables import TABLE, set_table
-from organmotion.scene.volumes import SCALAR_VOLUME, grey_window, set_image
+from organmotion.scene.volumes import SCALAR_VOLUME, display_window, set_image
 from organmotion.scene.waiting import in_background
 
 if TYPE_CHECKING:
@@ -119,4 +119,4 @@ def _registeredPair(run: "ContouredRun") -> tuple[Image, Image]:
 
 def _stretched(image: Image) -> Image:
     """From 0 to 1, since a CT and an MR share no grey window."""
-    return Image(np.interp(image.array, grey_window(image), (0, 1)).astype(np.float32), image.grid)
+    return Image(np.interp(image.array, display_window(image), (0, 1)).astype(np.float32), image.grid)

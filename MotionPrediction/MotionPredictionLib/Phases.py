@@ -10,9 +10,10 @@ from MotionPredictionLib.Route import Route
 from MotionPredictionLib.TimedScans import TimedScans
 from organmotion.core.errors import InputError
 from organmotion.core.image import Image
+from organmotion.core.phases import Phase
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike, write_image
-from organmotion.io.phases import Phase, choose_reference, held_phases, list_phases, phase_drawn_on
+from organmotion.io.phases import choose_reference, held_phases, list_phases, phase_drawn_on
 from organmotion.io.segmentations import read_segmentation
 from organmotion.scene.cines import frame_of
 from organmotion.scene.space import Node

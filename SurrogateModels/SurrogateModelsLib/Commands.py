@@ -47,7 +47,7 @@ def applyCommand(
 
 
 def _written(cine: ImageSeries, path: Path) -> str:
-    from organmotion.io.cine.nrrd import write_cine  # Slicer does not bundle pynrrd
+    from organmotion.io.nrrd_series import write_cine  # Slicer does not bundle pynrrd
 
     in_background(write_cine, cine, path)
     return str(path)

@@ -19,7 +19,7 @@ from organmotion.scene.registration_check import add_jacobian, add_overlay
 from organmotion.scene.segmentations import SEGMENTATION, set_structures, show_as_outlines, show_as_surfaces
 from organmotion.scene.space import Node
 from organmotion.scene.tables import TABLE, set_table, table_of
-from organmotion.scene.volumes import SCALAR_VOLUME, grey_window, set_image
+from organmotion.scene.volumes import SCALAR_VOLUME, display_window, set_image
 from organmotion.scene.waiting import in_background, waiting
 from organmotion.surrogate.motion import warped
 from organmotion.surrogate.result import SurrogateRun
@@ -100,8 +100,8 @@ class Results:
     def _loadPlanning(self, run: SurrogateRun) -> None:
         registered = run.planning_images[1]
         # A CT and an MR share no grey window, so the scan's is stretched to the frame's.
-        window = grey_window(run.reference, self.group["reference"])
-        alike = Image(np.interp(registered.array, grey_window(registered), window), registered.grid)
+        window = display_window(run.reference, self.group["reference"])
+        alike = Image(np.interp(registered.array, display_window(registered), window), registered.grid)
         add_overlay(self.group, _("planning scan"), run.reference, alike, self.group["reference"], "planningOverlay")
         rows = [[name, *shiftMm] for name, shiftMm in run.planning_shifts_mm.items()]
         header = [_("Shift (mm)"), _("Left"), _("Posterior"), _("Superior")]

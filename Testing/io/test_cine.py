@@ -14,9 +14,9 @@ from organmotion.core.errors import InputError, SettingError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image, array_to_sitk
 from organmotion.core.progress import Progress
-from organmotion.io.cine.nrrd import write_cine
 from organmotion.io.cine.read import read_cine, read_cines, read_volumes
 from organmotion.io.images import write_image
+from organmotion.io.nrrd_series import write_cine
 
 TILT = Rotation.from_euler("xyz", (12, -9, 17), degrees=True).as_matrix()
 SAGITTAL = Grid((14, 18, 1), (1.5, 2, 6), (3, -8, 40), TILT @ [[0, 0, -1], [1, 0, 0], [0, -1, 0]])

@@ -109,8 +109,8 @@ def _apply(arguments: argparse.Namespace, progress: Progress) -> str:
 
 
 def _sample(arguments: argparse.Namespace, progress: Progress) -> str:
-    from organmotion.io.cine.nrrd import write_cine
     from organmotion.io.images import write_image
+    from organmotion.io.nrrd_series import write_cine
     from organmotion.io.segmentations import write_segmentation
     from organmotion.phantom.cine import make_cine
     from organmotion.runs.staging import new_result_folder

@@ -100,6 +100,12 @@ def time_span(times_s: Array) -> str:
     return f"from {times_s[0]:.6g} to {times_s[-1]:.6g} s" if len(times_s) else "in all"
 
 
+def past_midnight(times_s: Array) -> Array:
+    """Times of day, with those after midnight counted on from the day before."""
+    has_crossed = np.fmax.reduce(times_s) - np.fmin.reduce(times_s) > DAY_S / 2
+    return times_s + DAY_S * (has_crossed & (times_s < DAY_S / 2))
+
+
 def plane_of(grid: Grid) -> str:
     """The patient's plane that a one-slice grid is nearest to."""
     return PLANES[int(np.abs(normal_of(grid)).argmax())]

@@ -21,7 +21,7 @@ class Plane:
     rings_mm: list[Array]
 
 
-def normal_of(contours: list[Array], grid: Grid) -> Array:
+def contour_normal(contours: list[Array], grid: Grid) -> Array:
     """Across the planes. Rounded coordinates tilt it a little, so the normal of the grid's slices is preferred."""
     for normal in grid.inverse_affine[2::-1, :3]:
         normal = normal / np.linalg.norm(normal)

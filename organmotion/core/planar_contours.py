@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from organmotion.core.arrays import Array, Mask, bounding_box
-from organmotion.core.contour_planes import Plane, even_odd, joined_gaps, normal_of, planes_of, slab_at, slab_bounds_mm
+from organmotion.core.contour_planes import (
+    Plane,
+    contour_normal,
+    even_odd,
+    joined_gaps,
+    planes_of,
+    slab_at,
+    slab_bounds_mm,
+)
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 
@@ -21,7 +29,7 @@ def filled(contours_mm: Sequence[Array], grid: Grid, warn: Callable[[str], None]
     contours = [contour for contour in contours_mm if has_area(contour)]
     if not contours:
         return mask
-    normal = normal_of(contours, grid)
+    normal = contour_normal(contours, grid)
     planes = planes_of(contours, normal)
     if repeated := len(contours) - sum(len(plane.rings_mm) for plane in planes):
         warn(f"{repeated} of its {len(contours)} contours repeat another, and count once.")

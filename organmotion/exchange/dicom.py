@@ -14,8 +14,8 @@ from organmotion.exchange.uids import EVERY_STATE, REFERENCE, new_uid
 from organmotion.io.dicom.layout import standard_layout, unsheared
 from organmotion.io.dicom.write_images import SOP_CLASSES, encoding_for, write_series
 from organmotion.io.dicom.write_registration import write_registration
-from organmotion.io.dicom.write_rt import write_dose, write_structure_set
-from organmotion.io.dicom.writing import Scan, Study, qa_identity, read_identity
+from organmotion.io.dicom.write_rt import write_rt_dose, write_structure_set
+from organmotion.io.dicom.writing import DicomStudy, Scan, qa_identity, read_identity
 
 FRAMES = ("one", "several")
 
@@ -31,7 +31,7 @@ class DicomWriter:
         check_choice("choice of frames", frames, FRAMES)
         patient, position = read_identity(identity_from) if identity_from else (qa_identity(key.hex()[:8]), "HFS")
         self._image, self._key = image, key
-        self._study = Study(patient, new_uid(key, EVERY_STATE), position)
+        self._study = DicomStudy(patient, new_uid(key, EVERY_STATE), position)
         self._shared_frame = new_uid(key, EVERY_STATE) if frames == "one" else None
         self._layout = standard_layout(image.grid, keep_thick_slices=modality == "MR")
         self._encoding = encoding_for(image.array, modality)
@@ -80,4 +80,4 @@ class DicomWriter:
             arranged = Structures(layers, structures.segments, scan.grid)
             structure_set_uid = write_structure_set(scan, arranged, folder / "RTSTRUCT.dcm")
         if dose:
-            write_dose(scan, dose, structure_set_uid, folder / "RTDOSE.dcm", folder / "RTPLAN.dcm")
+            write_rt_dose(scan, dose, structure_set_uid, folder / "RTDOSE.dcm", folder / "RTPLAN.dcm")

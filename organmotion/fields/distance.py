@@ -9,7 +9,7 @@ from organmotion.kernels import distance
 from organmotion.kernels.slabs import over_slices
 
 
-def eroded(values: Array, weight: float, radius: int) -> Array:
+def parabolic_erosion(values: Array, weight: float, radius: int) -> Array:
     """At each voxel p, the least of values[q] + weight·|p − q|² nearby."""
     out = np.empty(values.shape)
     over_slices(distance.erode, len(out), out.size, np.ascontiguousarray(values, float), float(weight), radius, out)
@@ -18,7 +18,7 @@ def eroded(values: Array, weight: float, radius: int) -> Array:
 
 def distance_to(marked: Mask, radius: float) -> Array:
     """In voxels. It is exact up to `radius`, and at least that beyond."""
-    return np.sqrt(eroded(np.where(marked, 0.0, np.inf), 1, math.ceil(radius)), dtype=np.float32)
+    return np.sqrt(parabolic_erosion(np.where(marked, 0.0, np.inf), 1, math.ceil(radius)), dtype=np.float32)
 
 
 def nearest_marked(marked: Mask, radius: float) -> tuple[Mask, Array, Array]:
@@ -27,7 +27,7 @@ def nearest_marked(marked: Mask, radius: float) -> tuple[Mask, Array, Array]:
     # The rank rides in the low digits of the squared distance.
     packed = np.full(marked.shape, np.inf)
     packed[marked] = np.arange(count)
-    packed = eroded(packed, count, math.ceil(radius))
+    packed = parabolic_erosion(packed, count, math.ceil(radius))
     near = packed < (math.floor(radius**2) + 1) * count
     squares, ranks = np.divmod(packed[near].astype(np.int64), count)
     return near, np.sqrt(squares, dtype=np.float32), ranks

@@ -15,7 +15,7 @@ from organmotion.core.field_formats import FIELD_FORMATS
 from organmotion.core.grid import Grid
 from organmotion.core.image import array_to_sitk
 from organmotion.io.dicom.signature import is_dicom
-from organmotion.io.images import PathLike, array_and_grid, read_volume, write_volume
+from organmotion.io.images import PathLike, checked_pair, read_volume, write_volume
 from organmotion.io.notes import Warn
 from organmotion.io.transforms import TRANSFORM_SUFFIXES, read_transform, sample_transform
 from organmotion.io.vector_volumes import ARRAY_SUFFIXES, field_of_volume, read_array_field
@@ -37,7 +37,7 @@ def as_field(
         if isinstance(field, str | os.PathLike):
             return read_field(field, format=field_format, grid=grid, warn=warn)
         if not isinstance(field, sitk.Image):
-            field = Field(*array_and_grid(field, "a DVF", "Field", "[z, y, x, 3]")).to_sitk()
+            field = Field(*checked_pair(field, "a DVF", "Field", "[z, y, x, 3]")).to_sitk()
         return _finite(field_of_volume(field, field_format, grid))
     except InputError as error:
         error.args = (str(error).replace("`format`", "`field_format`"),)

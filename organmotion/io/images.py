@@ -48,11 +48,11 @@ def as_image(image: ImageLike, *, warn: Warn = warn_user) -> Image:
         return image
     if isinstance(image, sitk.Image):
         return Image.from_sitk(image)
-    array, grid = array_and_grid(image, "an image", "Image", "[z, y, x]")
+    array, grid = checked_pair(image, "an image", "Image", "[z, y, x]")
     return Image(real_valued(array), grid)
 
 
-def array_and_grid(given: object, noun: str, own_class: str, axes: str) -> tuple[Array, Grid]:
+def checked_pair(given: object, noun: str, own_class: str, axes: str) -> tuple[Array, Grid]:
     """The pair `(array, grid)`, which is the last form that an input may have. The error lists all of them."""
     match given:
         case (np.ndarray() as array, Grid() as grid) if array.dtype.kind in "biufc":
@@ -181,7 +181,7 @@ def _in_lps_millimetres(volume: sitk.Image, path: Path, header: bytes) -> sitk.I
     if space := re.search(rb"(?im)^space: *([RL]AS|(right|left)-anterior-superior)", header):
         volume.SetMetaData(CONVERTED_FROM, space[1].decode())
         if space[1].lower().startswith(b"l"):  # ITK turns the wrong axis of this rare space
-            from organmotion.io.cine.nrrd import read_nrrd_grid
+            from organmotion.io.nrrd_series import read_nrrd_grid
 
             grid = read_nrrd_grid(path)
             volume.SetOrigin(grid.origin_mm)

@@ -2,8 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -12,20 +11,13 @@ import numpy as np
 from organmotion.core.checks import check_count
 from organmotion.core.errors import InputError, SettingError, warn_user
 from organmotion.core.image import Image
+from organmotion.core.phases import Phase, check_none_missing, check_phase_count
 from organmotion.io.cine.read import read_series_file
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.images import PathLike, is_volume_file, read_image
 from organmotion.io.notes import Warn
 
-FEWEST_PHASES, MOST_PHASES = 4, 50
 _NUMBER = re.compile(r"\d+")
-
-
-@dataclass(frozen=True, eq=False)
-class Phase:
-    read: Callable[[], Image]
-    uids: frozenset[str] = frozenset()
-    """Those of its DICOM series and files, by which a structure set may name it."""
 
 
 def read_phases(path: PathLike, *, warn: Warn = warn_user) -> list[Image]:
@@ -93,24 +85,6 @@ def checked_phases(phases: Sequence[Image]) -> list[Image]:
                 "Give the phases of one scan, or resample them onto one grid."
             )
     return list(phases)
-
-
-def check_phase_count(count: int) -> None:
-    if not FEWEST_PHASES <= count <= MOST_PHASES:
-        raise InputError(
-            f"A 4D scan has {FEWEST_PHASES} to {MOST_PHASES} phases, and {count} can be found. "
-            "Give a folder that holds all its phases, or one 4D file."
-        )
-
-
-def check_none_missing(numbers: Sequence[float]) -> None:
-    """The phases' numbers or percentages, in rising order, must be evenly spaced."""
-    steps = np.diff(numbers)
-    if len(steps) and steps.min() == 0:
-        raise InputError(f"Phase {numbers[int(steps.argmin())]:g} is there twice. Give the phases of one scan.")
-    if len(steps) and steps.max() > 1.5 * steps.min():
-        gap = int(steps.argmax())
-        raise InputError(f"A phase is missing between {numbers[gap]:g} and {numbers[gap + 1]:g}. Copy them all again.")
 
 
 def _list_files(folder: Path, warn: Warn) -> list[Phase]:

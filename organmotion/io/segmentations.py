@@ -20,7 +20,7 @@ from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.images import (
     ImageLike,
     PathLike,
-    array_and_grid,
+    checked_pair,
     header_of,
     image_of_nifti,
     is_volume_file,
@@ -47,7 +47,7 @@ def as_structures(segmentation: StructuresLike, grid: Grid | None = None, *, war
     elif isinstance(segmentation, Image):
         segmentation = Structures.from_label_map(segmentation)
     elif not isinstance(segmentation, Structures):
-        labels = Image(*array_and_grid(segmentation, "a segmentation", "Structures", "[z, y, x]"))
+        labels = Image(*checked_pair(segmentation, "a segmentation", "Structures", "[z, y, x]"))
         segmentation = Structures.from_label_map(labels)
     return segmentation.on(grid) if grid else segmentation
 

@@ -19,15 +19,15 @@ Chosen = Mapping[Kind, Entry]
 KINDS: tuple[Kind, ...] = ("image", "segmentation", "dose")
 
 
-def contents_of(folder: PathLike) -> list[Entry]:
+def list_entries(folder: PathLike) -> list[Entry]:
     with waiting(_("Looking through the folder")):
         entries = in_background(list_contents, Path(folder))
-    if not candidates(entries, "image"):
+    if not entries_for(entries, "image"):
         raise InputError(_("{0} holds no CT or MR series. Choose the folder that holds the scan too.").format(folder))
     return entries
 
 
-def candidates(entries: Sequence[Entry], kind: Kind, image: Entry | None = None) -> list[Entry]:
+def entries_for(entries: Sequence[Entry], kind: Kind, image: Entry | None = None) -> list[Entry]:
     """The entries of one kind that can belong to `image`. One that names no frame of reference can."""
     return [
         entry
@@ -38,10 +38,10 @@ def candidates(entries: Sequence[Entry], kind: Kind, image: Entry | None = None)
 
 def choose(folder: PathLike, wanted: Mapping[Kind, str | int | None]) -> Chosen:
     """For each kind, the image first: part of a label, a place in the list, "" for the only one, or None for none."""
-    entries = contents_of(folder)
+    entries = list_entries(folder)
     chosen: dict[Kind, Entry] = {}
     for kind, which in wanted.items():
-        offered = candidates(entries, kind, chosen.get("image"))
+        offered = entries_for(entries, kind, chosen.get("image"))
         if which is None or (which == "" and not offered):
             continue
         matches = [

@@ -78,15 +78,15 @@ class DicomChooser:
         self._close()
 
     def _browse(self, ask: Callable[..., str], caption: str) -> None:
-        from organmotion.panels.dicom import candidates, contents_of  # pydicom is slow to import
+        from organmotion.panels.dicom import entries_for, list_entries  # pydicom is slow to import
 
         if not (folder := ask(slicer.util.mainWindow(), caption, self._folder)):
             return
         self._close()
-        self._folder, self._entries = folder, contents_of(folder)
-        self._offer("image", candidates(self._entries, "image"))
+        self._folder, self._entries = folder, list_entries(folder)
+        self._offer("image", entries_for(self._entries, "image"))
         self._offer_companions()
-        offered = [len(candidates(self._entries, kind)) for kind in self.boxes]
+        offered = [len(entries_for(self._entries, kind)) for kind in self.boxes]
         if max(offered) == 1 and sum(offered) == len(self._chosen()):
             self._load_chosen()
         else:
@@ -98,12 +98,12 @@ class DicomChooser:
         set_choices(self.boxes[kind], choices if kind == "image" else [*choices, (_NONE, _("None"))])
 
     def _offer_companions(self) -> None:
-        from organmotion.panels.dicom import candidates
+        from organmotion.panels.dicom import entries_for
 
         image = self._chosen()["image"]
         self.patient.text = image.patient
         for kind in self.boxes.keys() - {"image"}:
-            self._offer(kind, candidates(self._entries, kind, image))
+            self._offer(kind, entries_for(self._entries, kind, image))
 
     def _chosen(self) -> "Chosen":
         places = {kind: box.itemData(box.currentIndex) for kind, box in self.boxes.items() if box.count}

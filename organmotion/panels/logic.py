@@ -1,5 +1,6 @@
 """What the logic of every module does: run jobs, play the Motion of a run, and get it out of Slicer."""
 
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -12,7 +13,7 @@ from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from slicer.util import VTKObservationMixin
 
-from organmotion.core.errors import InputError, MissingPackageError, OrganMotionError, SettingError
+from organmotion.core.errors import InputError, MissingPackageError, OrganMotionError, OrganMotionWarning, SettingError
 from organmotion.core.image import Image
 from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
@@ -55,6 +56,7 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
         ScriptedLoadableModuleLogic.__init__(self)
         VTKObservationMixin.__init__(self)
         use_private_folder()
+        warnings.simplefilter("always", OrganMotionWarning, append=True)  # by default, a repeat would not be shown
         self.state = State(self.getParameterNode, {"showContours": True, "showGlyphs": False, **self.defaults})
         self.player = Player(Group(self.state, "motion", self.title), on_step=self._show_if_hidden)
         self.sequence = Group(self.state, "sequence", _("{0} sequence").format(self.title))

@@ -150,7 +150,7 @@ class Plot(qt.QWidget):  # type: ignore[misc]
         painter.fillRect(qt.QRect(left, top, max(right - left, 1), bottom - top), colour)
 
     def _path(self, curve: Curve) -> Any:
-        kept, path, is_down = thinned(curve.values), qt.QPainterPath(), False
+        kept, path, is_down = indices_to_draw(curve.values), qt.QPainterPath(), False
         for x, y in zip(self.x_of(curve.times_s[kept]).tolist(), self.y_of(curve.values[kept]).tolist(), strict=True):
             if not np.isnan(y):
                 (path.lineTo if is_down else path.moveTo)(x, y)
@@ -173,7 +173,7 @@ def ticks(low: float, high: float, most: int) -> list[float]:
     return [number * step for number in range(int(np.ceil(low / step)), int(np.floor(high / step)) + 1)]
 
 
-def thinned(values: Array) -> Array:
+def indices_to_draw(values: Array) -> Array:
     """The indices to draw. Of a long curve, the least and the greatest of each stretch, so that no peak is lost."""
     if len(values) <= _MOST_POINTS:
         return np.arange(len(values))

@@ -79,8 +79,13 @@ def note_label() -> Widget:
 
 
 def in_panel_words(message: str, controls: Mapping[str, str]) -> str:
-    named = {option: f"“{title}”" for option, title in controls.items()}
-    return re.sub(r"(?<!\S)--[a-z-]+", lambda option: named.get(option[0], option[0]), message)
+    """The message, with the control's label in place of each option of the command and each `keyword`."""
+
+    def label(found: re.Match[str]) -> str:
+        option = f"--{found[1].replace('_', '-')}" if found[1] else found[0]
+        return f"“{controls[option]}”" if option in controls else found[0].strip("`")
+
+    return re.sub(r"(?<!\S)--[a-z-]+|`(\w+)(?:=[^`]+)?`", label, message)
 
 
 def show_error(error: BaseException | None, controls: Mapping[str, str] | None = None) -> None:

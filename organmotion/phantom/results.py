@@ -13,8 +13,8 @@ from organmotion.core.cine import Cine, Trace
 from organmotion.core.image import Dose, Image
 from organmotion.core.metrics import Metrics
 from organmotion.core.structures import Structures
-from organmotion.io.cine.nrrd import write_cine
 from organmotion.io.cine.read import read_cine
+from organmotion.io.nrrd_series import write_cine
 from organmotion.phantom.settings import SimulationSettings
 from organmotion.prediction.scans import volumes_of
 from organmotion.runs.formats import COLUMNS, DOSE, FILE, IMAGE, STRUCTURES, Format, table

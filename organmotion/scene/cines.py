@@ -11,7 +11,7 @@ from organmotion.core.checks import check_range
 from organmotion.core.cine import Cine, ImageSeries
 from organmotion.core.errors import InputError, NoTimingError
 from organmotion.core.image import Image
-from organmotion.io.cine.frames import Frame, split_by_plane, timed, timed_volumes
+from organmotion.io.cine.frames import TimedFrame, split_by_plane, timed, timed_volumes
 from organmotion.io.cine.read import cine_from_sitk, read_cines, read_volumes
 from organmotion.io.images import PathLike
 from organmotion.scene.playback import BROWSER, SEQUENCE, index_value
@@ -52,7 +52,9 @@ def as_sequences(node: Node) -> list[Node]:
         return _add_planes([cine_from_sitk(image_of(node).to_sitk(), 1)], node.GetName(), is_timed=False)
     images, times_s = _frames(node), _recorded_s(node)
     stamps_s = range(len(images)) if times_s is None else times_s
-    frames = [Frame(image, {"index": stamp_s}, ("index",)) for image, stamp_s in zip(images, stamps_s, strict=True)]
+    frames = [
+        TimedFrame(image, {"index": stamp_s}, ("index",)) for image, stamp_s in zip(images, stamps_s, strict=True)
+    ]
     cines = split_by_plane(frames, 1 if times_s is None else None, None)
     return [node] if len(cines[0]) == len(images) else _add_planes(cines, node.GetName(), is_timed=times_s is not None)
 

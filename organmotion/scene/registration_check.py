@@ -8,7 +8,7 @@ from organmotion.scene.colours import DIVERGING
 from organmotion.scene.group import Group
 from organmotion.scene.heatmaps import Heatmaps, Scale
 from organmotion.scene.space import Node
-from organmotion.scene.volumes import grey_window, set_voxels, set_window
+from organmotion.scene.volumes import display_window, set_voxels, set_window
 from organmotion.scene.waiting import in_background
 
 _JACOBIAN_SCALE = Scale(0, 2, DIVERGING, clear_middle=0.1)
@@ -21,7 +21,7 @@ def add_overlay(
 
     It lies on the registered image's grid, and takes its grey window from the volume `like`.
     """
-    low, high = grey_window(fixed, like)
+    low, high = display_window(fixed, like)
 
     def brightness(image: Image) -> Array:
         return np.interp(image.array, (low, high), (0, 255)).astype(np.uint8)

@@ -28,7 +28,7 @@ from organmotion.scene.space import (
     linear_to_world,
     numpy_matrix,
     to_world,
-    transformed,
+    transform_points,
 )
 from organmotion.scene.waiting import in_background
 
@@ -249,4 +249,6 @@ def _filled_contours(segmentation: Node, segment_id: str, grid: Grid, is_needed:
 
 def _contours_mm(lines: Any, transform: Any) -> Iterator[Array]:
     for cell in range(lines.GetNumberOfCells()):
-        yield flipped(transformed(numpy_support.vtk_to_numpy(lines.GetCell(cell).GetPoints().GetData()), transform))
+        yield flipped(
+            transform_points(numpy_support.vtk_to_numpy(lines.GetCell(cell).GetPoints().GetData()), transform)
+        )

@@ -60,7 +60,7 @@ def linear_to_world(node: Node) -> Array | None:
     return numpy_matrix(matrix)
 
 
-def transformed(points_ras: Array, transform: Any) -> Array:
+def transform_points(points_ras: Array, transform: Any) -> Array:
     moved = vtk.vtkPoints()
     moved.SetDataTypeToDouble()
     transform.TransformPoints(vtk_points(points_ras), moved)

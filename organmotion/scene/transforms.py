@@ -10,7 +10,15 @@ import vtk
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.scene.group import is_result
-from organmotion.scene.space import Node, fill_image_data, flipped, grid_from_ras, numpy_matrix, transformed, vtk_matrix
+from organmotion.scene.space import (
+    Node,
+    fill_image_data,
+    flipped,
+    grid_from_ras,
+    numpy_matrix,
+    transform_points,
+    vtk_matrix,
+)
 from organmotion.scene.waiting import keep_alive
 
 TRANSFORM = "vtkMRMLTransformNode"
@@ -42,7 +50,7 @@ def resampling_field_of(transform: Node, grid: Grid) -> Field:
     for z, y in itertools.product(range(grid.shape[0]), range(0, grid.shape[1], n_rows)):
         box = slice(z, z + 1), slice(y, min(y + n_rows, grid.shape[1])), slice(None)
         points_ras = flipped(grid.crop(box).points_mm())
-        vectors_mm[box] = flipped(transformed(points_ras, from_world) - points_ras)
+        vectors_mm[box] = flipped(transform_points(points_ras, from_world) - points_ras)
         keep_alive()
     return Field(vectors_mm, grid)
 

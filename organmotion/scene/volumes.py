@@ -53,7 +53,7 @@ def set_voxels(volume: Node, array: Array, grid: Grid) -> None:
 
 def set_image(volume: Node, image: Image, *, like: Node = None) -> Node:
     """Fill a volume of the scene, in the grey window of the volume `like` or else one that suits the image."""
-    return set_image_in_window(volume, image, *grey_window(image, like))
+    return set_image_in_window(volume, image, *display_window(image, like))
 
 
 def set_image_in_window(volume: Node, image: Image, low: float, high: float) -> Node:
@@ -97,7 +97,7 @@ def set_window(volume: Node, low: float, high: float) -> None:
     volume.GetDisplayNode().SetWindowLevelMinMax(low, high)
 
 
-def grey_window(image: Image, like: Node = None) -> tuple[float, float]:
+def display_window(image: Image, like: Node = None) -> tuple[float, float]:
     """That of the volume `like`; else soft tissue for an image with air at about −1000, else nearly the whole range."""
     if like and (shown := like.GetDisplayNode()):
         return shown.GetWindowLevelMin(), shown.GetWindowLevelMax()

@@ -7,8 +7,8 @@ from support.dicom_files import save_structures
 from support.drawn_contours import drawn_centre_mm
 
 from organmotion.core.structures import Structures
-from organmotion.io.cine.nrrd import write_cine
 from organmotion.io.images import write_image
+from organmotion.io.nrrd_series import write_cine
 from organmotion.io.phases import read_phases
 from organmotion.panels.inputs import add_inputs
 from organmotion.scene.group import Group

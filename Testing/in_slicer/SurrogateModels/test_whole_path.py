@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from organmotion.core.grid import Grid
-from organmotion.io.cine.nrrd import write_cine
 from organmotion.io.images import read_image
+from organmotion.io.nrrd_series import write_cine
 from organmotion.scene import cines
 from organmotion.scene.space import flipped
 

@@ -5,7 +5,7 @@ from host.pythonqt.proxy import unwrap
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
-from organmotion.panels.plot import RED, Curve, Plot, Span, spans_where, thinned, ticks
+from organmotion.panels.plot import RED, Curve, Plot, Span, indices_to_draw, spans_where, ticks
 
 TIMES_S = np.linspace(10, 70, 200)
 
@@ -42,8 +42,8 @@ def test_a_click_picks_the_time_under_the_mouse(shown):
 def test_thinning_a_long_curve_keeps_its_peaks():
     values = np.zeros(50_000)
     values[[12_345, 40_001]] = 5, -3
-    assert len(thinned(values)) <= 1500
-    assert {12_345, 40_001} <= set(thinned(values))
+    assert len(indices_to_draw(values)) <= 1500
+    assert {12_345, 40_001} <= set(indices_to_draw(values))
 
 
 def test_ticks_are_round_and_spans_cover_their_samples():

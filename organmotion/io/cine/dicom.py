@@ -14,14 +14,14 @@ from organmotion.core.grid import check_voxels
 from organmotion.core.image import Image
 from organmotion.io.cine.frames import (
     MAX_PLANES,
-    Frame,
+    TimedFrame,
     best_stamps_s,
     by_place,
     check_no_gap,
     timed_volumes,
     usual_places,
 )
-from organmotion.io.dicom import frames as dicom
+from organmotion.io.dicom.frames import Frame, frames_of
 from organmotion.io.dicom.neighbours import beside, series_elsewhere
 from organmotion.io.dicom.pixels import read_pixels
 from organmotion.io.dicom.scan import identity_of, is_folder, read_dataset, reading, scan_folder
@@ -31,7 +31,7 @@ from organmotion.io.dicom.times import MILLISECOND_TAGS, acquired_s, order_of, s
 from organmotion.io.notes import Warn
 
 
-def list_images(path: Path) -> list[dicom.Frame]:
+def list_images(path: Path) -> list[Frame]:
     """Those of a folder, whatever their series, or those of the recording that a file belongs to."""
     if is_folder(path):
         return _images(scan_folder(path))
@@ -51,19 +51,19 @@ def list_images(path: Path) -> list[dicom.Frame]:
     return own if is_recording or len(own) > len(alike) else alike  # each moment may be a series of its own
 
 
-def read_frames(images: Sequence[dicom.Frame], is_even: bool, warn: Warn) -> list[Frame]:
+def read_frames(images: Sequence[Frame], is_even: bool, warn: Warn) -> list[TimedFrame]:
     """Those of the planes that hold a cine, each plane's in their order. `is_even` unless the user gave times."""
     images, frames = _usable(images, warn), []
     for place in usual_places([image.grid for image in images], warn):
         own, stamps = _recording([images[number] for number in place], is_even, warn)
         frames += [
-            Frame(Image(pixels[None], image.grid), times_s, MILLISECOND_TAGS)
+            TimedFrame(Image(pixels[None], image.grid), times_s, MILLISECOND_TAGS)
             for image, pixels, times_s in zip(own, read_pixels(own), stamps, strict=True)
         ]
     return frames
 
 
-def read_volumes(images: Sequence[dicom.Frame], interval_s: float | None, warn: Warn) -> ImageSeries | None:
+def read_dicom_volumes(images: Sequence[Frame], interval_s: float | None, warn: Warn) -> ImageSeries | None:
     """The stack of slices that was scanned again and again, if there is one. A volume's time is its slices' mean."""
     notes: list[str] = []
     if not (stack := _repeated_stack(_usable(images, notes.append))):
@@ -89,11 +89,11 @@ def read_volumes(images: Sequence[dicom.Frame], interval_s: float | None, warn: 
     return replace(series, clock_s=start_s) if is_clock else series
 
 
-def _images(datasets: Sequence[Dataset]) -> list[dicom.Frame]:
-    return [image for dataset in datasets for image in dicom.frames_of(dataset)]
+def _images(datasets: Sequence[Dataset]) -> list[Frame]:
+    return [image for dataset in datasets for image in frames_of(dataset)]
 
 
-def _usable(images: Sequence[dicom.Frame], warn: Warn) -> list[dicom.Frame]:
+def _usable(images: Sequence[Frame], warn: Warn) -> list[Frame]:
     """The magnitude images that have a place in the patient."""
     reasons = list(map(_why_unusable, images))
     for reason, count in Counter(filter(None, reasons)).items():
@@ -101,7 +101,7 @@ def _usable(images: Sequence[dicom.Frame], warn: Warn) -> list[dicom.Frame]:
     return [image for image, reason in zip(images, reasons, strict=True) if not reason]
 
 
-def _why_unusable(image: dicom.Frame) -> str:
+def _why_unusable(image: Frame) -> str:
     with reading(image.path):
         if image.get("ImagePositionPatient") is None:
             return "have no position"
@@ -109,9 +109,7 @@ def _why_unusable(image: dicom.Frame) -> str:
         return "are phase images" if is_phase else ""
 
 
-def _recording(
-    images: list[dicom.Frame], is_even: bool, warn: Warn
-) -> tuple[list[dicom.Frame], list[dict[str, float]]]:
+def _recording(images: list[Frame], is_even: bool, warn: Warn) -> tuple[list[Frame], list[dict[str, float]]]:
     """The images of one place in their order, and their time tags."""
     kept = [image for series in by_kind(images) for image in series.frames]
     if len(kept) < len(images):
@@ -130,7 +128,7 @@ def _recording(
     return kept, stamps
 
 
-def _repeated_stack(images: Sequence[dicom.Frame]) -> list[list[dicom.Frame]]:
+def _repeated_stack(images: Sequence[Frame]) -> list[list[Frame]]:
     """The images at each place of it. A cine or a single scan may lie beside it."""
     stacks = defaultdict(list)
     for place in by_place([image.grid for image in images]):
@@ -144,7 +142,7 @@ def _repeated_stack(images: Sequence[dicom.Frame]) -> list[list[dicom.Frame]]:
     return found[0] if found else []
 
 
-def _check_is_one_recording(images: Sequence[dicom.Frame]) -> None:
+def _check_is_one_recording(images: Sequence[Frame]) -> None:
     """Scanners can export a second copy of each image: corrected for distortion, filtered, or of another echo.
 
     Several series in one place are one recording only if they are of one kind, and were acquired one after another.
@@ -165,9 +163,9 @@ def _check_is_one_recording(images: Sequence[dicom.Frame]) -> None:
         raise InputError("Each moment of a slice has several images. Put one copy of them in a folder of its own.")
 
 
-def _series(image: dicom.Frame) -> str:
+def _series(image: Frame) -> str:
     return str(image.dataset.get("SeriesInstanceUID"))
 
 
-def _slot(image: dicom.Frame) -> tuple[object, ...]:
+def _slot(image: Frame) -> tuple[object, ...]:
     return str(image.get("ImagePositionPatient")), image.get("InstanceNumber"), image.index

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from organmotion.core.arrays import Array
 from organmotion.core.checks import check_range
-from organmotion.core.cine import DAY_S, Cine, ImageSeries
+from organmotion.core.cine import Cine, ImageSeries, past_midnight
 from organmotion.core.errors import InputError, NoTimingError, SettingError, warn_user
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
@@ -22,7 +22,7 @@ LONGEST_VOLUME_INTERVAL_S = 600
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class TimedFrame:
     image: Image
     stamps_s: Mapping[str, float]
     """What each of its time tags says, the most trusted first."""
@@ -31,7 +31,7 @@ class Frame:
 
 
 def split_by_plane(
-    frames: Sequence[Frame], interval_s: float | None, times_s: ArrayLike | None, warn: Warn = warn_user
+    frames: Sequence[TimedFrame], interval_s: float | None, times_s: ArrayLike | None, warn: Warn = warn_user
 ) -> list[Cine]:
     """`frames` come in the order to keep if no time tag tells them apart."""
     planes = usual_places([frame.image.grid for frame in frames], warn)
@@ -120,12 +120,6 @@ def usual_places(grids: Sequence[Grid], warn: Warn) -> list[Array]:
             f"at most {max(strays)} frame(s) each, where the cine has {longest}."
         )
     return [place for place in places if 2 * len(place) >= longest]
-
-
-def past_midnight(times_s: Array) -> Array:
-    """Times of day, with those after midnight counted on from the day before."""
-    has_crossed = np.fmax.reduce(times_s) - np.fmin.reduce(times_s) > DAY_S / 2
-    return times_s + DAY_S * (has_crossed & (times_s < DAY_S / 2))
 
 
 def best_stamps_s(stamps_s: Sequence[Mapping[str, float]], places: Sequence[Array]) -> tuple[str | None, Array]:

@@ -17,7 +17,7 @@ from organmotion.core.cine import Cine, ImageSeries
 from organmotion.core.errors import InputError, SettingError, naming, warn_user
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image, real_valued
-from organmotion.io.cine.frames import Frame, check_no_gap, split_by_plane, timed, timed_volumes
+from organmotion.io.cine.frames import TimedFrame, check_no_gap, split_by_plane, timed, timed_volumes
 from organmotion.io.cine.trackrad import as_frames, frame_times_s
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.images import PathLike, is_volume_file, read_volume, series_from_sitk
@@ -55,12 +55,10 @@ def read_volumes(
         if path.is_file() and (is_volume_file(path) or is_nifti(path)):
             array, grid, recorded_s = read_series_file(path)
             return timed_volumes(array, grid, recorded_s, _HEADER, volume_interval_s) if are_volumes(array) else None
-        from organmotion.io.cine import dicom as cine_dicom
+        from organmotion.io.cine.dicom import list_images, read_dicom_volumes
 
-        images = cine_dicom.list_images(path)
-        return cine_dicom.read_volumes(images, volume_interval_s, warn) or _numbered_volumes(
-            path, volume_interval_s, warn
-        )
+        volumes = read_dicom_volumes(list_images(path), volume_interval_s, warn)
+        return volumes or _numbered_volumes(path, volume_interval_s, warn)
 
 
 def are_volumes(frames: Array) -> bool:
@@ -109,7 +107,7 @@ def read_series_file(path: Path) -> tuple[Array, Grid, Array | None]:
         volumes = real_valued(nifti.array).reshape(-1, *nifti.grid.shape)
         return volumes, nifti.grid, nifti.step_s * np.arange(len(volumes)) if nifti.step_s else None
     if path.suffix.lower() in (".nrrd", ".nhdr"):
-        from organmotion.io.cine.nrrd import read_nrrd_series  # pynrrd is not bundled with Slicer
+        from organmotion.io.nrrd_series import read_nrrd_series  # pynrrd is not bundled with Slicer
 
         return read_nrrd_series(path)
     return *series_from_sitk(read_volume(path)), None
@@ -185,9 +183,9 @@ def _check_none_missing(names: Iterable[str]) -> None:
         check_no_gap(numbers)
 
 
-def _numbered_frames(folder: Path, is_even: bool, warn: Warn) -> list[Frame]:
+def _numbered_frames(folder: Path, is_even: bool, warn: Warn) -> list[TimedFrame]:
     families = _families(folder, 2).values()
-    if frames := [Frame(image, {}) for images in families for image in images.values()]:
+    if frames := [TimedFrame(image, {}) for images in families for image in images.values()]:
         for images in families if is_even else ():
             _check_none_missing(images)
         _note_other_files(folder, len(frames), warn)

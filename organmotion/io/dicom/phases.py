@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from organmotion.core.errors import InputError
+from organmotion.core.phases import FEWEST_PHASES, Phase, check_none_missing, check_phase_count
 from organmotion.io.dicom import phase_labels as labels
 from organmotion.io.dicom.frames import Frame
 from organmotion.io.dicom.scan import is_folder, reading, scan_folder
 from organmotion.io.dicom.series import Series, group_series, places_of, read_stack
 from organmotion.io.dicom.times import acquired_s
 from organmotion.io.notes import Warn
-from organmotion.io.phases import FEWEST_PHASES, Phase, check_none_missing, check_phase_count
 
 # The most trusted first. Some scanners write the phase of breathing where the heart's belongs.
 _PERCENTAGES = (labels.PHASE, *labels.TEXTS, "NominalPercentageOfCardiacPhase")

@@ -6,7 +6,7 @@ import numpy as np
 from pydicom.valuerep import DT, TM
 
 from organmotion.core.arrays import Array
-from organmotion.io.cine.frames import past_midnight
+from organmotion.core.cine import past_midnight
 from organmotion.io.dicom.frames import Frame
 from organmotion.io.dicom.scan import reading
 

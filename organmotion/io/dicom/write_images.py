@@ -28,7 +28,7 @@ _MOST_SCALED = 30_000  # leaves room for a state's noise
 
 
 @dataclass(frozen=True)
-class Encoding:
+class PixelEncoding:
     """How values become 16-bit pixels: the same for every state, so that they stay comparable."""
 
     modality: str
@@ -37,7 +37,7 @@ class Encoding:
     window: tuple[float, float]
 
 
-def encoding_for(reference: Array, modality: str) -> Encoding:
+def encoding_for(reference: Array, modality: str) -> PixelEncoding:
     """Whole numbers are stored as they are, and a CT is rounded to whole HU. Other values are scaled."""
     least, most = float(reference.min()), float(reference.max())
     if not np.isfinite([least, most]).all():
@@ -46,10 +46,10 @@ def encoding_for(reference: Array, modality: str) -> Encoding:
     fits = np.iinfo(dtype).min <= least and most <= np.iinfo(dtype).max
     is_whole = modality == "CT" or reference.dtype.kind != "f" or np.array_equal(reference, np.rint(reference))
     slope = 1 if fits and is_whole else float(decimals(max(-least, most) / _MOST_SCALED)[0])
-    return Encoding(modality, dtype, slope, (40, 400) if modality == "CT" else (most / 2, max(most, 1)))
+    return PixelEncoding(modality, dtype, slope, (40, 400) if modality == "CT" else (most / 2, max(most, 1)))
 
 
-def write_series(scan: Scan, array: Array, encoding: Encoding, folder: Path) -> None:
+def write_series(scan: Scan, array: Array, encoding: PixelEncoding, folder: Path) -> None:
     """`array` lies on the scan's grid."""
     dataset = new_object(scan, scan.sop_class, encoding.modality, "", 0)
     dataset.update(item(**_ACQUISITION[encoding.modality]))

@@ -79,7 +79,7 @@ def write_structure_set(scan: Scan, structures: Structures, path: Path) -> str:
     return dataset.SOPInstanceUID
 
 
-def write_dose(scan: Scan, dose: Image, structure_set_uid: str | None, dose_path: Path, plan_path: Path) -> None:
+def write_rt_dose(scan: Scan, dose: Image, structure_set_uid: str | None, dose_path: Path, plan_path: Path) -> None:
     dose = dose.on(unsheared(dose.grid), outside=0)
     layout = standard_layout(dose.grid)
     scaling = decimals(float(dose.array.max()) / _MOST_DOSE_STEPS if dose.array.max() > 0 else 1)[0]

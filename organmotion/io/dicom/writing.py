@@ -26,7 +26,7 @@ _PROTECTED = str.maketrans(dict.fromkeys([*map(chr, range(32)), "\x7f"], " ") | 
 
 
 @dataclass(frozen=True)
-class Study:
+class DicomStudy:
     """`patient` holds attributes of the Patient module."""
 
     patient: Mapping[str, str]
@@ -39,7 +39,7 @@ class Study:
 class Scan:
     """One image series and what hangs on it. `new_uid` makes the UIDs of all of these."""
 
-    study: Study
+    study: DicomStudy
     name: str
     number: int
     frame: str

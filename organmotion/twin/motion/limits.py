@@ -7,7 +7,7 @@ import numpy as np
 from organmotion.core.arrays import Array, Mask, bounding_box
 from organmotion.core.grid import Grid
 from organmotion.core.modes import Modes
-from organmotion.fields.distance import eroded
+from organmotion.fields.distance import parabolic_erosion
 from organmotion.fields.smooth import gaussian
 from organmotion.kernels import strain
 from organmotion.kernels.slabs import over_slices
@@ -74,7 +74,7 @@ def pits(where: Mask, floors: Array | float) -> Array:
     if box := bounding_box(where, margin=_PIT_VOXELS + 4):
         values = np.ones(where[box].shape)
         values[where[box]] = floors
-        depth = gaussian(1 - eroded(values, 0.5 / _PIT_VOXELS**2, _PIT_VOXELS + 2), 1.2)
+        depth = gaussian(1 - parabolic_erosion(values, 0.5 / _PIT_VOXELS**2, _PIT_VOXELS + 2), 1.2)
         gain[box] = 1 - np.maximum(depth - 1e-3, 0)
     return gain
 
