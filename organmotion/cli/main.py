@@ -52,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial results are removed
     try:
         with shown_progress(arguments.progress, spelt) as progress:
-            summary = arguments.run(arguments, progress)
+            summary = arguments.handler(arguments, progress)
     except CancelledError as error:
         return _fail(f"cancelled. {spelt(str(error))}", 130)
     except OrganMotionError as error:

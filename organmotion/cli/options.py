@@ -33,7 +33,7 @@ def add_command(
 ) -> argparse.ArgumentParser:
     """A subcommand with --out, --overwrite and --progress. `run` returns the text to print when it is done."""
     parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-    parser.set_defaults(run=run, parser=parser)
+    parser.set_defaults(handler=run, parser=parser)
     output = parser.add_argument_group("output")
     output.add_argument(
         "--out", type=Path, metavar=out, default=default_out, required=not default_out, help="where to write"
@@ -56,7 +56,7 @@ def call(function: str, arguments: argparse.Namespace, progress: Progress) -> st
 
 
 def keywords_of(arguments: argparse.Namespace) -> dict[str, Any]:
-    own = ("run", "parser", "progress")
+    own = ("handler", "parser", "progress")
     return {name: value for name, value in vars(arguments).items() if value is not None and name not in own}
 
 
