@@ -53,7 +53,6 @@ set(LIBRARY_SCRIPTS
   organmotion/api/runs.py
   organmotion/api/segmentation.py
   organmotion/api/study.py
-  organmotion/api/submissions.py
   organmotion/api/surrogate.py
   organmotion/api/training.py
   organmotion/api/twin.py
@@ -83,6 +82,8 @@ set(LIBRARY_SCRIPTS
   organmotion/commissioning/returned.py
   organmotion/commissioning/scoring.py
   organmotion/commissioning/settings.py
+  organmotion/commissioning/submissions.py
+  organmotion/commissioning/verdicts.py
   organmotion/core/__init__.py
   organmotion/core/arrays.py
   organmotion/core/changes.py
@@ -112,6 +113,7 @@ set(LIBRARY_SCRIPTS
   organmotion/exchange/__init__.py
   organmotion/exchange/dicom.py
   organmotion/exchange/origin.py
+  organmotion/exchange/settings.py
   organmotion/exchange/states.py
   organmotion/exchange/uids.py
   organmotion/exchange/volumes.py
@@ -204,17 +206,17 @@ set(LIBRARY_SCRIPTS
   organmotion/kernels/tracing.py
   organmotion/learning/__init__.py
   organmotion/learning/canonical.py
-  organmotion/learning/course.py
   organmotion/learning/fingerprint.py
   organmotion/learning/inference.py
   organmotion/learning/layers.py
   organmotion/learning/losses.py
-  organmotion/learning/material.py
   organmotion/learning/networks.py
   organmotion/learning/prorseg.py
   organmotion/learning/samples.py
+  organmotion/learning/schedule.py
   organmotion/learning/settings.py
   organmotion/learning/training.py
+  organmotion/learning/training_data.py
   organmotion/learning/twin_samples.py
   organmotion/learning/voxelmorph.py
   organmotion/learning/weights.py
@@ -336,10 +338,12 @@ set(LIBRARY_SCRIPTS
   organmotion/registration/variational.py
   organmotion/registration/volumes.py
   organmotion/report/__init__.py
-  organmotion/report/commissioning.py
+  organmotion/report/commissioning/__init__.py
+  organmotion/report/commissioning/dose.py
+  organmotion/report/commissioning/evaluation.py
+  organmotion/report/commissioning/parts.py
+  organmotion/report/commissioning/verdicts.py
   organmotion/report/demo.py
-  organmotion/report/dose.py
-  organmotion/report/evaluation_parts.py
   organmotion/report/figures.py
   organmotion/report/page.py
   organmotion/report/prediction/__init__.py
@@ -354,7 +358,6 @@ set(LIBRARY_SCRIPTS
   organmotion/report/surrogate_tracking.py
   organmotion/report/training.py
   organmotion/report/twin.py
-  organmotion/report/twin_evaluation.py
   organmotion/report/twin_fit.py
   organmotion/runs/__init__.py
   organmotion/runs/formats.py
@@ -405,9 +408,10 @@ set(LIBRARY_SCRIPTS
   organmotion/study/__init__.py
   organmotion/study/cohort.py
   organmotion/study/failures.py
+  organmotion/study/history.py
   organmotion/study/inputs.py
-  organmotion/study/ledger.py
   organmotion/study/plan.py
+  organmotion/study/result.py
   organmotion/study/workers.py
   organmotion/surrogate/__init__.py
   organmotion/surrogate/artefacts.py

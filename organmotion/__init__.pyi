@@ -19,6 +19,8 @@ from organmotion.api.surrogate import apply_surrogate_model as apply_surrogate_m
 from organmotion.api.surrogate import fit_surrogate_model as fit_surrogate_model
 from organmotion.api.training import train_network as train_network
 from organmotion.api.twin import build_twin as build_twin
+from organmotion.commissioning.result import Evaluation as Evaluation
+from organmotion.commissioning.settings import EvaluationSettings as EvaluationSettings
 from organmotion.core.cine import Cine as Cine
 from organmotion.core.cine import ImageSeries as ImageSeries
 from organmotion.core.cine import Trace as Trace
@@ -39,6 +41,8 @@ from organmotion.core.metrics import Metrics as Metrics
 from organmotion.core.motion import Motion as Motion
 from organmotion.core.progress import Progress as Progress
 from organmotion.core.structures import Structures as Structures
+from organmotion.evaluation.tolerances import Tolerances as Tolerances
+from organmotion.exchange.settings import ExportSettings as ExportSettings
 from organmotion.fields.warp import warp_image as warp_image
 from organmotion.fields.warp import warp_structures as warp_structures
 from organmotion.io.cine.read import read_cine as read_cine
@@ -57,6 +61,8 @@ from organmotion.io.phases import read_phases as read_phases
 from organmotion.io.segmentations import read_segmentation as read_segmentation
 from organmotion.io.segmentations import write_segmentation as write_segmentation
 from organmotion.io.traces import read_trace as read_trace
+from organmotion.learning.settings import NetworkSettings as NetworkSettings
+from organmotion.learning.weights import Weights as Weights
 from organmotion.phantom.cine import make_cine as make_cine
 from organmotion.phantom.results import ClinicSample as ClinicSample
 from organmotion.phantom.results import SimulatedScan as SimulatedScan
@@ -67,5 +73,6 @@ from organmotion.prediction.scans import Reconstruction as Reconstruction
 from organmotion.registration.bspline.settings import BSplineSettings as BSplineSettings
 from organmotion.runs.result import Result as Result
 from organmotion.runs.result import load_run as load_run
+from organmotion.study.result import StudyResult as StudyResult
 
 __version__: str

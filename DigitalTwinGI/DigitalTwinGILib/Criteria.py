@@ -1,11 +1,12 @@
-"""What an evaluation's report is headed with, and what it judges by. It all lives in the scene."""
+"""An evaluation's labels, tolerances and dose levels, which the scene keeps."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
 
 from organmotion.commissioning.settings import EvaluationSettings
-from organmotion.core.changes import changed
+from organmotion.core.checks import check_choice
 from organmotion.evaluation.tolerances import Tolerances
+from organmotion.panels.settings import keep_settings
 from organmotion.scene.state import State
 
 LABELS = {"case": "--case", "system": "--system", "systemVersion": "--system-version"}
@@ -31,15 +32,15 @@ class Criteria:
         doseLevels: Mapping[str, float] | None = None,
     ) -> None:
         """`tolerances` are as in {"tre_mean_mm": 1.5}. Nothing changes if one of these is refused."""
-        state, labels = self._state, dict(zip(LABELS, (case, system, systemVersion), strict=True))
-        limits = changed(Tolerances(), {**state["tolerances"], **(tolerances or {})})
-        settings = EvaluationSettings(case or "", system or "", systemVersion or "")
-        settings = changed(settings, {**state["doseLevels"], **(doseLevels or {})}, allowed=DOSE_LEVELS)
+        state = self._state
+        limits = Tolerances.of({**state["tolerances"], **(tolerances or {})})
+        for name in doseLevels or {}:
+            check_choice("setting", name, DOSE_LEVELS)
+        levels = EvaluationSettings.of({**state["doseLevels"], **(doseLevels or {})})
         with state.batch():
+            keep_settings(state, EvaluationSettings, case=case, system=system, systemVersion=systemVersion)
             state["tolerances"] = asdict(limits)
-            state["doseLevels"] = {name: getattr(settings, name) for name in DOSE_LEVELS}
-            for name, text in labels.items():
-                state[name] = state[name] if text is None else text
+            state["doseLevels"] = {name: getattr(levels, name) for name in DOSE_LEVELS}
 
     def options(self) -> list[str]:
         """As the command takes them."""

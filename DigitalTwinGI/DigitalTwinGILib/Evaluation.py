@@ -9,14 +9,14 @@ import numpy as np
 from slicer.i18n import tr as _
 
 from organmotion.anatomy.gi_organs import KINDS
-from organmotion.api.runs import load_run
-from organmotion.commissioning.result import NO_REGISTRATION, TRUTH, EvaluationRun, Verdict
+from organmotion.commissioning.result import NO_REGISTRATION, TRUTH, Evaluation, Verdict
 from organmotion.core.errors import InputError
 from organmotion.core.motion import Motion
 from organmotion.evaluation.measures import TITLES
 from organmotion.evaluation.tolerances import FAIL, PASS, overall
 from organmotion.learning.settings import NETWORKS
 from organmotion.registration.methods import METHODS
+from organmotion.runs.result import load_run
 from organmotion.scene import meshes, views
 from organmotion.scene.group import Group
 from organmotion.scene.heatmaps import Heatmaps, error_scale, signed_scale
@@ -46,7 +46,7 @@ def isFreeName(name: str) -> bool:
     return name == name.strip() and "=" not in name and name not in ("", *builtIn, *map(methodTitle, builtIn))
 
 
-class Evaluation:
+class EvaluationScene:
     def __init__(self, state: State, folder: Callable[[], Path | None]) -> None:
         self._state, self._folder = state, folder
         self.group = Group(state, "evaluation", _("Twin evaluation"))
@@ -58,7 +58,7 @@ class Evaluation:
         return list(self._state["evaluatedViews"]) if self.group["table"] else []
 
     def viewsOf(self, method: str) -> list[str]:
-        """The most telling first. Contours alone allow no map, and so only the scan."""
+        """The most useful first. Contours alone allow no map, and so only the scan."""
         return self._state["evaluatedViews"][method] if method in self.methods else []
 
     def measures(self) -> list[str]:
@@ -99,11 +99,11 @@ class Evaluation:
         if method == NO_REGISTRATION or not self.group["verdicts"]:
             return ""
         if verdict == PASS:
-            return _("Pass: it meets every tolerance that could be checked, and doing nothing does not.")
+            return _("Pass: it meets every tolerance that could be checked, and no registration does not.")
         if not rows:
             return _("No verdict: no measure with a tolerance could be scored from what was given.")
         if verdict != FAIL:
-            return _("Not discriminating: doing nothing would meet these tolerances too.")
+            return _("Not discriminating: these tolerances are also met with no registration.")
         failure = _("{0.structure} {0.metric} is {0.value:.3g}, against {0.tolerance:g}")
         failures = [failure.format(row) for row in rows if row.verdict == FAIL]
         if (more := len(failures) - _MOST_FAILURES_NAMED) > 0:
@@ -172,7 +172,7 @@ def _marked(value: float, mark: str | None) -> Any:
     return f"{value:.2f}{mark}" if mark else value
 
 
-def _table(run: EvaluationRun) -> tuple[list[str], list[list[Any]]]:
+def _table(run: Evaluation) -> tuple[list[str], list[list[Any]]]:
     measured = {metric for _method, _structure, metric in run.metrics}
     metrics = [name for name in TITLES if name in measured]
     rows = [
@@ -183,6 +183,6 @@ def _table(run: EvaluationRun) -> tuple[list[str], list[list[Any]]]:
     return [_("Structure"), _("Method"), *(TITLES[name] for name in metrics)], rows
 
 
-def _verdictTable(run: EvaluationRun) -> tuple[list[str], list[Verdict]]:
+def _verdictTable(run: Evaluation) -> tuple[list[str], list[Verdict]]:
     header = [_("Method"), _("Structure"), _("Measure"), _("Value"), _("No registration"), _("Tolerance"), _("Verdict")]
     return header, [row._replace(method=methodTitle(row.method), metric=TITLES[row.metric]) for row in run.verdicts]

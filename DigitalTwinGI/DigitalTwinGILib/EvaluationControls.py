@@ -19,10 +19,10 @@ from organmotion.registration.methods import METHODS
 
 _METHODS_IN_A_ROW = 3
 _LACKS = {
-    ERROR: _("This method gave no field."),
-    DOSE_ERROR: _("It needs a dose, chosen in step 1 before registering, and a method that gave a field or a dose."),
-    OVERLAY: _("This method gave neither a field nor an image."),
-    JACOBIAN: _("This method gave no field."),
+    ERROR: _("This method gave no DVF."),
+    DOSE_ERROR: _("It needs a dose, chosen in step 1 before registering, and a method that gave a DVF or a dose."),
+    OVERLAY: _("This method gave neither a DVF nor an image."),
+    JACOBIAN: _("This method gave no DVF."),
 }
 
 
@@ -37,8 +37,8 @@ class EvaluationControls:
             ui.methodsPlace.layout().addWidget(box, *divmod(place, _METHODS_IN_A_ROW))
             bind.custom(box, partial(self._isTicked, name), partial(self._tick, name))
         phases = {
-            "worst": _("As its DICOM says, or else the one that moves most"),
-            "shown": _("The one on show"),
+            "worst": _("Automatic"),
+            "shown": _("The one that is shown"),
             "all": _("All, accumulating the dose (slower)"),
         }
         set_choices(ui.phaseBox, phases.items())

@@ -12,20 +12,21 @@ from DigitalTwinGILib.AnatomyLogic import PREVIEW, AnatomyLogic, Nodes
 from DigitalTwinGILib.Commands import buildCommand
 from DigitalTwinGILib.Criteria import DEFAULT_CRITERIA, Criteria
 from DigitalTwinGILib.Design import RETURNED
-from DigitalTwinGILib.Evaluation import Evaluation, isFreeName, methodTitle
+from DigitalTwinGILib.Evaluation import EvaluationScene, isFreeName, methodTitle
 from DigitalTwinGILib.Networks import Networks
 from DigitalTwinGILib.Preview import Preview
 from DigitalTwinGILib.Sources import Named, Source, asFile, eachPhase
 from organmotion.anatomy.gi_organs import KINDS
 from organmotion.api.runs import load_run
-from organmotion.commissioning.settings import SIDES
-from organmotion.core.checks import check_choice, check_range
+from organmotion.cli.options import options_of
+from organmotion.commissioning.settings import EvaluationSettings
+from organmotion.core.checks import check_choice
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.field_formats import FIELD_FORMATS
 from organmotion.core.image import Image
 from organmotion.core.motion import Motion
 from organmotion.io.images import PathLike
-from organmotion.learning.settings import NETWORKS
+from organmotion.learning.settings import NetworkSettings
 from organmotion.panels.dependencies import require_packages
 from organmotion.panels.logic import Command, dose_option
 from organmotion.panels.worker import Job
@@ -75,7 +76,7 @@ class DigitalTwinGILogic(AnatomyLogic):
         self.preview = Preview(self.design)
         self.networks = Networks(self.state)
         self.criteria = Criteria(self.state)
-        self.evaluation = Evaluation(self.state, lambda: self.folder_of("evaluation"))
+        self.evaluation = EvaluationScene(self.state, lambda: self.folder_of("evaluation"))
 
     def configure(
         self,
@@ -209,10 +210,9 @@ class DigitalTwinGILogic(AnatomyLogic):
         One that is stopped leaves a checkpoint beside the twin's folder. If that is chosen, this finishes it.
         """
         run = self.require_run()[0]
-        check_choice("learned method", method, NETWORKS)
         minutes = self.state["minutes"] if minutes is None else minutes
         trueFields = self.state["trueFields"] if trueFields is None else trueFields
-        check_range("minutes", minutes, 0.01, 10_000)
+        NetworkSettings(method, minutes)
         self.require_methods([method])
         self.state["minutes"], self.state["trueFields"] = minutes, trueFields
         resumed = self.networks.unfinished(method)
@@ -263,9 +263,10 @@ class DigitalTwinGILogic(AnatomyLogic):
         for _option, name, _source in returned:
             if not isFreeName(name):
                 raise SettingError(_("The name {0!r} is taken, or holds = or end spaces. Choose another.").format(name))
-        check_choice("field direction", fieldDirection or "forward", _DIRECTIONS)
-        check_choice("field format", fieldFormat, FIELD_FORMATS)
-        check_choice("side", liesOn or "phase", SIDES)
+        phases: Any = {"worst": {}, "all": {"all_phases": True}}.get(str(phase), {"phase": phase})
+        settings = EvaluationSettings.of(
+            phases, field_direction=fieldDirection, field_format=fieldFormat, lies_on=liesOn, as_given=asGiven
+        )
         self.networks.choose(weights or {})
         options = [f"--method={method}" for method in methods] + self.networks.options(methods)
         self.require_methods(methods)
@@ -273,10 +274,7 @@ class DigitalTwinGILogic(AnatomyLogic):
         self.state["methods"] = [method for method in METHODS if method in methods]
         dose, reportOptions = self.planned_dose(), self.criteria.options()
         judgedBy = self.judgedBy()
-        options += [f"--field-format={fieldFormat}"]
-        options += [f"--field-direction={fieldDirection}"] * bool(fieldDirection) + ["--as-given"] * asGiven
-        options += [f"--lies-on={liesOn}"] * bool(liesOn)
-        options += {"worst": [], "all": ["--all-phases"]}.get(str(phase), [f"--phase={phase}"])
+        options += options_of(settings)
 
         def prepare(inputs: Path) -> Command:
             files = [

@@ -8,7 +8,7 @@ import qt
 from slicer.i18n import tr as _
 
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
-from organmotion.learning.settings import NETWORKS
+from organmotion.learning.settings import NETWORKS, NetworkSettings
 from organmotion.learning.weights import open_weights
 from organmotion.panels.bindings import Widget, set_visible
 from organmotion.panels.output_controls import open_path
@@ -17,7 +17,7 @@ from organmotion.panels.widget import MotionWidget
 from organmotion.registration.methods import METHODS
 
 
-class Row(NamedTuple):
+class NetworkRow(NamedTuple):
     label: Widget
     weightsEdit: Widget
     trainButton: Widget
@@ -30,8 +30,9 @@ class NetworkControls:
         self._panel, self._logic, self._networks = panel, logic, logic.networks
         self.status = panel.status(panel.ui.trainStatus, "weights")
         self.rows = {method: self._addRow(method) for method in NETWORKS}
-        panel.bind.value(panel.ui.minutesBox, "minutes")
-        panel.bind.value(panel.ui.trueFieldsBox, "trueFields")
+        panel.bind.setting(panel.ui.minutesBox, NetworkSettings, "minutes")
+        panel.ui.minutesBox.suffix = _(" min")
+        panel.bind.setting(panel.ui.trueFieldsBox, NetworkSettings, "true_fields")
 
     def update(self) -> None:
         ticked = [method for method in NETWORKS if method in self._logic.state["methods"]]
@@ -45,9 +46,11 @@ class NetworkControls:
                 set_visible(summary, row.summary)
         self.status.say("")
 
-    def _addRow(self, method: str) -> Row:
+    def _addRow(self, method: str) -> NetworkRow:
         panel, label = self._panel, qt.QLabel(METHODS[method].title)
-        row = Row(label, ctk.ctkPathLineEdit(), qt.QPushButton(_("Train")), qt.QPushButton(_("Report")), note_label())
+        row = NetworkRow(
+            label, ctk.ctkPathLineEdit(), qt.QPushButton(_("Train")), qt.QPushButton(_("Report")), note_label()
+        )
         row.weightsEdit.showHistoryButton = False
         row.weightsEdit.filters = ctk.ctkPathLineEdit.Dirs
         row.weightsEdit.toolTip = _("The folder of its weights. For an independent score, train on other patients.")

@@ -57,7 +57,7 @@ class Networks:
     def summary(self, method: str) -> str:
         """What its weights were trained on, or nothing if there are none to use."""
         folder = self.folder(method)
-        return open_weights(folder).summary if folder and not self.problem([method]) else ""
+        return open_weights(folder).summary() if folder and not self.problem([method]) else ""
 
     def unfinished(self, method: str) -> Path | None:
         """The chosen weights, if they are the checkpoint of a training that was stopped."""

@@ -1,39 +1,37 @@
-"""The folded parts of step 4: what another system made, and what the report is to say and judge by."""
+"""The folded parts of step 4: another system's results, and the report's labels and tolerances."""
 
-from functools import partial
 from typing import Any
 
 import qt
 from slicer.i18n import tr as _
 
-from DigitalTwinGILib.Criteria import DOSE_LEVELS, LABELS
+from DigitalTwinGILib.Criteria import DOSE_LEVELS
 from DigitalTwinGILib.Design import RETURNED
 from DigitalTwinGILib.Evaluation import isFreeName
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
+from organmotion.commissioning.settings import EvaluationSettings
 from organmotion.core.field_formats import FIELD_FORMATS
+from organmotion.core.settings import Setting
 from organmotion.evaluation.measures import TITLES
-from organmotion.evaluation.tolerances import HIGHER_IS_BETTER, SOURCES
-from organmotion.panels.bindings import set_choices, typed_path
+from organmotion.evaluation.tolerances import HIGHER_IS_BETTER, Tolerances
+from organmotion.panels.bindings import Widget, describe, set_choices, typed_path
+from organmotion.panels.settings import state_name
 from organmotion.panels.widget import MotionWidget
 
 _CHOICES = {
     "fieldDirection": {
-        "": _("As its DICOM says, or else the scan"),
-        "forward": _("The scan (a forward field)"),
-        "backward": _("The phase (a backward field)"),
+        "": _("Automatic"),
+        "forward": _("The scan (forward DVF)"),
+        "backward": _("The phase (backward DVF)"),
     },
-    "liesOn": {
-        "": _("As its DICOM says, or else as usual"),
-        "reference": _("The scan (the reference)"),
-        "phase": _("The phase"),
-    },
+    "liesOn": {"": _("Automatic"), "reference": _("The scan (the reference)"), "phase": _("The phase")},
 }
 FORMAT_TITLES = {name: text[0].upper() + text[1:] for name, text in FIELD_FORMATS.items()}
 
 
 class ReturnedControls:
     def __init__(self, panel: MotionWidget, logic: DigitalTwinGILogic) -> None:
-        self._state, self._ui = logic.state, panel.ui
+        self._state, self._ui, self._bind = logic.state, panel.ui, panel.bind
         ui, bind = panel.ui, panel.bind
         for name in RETURNED:
             bind.value(getattr(ui, f"{name}Edit"), f"{name}Path")
@@ -41,19 +39,17 @@ class ReturnedControls:
             set_choices(getattr(ui, f"{name}Box"), choices.items())
             bind.value(getattr(ui, f"{name}Box"), name)
         bind.node(ui.transformSelector, "transform")
-        bind.value(ui.asGivenBox, "asGiven")
-        for name in LABELS:
-            bind.value(getattr(ui, f"{name}Edit"), name)
+        bind.setting(ui.asGivenBox, EvaluationSettings, "as_given")
+        for name in ("case", "system", "system_version"):
+            bind.setting(getattr(ui, f"{state_name(name)}Edit"), EvaluationSettings, name)
         for name in DOSE_LEVELS:
-            bind.custom(
-                getattr(ui, name), partial(self._get, "doseLevels", name), partial(self._set, "doseLevels", name)
-            )
-        self.toleranceBoxes = {name: _toleranceBox(name) for name in logic.state["tolerances"]}
+            self._bindEntry(getattr(ui, name), "doseLevels", EvaluationSettings.described()[name])
+        self.toleranceBoxes = {name: qt.QDoubleSpinBox() for name in Tolerances.described()}
         for name, box in self.toleranceBoxes.items():
-            title, _bracket, unit = TITLES[name].removesuffix(")").partition(" (")
-            box.suffix = unit and f" {unit}"
-            ui.tolerancesPlace.layout().addRow(title, box)
-            bind.custom(box, partial(self._get, "tolerances", name), partial(self._set, "tolerances", name))
+            box.keyboardTracking = False
+            box.prefix, box.singleStep = ("≥ ", 0.05) if name in HIGHER_IS_BETTER else ("≤ ", 0.5)
+            ui.tolerancesPlace.layout().addRow(TITLES[name].partition(" (")[0], box)
+            self._bindEntry(box, "tolerances", Tolerances.described()[name])
 
     def update(self) -> None:
         self._ui.fieldsEdit.enabled = self._ui.fieldFormatBox.enabled = not self._state.node("transform")
@@ -77,17 +73,11 @@ class ReturnedControls:
         name = " ".join(self._state["system"].replace("=", " ").split()) or _("supplied")
         return name if isFreeName(name) else _("{0} (supplied)").format(name)
 
-    def _get(self, key: str, name: str) -> float:
-        return self._state[key][name]
+    def _bindEntry(self, box: Widget, key: str, setting: Setting) -> None:
+        """Bind a spin box to a setting that the state keeps in the dict `key`."""
 
-    def _set(self, key: str, name: str, value: float) -> None:
-        self._state[key] = {**self._state[key], name: value}
+        def write(value: float) -> None:
+            self._state[key] = {**self._state[key], setting.name: value}
 
-
-def _toleranceBox(name: str) -> Any:
-    box, isLeast = qt.QDoubleSpinBox(), name in HIGHER_IS_BETTER
-    box.keyboardTracking = False
-    box.prefix = "≥ " if isLeast else "≤ "
-    box.maximum, box.singleStep = (1, 0.05) if isLeast else (100, 0.5)
-    box.toolTip = SOURCES[name]
-    return box
+        describe(box, setting)
+        self._bind.custom(box, lambda: self._state[key][setting.name], write)

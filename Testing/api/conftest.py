@@ -33,8 +33,8 @@ def twin(anatomy, linear_dose, tmp_path_factory):
 def no_reports(monkeypatch):
     """Drawing takes most of a small job's time."""
     for writer in (
-        "api.evaluation.write_evaluation_report",
+        "report.commissioning.evaluation.evaluation_report",
         "api.fitting.write_fit_report",
         "report.twin.write_twin_report",
     ):
-        monkeypatch.setattr(f"organmotion.{writer}", lambda *runs: None)
+        monkeypatch.setattr(f"organmotion.{writer}", lambda *runs: "")

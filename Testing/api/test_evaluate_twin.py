@@ -53,7 +53,7 @@ def test_the_true_field_has_no_error_and_a_shifted_one_has_the_analytic_dose_err
     assert {metric: run.metrics["shifted", "stomach", metric] for metric in expected} == pytest.approx(
         expected, rel=1e-4
     )
-    np.testing.assert_allclose(run.true_dose().array[inside], true_gy, atol=1e-4)
+    np.testing.assert_allclose(run.true_dose.array[inside], true_gy, atol=1e-4)
     np.testing.assert_allclose(run.dose_error("shifted").array, error_gy, atol=1e-4)
     np.testing.assert_allclose(run.rmse("shifted").array, np.sqrt(14), atol=1e-4)
     assert [run.verdict(method) for method in run.methods] == ["fail", "pass", "fail"]
@@ -79,7 +79,7 @@ def test_dose_is_accumulated_over_the_phases_and_the_worst_phase_stands_beside_i
     inside, grid = twin.structures.mask("stomach").array, twin.reference.grid
     moves_mm = np.array([twin.motion.forward(i).on(grid).vectors_mm[inside] for i in range(6)])
     doses_gy, planned_gy = (40 + (grid.points_mm(inside) + moves) @ linear_dose[1] for moves in (moves_mm, 0))
-    np.testing.assert_allclose(run.true_dose().array[inside], doses_gy.mean(axis=0), atol=1e-3)
+    np.testing.assert_allclose(run.true_dose.array[inside], doses_gy.mean(axis=0), atol=1e-3)
     worst = (100 * np.abs(planned_gy - doses_gy) / doses_gy).mean(axis=1).max()
     assert run.metrics["none", "stomach", "dwe_worst_phase_percent"] == pytest.approx(worst, rel=1e-3)
     assert run.metrics["none", "stomach", "dwe_mean_percent"] < 0.3 < worst  # a sine cancels over its cycle
@@ -140,7 +140,7 @@ def test_a_warped_dose_or_image_alone_is_scored_on_either_side(twin, truth, eval
         assert run.metrics[method, "stomach", metric] < share * run.metrics["none", "stomach", metric]
         assert (method, "stomach", "tre_mean_mm") not in run.metrics
     assert (run.methods_with("rmse"), run.verdict("image")) == (["none"], "not discriminating")
-    with pytest.raises(InputError, match=f"--lies-on {side}"):
+    with pytest.raises(InputError, match=f"`lies_on='{side}'`"):
         evaluate(warped_doses={"dose": dose}, lies_on="phase" if side == "reference" else "reference")
 
 

@@ -26,7 +26,7 @@ RENAMED = {
     "twin-fit": {},
     # Commissioning and learned registration
     "twin-evaluation": {},
-    "weights": {},
+    "weights": {"summary": lambda weights: weights.summary()},
     # Surrogate models
     "surrogate": {},
     "surrogate-tracking": {},

@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import dicom_files
 
@@ -51,6 +52,8 @@ def test_a_study_gathers_its_runs_and_survives_a_failed_case(local):
         for table in (local.table, local.folder / "summary.csv")
     )
     assert {row["patient"]: float(row["value"]) for row in cohort} == {"=first": tres_mm[0], "second": tres_mm[1]}
+    frame = pd.DataFrame(local.metrics).query("structure == 'stomach' and metric == 'tre_mean_mm'")
+    assert frame[["patient", "value"]].to_numpy().tolist() == [["=first", tres_mm[0]], ["second", tres_mm[1]]]
     assert float(summary[0]["mean"]) == pytest.approx(sum(tres_mm) / 2, rel=1e-5)
     (failure,) = read_table(local.folder / "failures.csv")
     assert failure["patient"] == "lost" and "not a run folder" in failure["problem"]
@@ -103,8 +106,8 @@ def test_cases_share_the_steps_that_do_not_tell_them_apart_and_a_value_stays_one
         score = "twin evaluate {twin} --method {method} --field 'my own=u_{phase}.nrrd'"
         """,
     )
-    assert [len(set(jobs.values())) for jobs in study.jobs.values()] == [2, 4]
-    build, score = (jobs["a", "strong", "demons"] for jobs in study.jobs.values())
+    assert [len(set(tasks.values())) for tasks in study.tasks.values()] == [2, 4]
+    build, score = (tasks["a", "strong", "demons"] for tasks in study.tasks.values())
     organs = ("--organ=stomach=6", "--organ=colon=20")
     assert build.arguments[2:] == (r"C:\scans\a b; rm.nrrd", *organs, "--set", "stomach.amplitude_mm=9.5")
     assert score.arguments[2:] == (str(build.folder), "--method", "demons", "--field", "my own=u_{phase}.nrrd")
@@ -138,7 +141,7 @@ DICOM = "x" * 128 + "DICM"
 def test_a_changed_input_is_not_taken_for_finished_nor_are_the_steps_after_it(tmp_path, argument, files):
     def folders():
         study = planned(tmp_path, f"patients.a.u = '{argument}'\nsteps = {{ one = 'x {{u}}', two = 'y {{one}}' }}")
-        return {job.folder for jobs in study.jobs.values() for job in jobs.values()}
+        return {task.folder for tasks in study.tasks.values() for task in tasks.values()}
 
     for name, text in files.items():
         (last := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -158,20 +161,20 @@ def test_a_dicom_file_stands_for_its_series_in_other_folders_too(tmp_path, grid)
     first.with_name("second").mkdir()
     last = last.rename(first.with_name("second") / last.name)
     study = f"patients.a = {{}}\nsteps.one = ['x', '{chosen}']"
-    before = planned(tmp_path, study).jobs
-    assert planned(tmp_path, study).jobs == before
+    before = planned(tmp_path, study).tasks
+    assert planned(tmp_path, study).tasks == before
     last.write_bytes(last.read_bytes()[:-1] + b"\1")
-    assert planned(tmp_path, study).jobs != before
+    assert planned(tmp_path, study).tasks != before
 
 
 @pytest.fixture
 def chain(tmp_path, monkeypatch):
     """Runs two steps for each of two patients, and returns the counts. The second step copies the first one's file."""
 
-    def run_job(job, home):
+    def run_task(task, home):
         try:
-            with new_result_folder(job.folder, "step", overwrite=True) as folder:
-                (folder / "contours").write_text(Path(job.arguments[1]).read_text() if job.needs else "proposed")
+            with new_result_folder(task.folder, "step", overwrite=True) as folder:
+                (folder / "contours").write_text(Path(task.arguments[1]).read_text() if task.needs else "proposed")
         except OutputError as error:
             return str(error)
         return ""
@@ -180,7 +183,7 @@ def chain(tmp_path, monkeypatch):
         result = organmotion.run_study(tmp_path / "study.toml", tmp_path / "out", **options)
         return result.ran, result.kept, result.failed
 
-    monkeypatch.setattr("organmotion.study.workers.run_job", run_job)
+    monkeypatch.setattr("organmotion.study.workers.run_task", run_task)
     planned(tmp_path, "patients = { a.n = 1, b.n = 2 }\nsteps = { one = 'x {n}', two = 'y {one}/contours' }")
     assert run() == (4, 0, 0)
     return run
@@ -199,6 +202,17 @@ def test_a_step_whose_input_changed_and_which_cannot_run_again_has_failed(chain,
     first.write_text("corrected")
     second.with_name("signed.pdf").touch()
     assert chain() == (0, 3, 1)
+
+
+def test_a_study_runs_without_a_folder_and_goes_on_where_it_is_saved(chain, tmp_path):
+    result = organmotion.run_study(tmp_path / "study.toml")
+    scratch, saved = result.folder, result.save(tmp_path / "saved")
+    assert result.ran == 4 and "Not saved" in repr(result)
+    with pytest.raises(OutputError, match="within the study"):
+        saved.save(saved.folder / "copy")
+    del result
+    assert not scratch.exists() and saved.report.exists()
+    assert organmotion.run_study(tmp_path / "study.toml", saved.folder).kept == 4
 
 
 def test_a_stopped_overwrite_leaves_every_result(chain, tmp_path):
@@ -229,20 +243,20 @@ def test_overwriting_spares_the_users_files_and_the_cohort_ignores_edited_tables
 
 def test_the_report_names_a_network_that_was_trained_on_any_patient_that_it_is_scored_on(tmp_path):
     study = planned(tmp_path, 'patients = { seen = { n = 1 }, new = { n = 2 } }\nsteps.score = "x {n}"')
-    for case, job in study.jobs["score"].items():
-        job.folder.mkdir(parents=True)
+    for case, task in study.tasks["score"].items():
+        task.folder.mkdir(parents=True)
         learned = {"voxelmorph": {"same_patient": case.patient == "seen"}, "other": {"same_patient": False}}
-        write_record(job.folder, RunRecord("evaluation", {}, {}, {"learned": learned}, [], {}))
+        write_record(task.folder, RunRecord("evaluation", {}, {}, {"learned": learned}, [], {}))
     write_cohort(study, tmp_path, {})
     assert "The scores of voxelmorph are not independent" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_runs_that_do_not_name_the_studys_method_stay_apart_and_times_leave_the_table(tmp_path):
     study = planned(tmp_path, 'methods = ["a", "b"]\npatients.p = {}\nsteps.fit = "x --preset {method}"')
-    for value, job in enumerate(study.jobs["fit"].values()):
-        job.folder.mkdir(parents=True)
+    for value, task in enumerate(study.tasks["fit"].values()):
+        task.folder.mkdir(parents=True)
         rows = [("model", "error_mm", value), ("model", "time_s", 7)]
-        write_table(job.folder / "metrics.csv", ("method", "metric", "value"), rows)
+        write_table(task.folder / "metrics.csv", ("method", "metric", "value"), rows)
     write_cohort(study, tmp_path, {})
     assert [(row["method"], row["value"]) for row in read_table(tmp_path / "cohort.csv")] == [
         ("a: model", "0"),
@@ -284,8 +298,8 @@ def test_a_folder_of_other_things_is_left_alone(local, tmp_path):
 )
 def test_a_failure_names_the_placeholder_and_never_the_patients_file(tmp_path, value, printed):
     study = planned(tmp_path, f"[patients.p1]\nscan = '{value}'\n[steps]\ntwin = 'twin build {{scan}}'")
-    (job,) = study.jobs["twin"].values()
-    write_cohort(study, tmp_path, {job: f"{printed.format(above=study.home.parent)} is missing."})
+    (task,) = study.tasks["twin"].values()
+    write_cohort(study, tmp_path, {task: f"{printed.format(above=study.home.parent)} is missing."})
     assert [row["problem"] for row in read_table(tmp_path / "failures.csv")] == ["{scan} is missing."]
 
 
@@ -312,6 +326,6 @@ def test_nor_does_it_name_the_files_in_a_folder_or_in_the_step_itself(tmp_path, 
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("Doe/Jane Doe.dcm", "")
     study = planned(tmp_path, f'patients.p1.scan = "scans"\nsteps.twin = "{command}"')
-    (job,) = study.jobs["twin"].values()
-    write_cohort(study, tmp_path, {job: printed})
+    (task,) = study.tasks["twin"].values()
+    write_cohort(study, tmp_path, {task: printed})
     assert [row["problem"] for row in read_table(tmp_path / "failures.csv")] == [stored]

@@ -39,7 +39,7 @@ def trained(twin, tmp_path_factory):
 @pytest.fixture
 def train(twin, monkeypatch):
     """A few steps, without the report."""
-    monkeypatch.setattr("organmotion.report.training.write_training_report", lambda weights: None)
+    monkeypatch.setattr("organmotion.report.training.weights_report", lambda weights: "")
 
     def run(out, method="voxelmorph", **options):
         return organmotion.train_network(method, out, **{"twins": [twin], "steps": 2, "settings": SMALL, **options})

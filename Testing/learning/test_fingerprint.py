@@ -3,11 +3,11 @@ import pytest
 
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.learning.fingerprint import marks_of, share_a_scan
+from organmotion.learning.fingerprint import fingerprint_of, share_a_scan
 
 
 def marks(array):
-    return marks_of(Image(array, Grid(array.shape[::-1])))
+    return fingerprint_of(Image(array, Grid(array.shape[::-1])))
 
 
 def patient(seed):

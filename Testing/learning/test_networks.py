@@ -12,7 +12,7 @@ from organmotion.learning import inference
 from organmotion.learning.layers import Stage
 from organmotion.learning.losses import Batch
 from organmotion.learning.networks import chosen_device
-from organmotion.learning.settings import NETWORKS, TrainingSettings
+from organmotion.learning.settings import NETWORKS, NetworkSettings
 from organmotion.learning.training import Trainer
 
 SHIFT_MM = np.array([1.6, -1.1, 0.6])
@@ -96,7 +96,7 @@ def test_a_kind_of_scan_that_it_never_saw_gets_a_warning(trained, shifted):
 @pytest.mark.parametrize(("method", "derivatives"), [("voxelmorph", False), ("prorseg", True)])
 def test_a_step_leaves_no_tensor_on_the_cpu(method, derivatives):
     """PyTorch's meta device, like a GPU, refuses to mix its tensors with the CPU's."""
-    settings = TrainingSettings(method, derivatives=derivatives, refinements=2, true_fields=True)
+    settings = NetworkSettings(method, derivatives=derivatives, refinements=2, true_fields=True)
     trainer, cube = Trainer(settings, 2, torch.device("meta")), torch.empty(2, 3, 16, 16, 16, device="meta")
     losses = trainer.descend(Batch(cube, cube, cube, torch.empty(2, 2, device="meta")))
     assert {loss.device.type for loss in losses.values()} == {"meta"}

@@ -37,12 +37,9 @@ def test_the_report_says_what_a_network_was_trained_on_and_that_it_knew_the_pati
     assert "The scores of prorseg are not independent" in page
 
 
-def test_a_network_of_another_patient_is_not_marked(twin, train, tmp_path, monkeypatch):
-    monkeypatch.setattr("organmotion.api.commissioning.write_evaluation_report", lambda *runs: None)
-    weights = train(tmp_path / "weights", twins=[], pairs=[[other_scan(twin.reference)] * 2])
-    run = organmotion.evaluate_twin(
-        twin, tmp_path / "run", methods={"theirs": "voxelmorph"}, weights={"theirs": weights}
-    )
+def test_a_network_of_another_patient_is_not_marked(twin, train):
+    weights = train(None, twins=[], pairs=[[other_scan(twin.reference)] * 2])
+    run = organmotion.evaluate_twin(twin, methods={"theirs": "voxelmorph"}, weights={"theirs": weights})
     assert "on 1 non-CT pair, from images, without" in run.trained_on["theirs"]
     assert not run.not_independent
 
@@ -70,31 +67,41 @@ def test_prorseg_trains_both_its_networks_on_labelled_pairs(twin, train, tmp_pat
 
 def test_a_stopped_training_resumes_to_the_same_weights(train, tmp_path, monkeypatch):
     straight = train(tmp_path / "straight", steps=4)
-    monkeypatch.setattr("organmotion.learning.course.CHECKPOINT_EVERY_S", 0)
+    monkeypatch.setattr("organmotion.learning.schedule.CHECKPOINT_EVERY_S", 0)
     out, checkpoint = tmp_path / "weights", tmp_path / "weights-checkpoint"
 
     def stop_half_way(stage, done):
-        if done > 0.5:
+        if done > 0.4:
             raise KeyboardInterrupt
 
-    with pytest.raises(CancelledError, match="--resume"):
+    with pytest.raises(CancelledError, match="`resume="):
         train(out, steps=4, progress=Progress(stop_half_way))
     assert not out.exists()
-    assert "(2 steps)" in (summary := open_weights(checkpoint).summary) and "unfinished" in summary
+    assert "(2 steps)" in (summary := open_weights(checkpoint).summary()) and "unfinished" in summary
     with pytest.raises(OrganMotionError, match="holds a stopped training"):
         train(out)
     resumed = train(out, steps=None, resume=checkpoint)
     assert resumed.finished and not checkpoint.exists()
-    for name, array in straight.arrays("network").items():
-        assert np.allclose(resumed.arrays("network")[name], array, rtol=0, atol=1e-6)
+    for name, array in straight.network.items():
+        assert np.allclose(resumed.network[name], array, rtol=0, atol=1e-6)
+
+
+def test_unsaved_weights_register_and_resume_as_the_saved_ones(twin, train, tmp_path):
+    unsaved = train(None)
+    saved, pair = unsaved.save(tmp_path / "weights"), (twin.reference, twin.motion.image(1))
+    further = train(None, resume=unsaved)
+    assert all(np.array_equal(array, saved.optimiser[name]) for name, array in unsaved.optimiser.items())
+    first, second = (organmotion.register(*pair, "voxelmorph", weights=one).vectors_mm for one in (unsaved, saved))
+    assert first.any() and np.array_equal(first, second) and unsaved.content_hash == saved.content_hash
+    assert train(saved.folder, resume=saved.folder, overwrite=True).content_hash == further.content_hash
 
 
 def test_training_further_forgets_neither_a_patient_nor_the_true_fields(twin, train, tmp_path):
     first = train(tmp_path / "first", true_fields=True)
     assert any(name == "true field" and value > 0 for _, name, value in first.losses)
     second = train(tmp_path / "second", twins=[], pairs=[[other_scan(twin.reference)] * 2], resume=first)
-    assert "(4 steps) on 1 non-CT twin and 1 non-CT pair" in second.summary
-    assert "supervised by the twins' true fields" in second.summary
+    assert "(4 steps) on 1 non-CT twin and 1 non-CT pair" in second.summary()
+    assert "supervised by the twins' true fields" in second.summary()
     assert second.saw(twin.reference)
     with pytest.raises(OrganMotionError, match="have features=16"):
         train(tmp_path / "third", resume=first, settings={"features": 24})
@@ -102,7 +109,7 @@ def test_training_further_forgets_neither_a_patient_nor_the_true_fields(twin, tr
 
 def test_training_ends_when_its_minutes_are_up(train, tmp_path, monkeypatch):
     ticks = itertools.count(time.monotonic(), 2)
-    monkeypatch.setattr("organmotion.learning.course.time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.setattr("organmotion.learning.schedule.time", SimpleNamespace(monotonic=lambda: next(ticks)))
     weights = train(tmp_path / "weights", steps=None, minutes=0.4)
     results = weights.record.results
     assert f"The time ran out at step {results['steps']}" in weights.warnings[0]
@@ -118,7 +125,7 @@ def test_a_checkpoint_never_takes_the_place_of_anything_else(train, trained, tmp
 
 
 def test_a_result_put_in_the_checkpoints_place_meanwhile_is_kept(train, trained, tmp_path, monkeypatch):
-    monkeypatch.setattr("organmotion.learning.course.CHECKPOINT_EVERY_S", 0)
+    monkeypatch.setattr("organmotion.learning.schedule.CHECKPOINT_EVERY_S", 0)
     place = tmp_path / "weights-checkpoint"
 
     def intrude(stage, done):

@@ -9,8 +9,8 @@ import pytest
 
 import organmotion
 from organmotion.cli.main import main
-from organmotion.learning.weights import Weights
 from organmotion.registration.methods import METHODS, Extra
+from organmotion.runs.record import RunRecord, write_record
 
 
 @pytest.fixture
@@ -25,15 +25,15 @@ def refusal(capsys, tmp_path):
 
 def test_without_weights_a_network_says_how_to_get_them(twin, refusal):
     scan = twin.folder / "reference.nrrd"
-    assert "organmotion train prorseg --twin RUN" in refusal("register", scan, scan, "--method", "prorseg")
-    assert "--weights voxelmorph=WEIGHTS" in refusal("twin", "evaluate", twin.folder, "--method", "voxelmorph")
+    assert "give the result as --weights" in refusal("register", scan, scan, "--method", "prorseg")
+    assert "give the result as --weights" in refusal("twin", "evaluate", twin.folder, "--method", "voxelmorph")
 
 
 def test_what_is_not_weights_is_refused(twin, refusal):
     evaluate = ("twin", "evaluate", twin.folder, "--weights")
     assert "holds a twin run" in refusal(*evaluate, f"prorseg={twin.folder}")
     assert "whole folder" in refusal(*evaluate, f"prorseg={twin.folder / 'run.json'}")
-    assert "Choose from: voxelmorph, prorseg" in refusal(*evaluate, f"demons={twin.folder}")
+    assert "choose voxelmorph or prorseg" in refusal(*evaluate, f"demons={twin.folder}")
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_what_is_not_weights_is_refused(twin, refusal):
         (["--minutes", "nan"], "minutes must be"),
         (["--steps", "0"], "steps must be"),
         (["--set", "patch_voxels=20"], "multiple of 8"),
-        (["--set", "true_fields=yes"], "Unknown setting"),
+        (["--set", "true_field=yes"], "Unknown setting"),
         (["--pair", "a", "b", "c"], "A pair is"),
     ],
 )
@@ -67,8 +67,9 @@ def test_pickled_code_in_weights_is_refused_and_never_runs(tmp_path):
             return (tmp_path / "ran").touch, ()
 
     np.savez(tmp_path / "network.npz", layer=np.array([Trap()]))
-    with pytest.raises(organmotion.OrganMotionError, match="more than numbers"):
-        Weights(tmp_path, None).arrays("network")
+    write_record(tmp_path, RunRecord("weights", {}, {}, {}, [], {}))
+    with pytest.raises(organmotion.OrganMotionError, match=r"is damaged.*allow_pickle"):
+        _ = organmotion.load_run(tmp_path).network
     assert not (tmp_path / "ran").exists()
 
 

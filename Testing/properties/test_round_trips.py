@@ -9,6 +9,7 @@ from support.storage import random_field, random_grid, values_on
 import organmotion as om
 from organmotion.core.modes import Modes
 from organmotion.exchange.dicom import DicomWriter
+from organmotion.exchange.settings import ExportSettings
 from organmotion.exchange.uids import new_uid, state_of
 from organmotion.io.images import VOLUME_SUFFIXES
 from organmotion.io.markups import read_points, write_points
@@ -93,7 +94,7 @@ def test_an_image_its_structures_dose_and_field_come_back_from_dicom(rng, folder
     dose = om.Image(60 * rng.random(dose_grid.shape), replace(dose_grid, origin_mm=grid.centre_mm))
     image, field = om.Image(rng.integers(-1000, 2000, grid.shape, np.int16), grid), random_field(rng, grid)
     structures = random_structures(rng, grid, ["Côlon", "=1+1", "../胃"])
-    writer = DicomWriter(image, b"run", frames="one", modality=rng.choice(["CT", "MR"]).item(), identity_from=None)
+    writer = DicomWriter(image, b"run", ExportSettings(modality=rng.choice(["CT", "MR"]).item()))
     writer.reference(folder, structures, dose)()
     writer.field(folder, 0, "forward", field)()
 

@@ -94,8 +94,8 @@ def test_the_type_and_memory_layout_of_the_voxels_change_nothing(dtype):
 
 
 def test_a_twin_and_its_scores_are_the_same_in_the_patient(tmp_path, monkeypatch):
-    for writer in ("api.evaluation.write_evaluation_report", "report.twin.write_twin_report"):
-        monkeypatch.setattr(f"organmotion.{writer}", lambda *runs: None)
+    for writer in ("report.commissioning.evaluation.evaluation_report", "report.twin.write_twin_report"):
+        monkeypatch.setattr(f"organmotion.{writer}", lambda *runs: "")
     rng, centerline = np.random.default_rng(3), line((-10, 0, 40), (5, 0, 0), (-5, 15, -35))
     axes = Rotation.from_euler("xyz", (10, -15, 100), degrees=True).as_matrix()
     mask = tube_mask(grid_around(centerline, 32, (2.4, 2.7, 3.2), axes), centerline, 14)

@@ -9,8 +9,8 @@ import numpy as np
 
 from organmotion.api.inputs import FieldLike, ImageLike, as_field, as_image
 from organmotion.api.runs import as_run, check_apart, load_run
-from organmotion.api.submissions import PHASE_MARK, of_phase
 from organmotion.commissioning.returned import as_forward
+from organmotion.commissioning.submissions import PHASE_MARK, of_phase
 from organmotion.core.checks import check_choice, check_count, check_range
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.field import Field

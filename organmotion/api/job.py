@@ -29,7 +29,8 @@ def job(function: Callable[P, T]) -> Callable[P, T]:
     """
     signature = inspect.signature(function)
     is_saved = inspect.isclass(signature.return_annotation) and issubclass(signature.return_annotation, Result)
-    take_paths = [name for name, one in signature.parameters.items() if "Path" in str(one.annotation) and name != "out"]
+    take_paths = [name for name, one in signature.parameters.items() if "Path" in str(one.annotation)]
+    take_paths = [name for name in take_paths if name not in ("out", "resume")]  # resumed weights may be replaced
 
     @wraps(function)
     def run(*arguments: P.args, **keywords: P.kwargs) -> T:
@@ -46,7 +47,7 @@ def job(function: Callable[P, T]) -> Callable[P, T]:
             if is_saved and out is not None:  # before any long work
                 check_place_for_run(out, overwrite=overwrite)
             result: Any = function(*bound.args, **bound.kwargs)
-            if is_saved:
+            if is_saved and not result.folder:
                 result = replace(result, warnings=list(own.warnings), timings_s=dict(own.timings_s), input_paths=inputs)
                 result = result if out is None else result.save(out, overwrite=overwrite, progress=own)
         progress.include(own)

@@ -41,7 +41,7 @@ def register(
     progress = progress or Progress()
     chosen = BSplineSettings.of(settings, **keywords) if settings or keywords else None
     methods.check_weights(method, weights)
-    folder = None if weights is None else open_weights(weights, str(method)).folder
+    trained = None if weights is None else open_weights(weights, str(method))
     with progress.stage("Reading", until=0.05):
         fixed, moving = as_image(fixed, warn=progress.warn), as_image(moving, warn=progress.warn)
         mask = None if mask is None else as_region(mask, fixed.grid)
@@ -64,6 +64,6 @@ def register(
             sliding_region=sliding_region,
             guides=masks,
             settings=chosen,
-            weights=folder,
+            weights=trained,
             progress=progress,
         )

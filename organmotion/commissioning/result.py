@@ -1,25 +1,23 @@
-"""The run folder of an evaluation. Opening it needs no numba."""
+"""The scores of registration methods on a twin. Opening them needs no numba."""
 
-import math
-from functools import cached_property
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+from organmotion.commissioning.settings import EvaluationSettings
 from organmotion.core.checks import check_choice
 from organmotion.core.errors import InputError
 from organmotion.core.image import Image
+from organmotion.core.metrics import Metrics
+from organmotion.evaluation.measures import TITLES
 from organmotion.evaluation.tolerances import overall
-from organmotion.io.images import read_image
-from organmotion.runs.record import Run
-from organmotion.runs.tables import read_table
+from organmotion.runs.formats import IMAGE, METRICS, table
+from organmotion.runs.parts import recorded, stored, unsaved
+from organmotion.runs.result import Result
 
-KIND = "twin-evaluation"
-NO_REGISTRATION = "none"
-ALL_ORGANS = "all organs"
-SURROUNDINGS = "surroundings"
-LOW_DOSE = "low dose"
-HIGH_DOSE = "high dose"
-TRUTH = "known truth"
+NO_REGISTRATION, TRUTH = "none", "known truth"
+ALL_ORGANS, SURROUNDINGS, LOW_DOSE, HIGH_DOSE = "all organs", "surroundings", "low dose", "high dose"
+MAIN_METRICS = ("tre_mean_mm", "mean_distance_mm", "dose_error_mean_gy", "image_rmse")
+"""That of a DVF, of contours, of a warped dose and of a warped image."""
 
 
 class Verdict(NamedTuple):
@@ -34,44 +32,87 @@ class Verdict(NamedTuple):
     verdict: str
 
 
-class EvaluationRun(Run):
-    @property
-    def methods(self) -> list[str]:
-        """No registration comes first."""
-        return self.record.results["methods"]
+class MotionBin(NamedTuple):
+    method: str
+    from_mm: float
+    to_mm: float
+    voxels: int
+    rmse_mm: float
+
+
+class DoseBin(NamedTuple):
+    method: str
+    from_gy: float
+    to_gy: float
+    voxels: int
+    rmse_mm: float
+
+
+class DvhPoint(NamedTuple):
+    method: str
+    structure: str
+    dose_gy: float
+    volume_percent: float
+
+
+class Backdrop(NamedTuple):
+    """What the report draws of the twin, under the error maps."""
+
+    reference: Image
+    organ_masks: list[Image]
+    peak_displacement: Image
+
+
+class Evaluation(Result):
+    """Each method's errors against the twin's true motion. All maps lie on the twin's reference."""
+
+    kind = "twin-evaluation"
+    settings: EvaluationSettings = recorded("settings")
+    twin_settings: dict[str, Any] = recorded("settings.twin")
+    returned: dict[str, dict[str, str]] = recorded("settings.returned", default_factory=dict)
+    """For each other system, the direction in which each of its files was read."""
+    methods: list[str]
+    """No registration comes first."""
+    organs: list[str]
+    phases: list[int]
+    shown_phase: int
+    """The phase of `registered` and `jacobian`."""
+    rmse_scale_mm: float
+    dose_scale_gy: float | None = None
+    """The ends of the colour scales that all methods share. None if there was no dose."""
+    software: dict[str, str] = recorded("results.software", default_factory=dict)
+    learned: dict[str, dict[str, Any]] = recorded("results.learned", default_factory=dict)
+
+    metrics: Metrics = stored("metrics.csv", METRICS)
+    """By (method, structure, metric), pooled over the phases."""
+    metrics_by_phase: Metrics = stored("metrics_by_phase.csv", METRICS)
+    verdicts: Sequence[Verdict] = stored("verdicts.csv", table(Verdict))
+    rmse_by_motion: Sequence[MotionBin] = stored("rmse_by_motion.csv", table(MotionBin))
+    rmse_by_dose: Sequence[DoseBin] | None = stored("rmse_by_dose.csv", table(DoseBin), default=None)
+    dvh: Sequence[DvhPoint] | None = stored("dvh.csv", table(DvhPoint), default=None)
+    true_dose: Image | None = stored("dose_true.nrrd", IMAGE, default=None)
+    """What the reference's tissue receives, accumulated over the phases. NaN is outside the dose grid."""
+    # By the method's number, since its name is the user's text.
+    rmse_maps: Mapping[int, Image] = stored("rmse_{}.nrrd", IMAGE)
+    registered_maps: Mapping[int, Image] = stored("registered_{}.nrrd", IMAGE)
+    jacobian_maps: Mapping[int, Image] = stored("jacobian_{}.nrrd", IMAGE)
+    dose_error_maps: Mapping[int, Image] = stored("dose_error_{}.nrrd", IMAGE)
+    backdrop: Backdrop = unsaved()
 
     @property
     def trained_on(self) -> dict[str, str]:
         """For each learned method, in words."""
-        return {name: own["trained_on"] for name, own in self.record.results["learned"].items()}
+        return {name: own["trained_on"] for name, own in self.learned.items()}
 
     @property
     def not_independent(self) -> list[str]:
         """The learned methods that are known to have been trained on this twin's patient."""
-        return [name for name, own in self.record.results["learned"].items() if own["same_patient"]]
-
-    @property
-    def organs(self) -> list[str]:
-        return self.record.results["organs"]
+        return [name for name, own in self.learned.items() if own["same_patient"]]
 
     @property
     def structures(self) -> list[str]:
         """The organs, all of them together, the tissue that moves around them, and any dose regions."""
         return list(dict.fromkeys(structure for _, structure, _ in self.metrics))
-
-    @property
-    def phases(self) -> list[int]:
-        return self.record.results["phases"]
-
-    @property
-    def shown_phase(self) -> int:
-        """The phase of `registered` and `jacobian`."""
-        return self.record.results["shown_phase"]
-
-    @property
-    def rmse_scale_mm(self) -> float:
-        """The top of the colour scale that all methods share."""
-        return self.record.results["rmse_scale_mm"]
 
     @property
     def states(self) -> str:
@@ -81,50 +122,28 @@ class EvaluationRun(Run):
     def legend(self) -> str:
         return f"RMSE (mm), {self.states}, against known truth"
 
-    @cached_property
-    def metrics(self) -> dict[tuple[str, str, str], float]:
-        """By (method, structure, metric)."""
-        rows = read_table(self.folder / "metrics.csv")
-        return {(row["method"], row["structure"], row["metric"]): float(row["value"] or math.nan) for row in rows}
-
-    @cached_property
-    def verdicts(self) -> list[Verdict]:
-        rows = (list(row.values()) for row in read_table(self.folder / "verdicts.csv"))
-        return [Verdict._make([*row[:3], *(float(cell or math.nan) for cell in row[3:6]), row[6]]) for row in rows]
+    @property
+    def dose_legend(self) -> str:
+        return f"Dose error (Gy), {self.states}, against known truth"
 
     def verdict(self, method: str) -> str:
-        """Fail if any measure fails, pass if any passes that no registration does not, or else not discriminating."""
+        """Fail if any measure fails; pass if any passes that fails with no registration; else not discriminating."""
         check_choice("method", method, self.methods)
         return overall([row.verdict for row in self.verdicts if row.method == method])
 
     def methods_with(self, content: str) -> list[str]:
         """Those that have the map `rmse`, `registered`, `jacobian` or `dose_error`. Contours alone give none."""
-        return [name for number, name in enumerate(self.methods) if map_path(self.folder, content, number).exists()]
-
-    @property
-    def dose_scale_gy(self) -> float | None:
-        """The size of error at both ends of the colour scale that all methods share. None if there was no dose."""
-        return self.record.results["dose_scale_gy"]
-
-    @property
-    def dose_legend(self) -> str:
-        return f"Dose error (Gy), {self.states}, against known truth"
-
-    def true_dose(self) -> Image:
-        """What the reference's tissue receives, accumulated over the phases. NaN is outside the dose grid."""
-        if self.dose_scale_gy is None:
-            raise InputError(f"{self.folder} was evaluated without a dose. Evaluate again with --dose.")
-        return read_image(self.folder / "dose_true.nrrd")
+        return [self.methods[number] for number in getattr(self, f"{content}_maps")]
 
     def dose_error(self, method: str) -> Image:
-        """The method's accumulated dose less the true one, in Gy."""
+        """The method's accumulated dose minus the true one, in Gy."""
         return self._map("dose_error", method)
 
     def rmse(self, method: str) -> Image:
         return self._map("rmse", method)
 
     def registered(self, method: str) -> Image:
-        """The shown phase, brought back on the reference by the method's field."""
+        """The shown phase, warped to the reference by the method's DVF."""
         return self._map("registered", method)
 
     def jacobian(self, method: str) -> Image:
@@ -133,10 +152,23 @@ class EvaluationRun(Run):
     def _map(self, content: str, method: str) -> Image:
         check_choice("method", method, self.methods)
         if method not in self.methods_with(content):
-            raise InputError(f"{method!r} has no {content.replace('_', ' ')} map: what it gave does not allow one.")
-        return read_image(map_path(self.folder, content, self.methods.index(method)))
+            raise InputError(f"{method!r} has no {content.replace('_', ' ')} map: its inputs do not allow one.")
+        return getattr(self, f"{content}_maps")[self.methods.index(method)]
 
-
-def map_path(folder: Path, content: str, method_number: int) -> Path:
-    """Files go by the method's number, since its name is the user's text."""
-    return folder / f"{content}_{method_number}.nrrd"
+    def summary(self) -> str:
+        width, lines, shown = max(map(len, self.methods)), [], set[str]()
+        for metric in MAIN_METRICS:
+            methods = [one for one in self.methods if any((one, kind, metric) in self.metrics for kind in self.organs)]
+            if methods and (set(methods) - shown or metric.startswith("dose")):
+                shown.update(methods)
+                lines += [f"{TITLES[metric]}, {self.states}:", " " * width + "".join(f"{k:>13}" for k in self.organs)]
+                for method in methods:
+                    values = (self.metrics.get((method, kind, metric)) for kind in self.organs)
+                    lines.append(
+                        method.ljust(width) + "".join(f"{'-' if v is None else f'{v:.2f}':>13}" for v in values)
+                    )
+        for method in self.methods[1:]:
+            caveat = " (patient not recognised: rule out another scan of them)" if method in self.learned else ""
+            caveat = " (not independent)" if method in self.not_independent else caveat
+            lines.append(f"Verdict on {method}: {self.verdict(method)}{caveat}")
+        return "\n".join(lines)

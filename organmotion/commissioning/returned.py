@@ -1,4 +1,4 @@
-"""What came back from another system, checked and brought into the terms in which it is scored."""
+"""Checks of another system's results, and their conversion to the reference's grid."""
 
 import numpy as np
 
@@ -43,8 +43,8 @@ def check_reading(name: str, field: Field, direction: str, twin: TwinRun, truth:
         raise InputError(
             f"The field {name!r} seems to be read the wrong way. As a {direction} field of phase {truth.phase}, its "
             f"correlation with the true motion is {correlation:.2f}; read {best.description}, it is "
-            f"{best.correlation:.2f}.{alternative} Set --field-direction, --field-format or --phase, or export it "
-            "again. To score it as it is, add --as-given."
+            f"{best.correlation:.2f}.{alternative} Set `field_direction`, `field_format` or `phase`, or export it "
+            "again. To score it as it is, use `as_given=True`."
         )
 
 
@@ -90,27 +90,29 @@ def image_on_reference(name: str, warped: Image, on_phase: bool, truth: Truth) -
 
 
 def dose_on_reference(name: str, warped: Image, on_phase: bool, planned: Image, truth: Truth, check: bool) -> Image:
-    """A dose that was mapped to the phase should be the planned one, once the true field has brought it back.
+    """A warped dose as an estimate of the true mapped dose. With `check`, it must not fit the other image better.
 
-    What it misses that by is carried over to the true mapped dose. So doing nothing scores the same on either side.
+    A dose that is defined on the phase is warped back by the true DVF, which should give the planned dose. Its
+    difference from that is applied to the true mapped dose, so no registration scores the same on either image.
     """
     grid = truth.motion.reference.grid
     true_gy, planned_gy = mapped_dose(planned, truth.forward).array, planned.on(grid, outside=np.nan).array
-    readings = {
+    on_either = {
         False: warped.on(grid, outside=np.nan).array,
         True: true_gy + (planned_gy - mapped_dose(warped, truth.forward).array),
     }
-    telling = np.abs(true_gy - planned_gy) > 1e-3 * np.nanmax(planned.array)
-    telling &= np.isfinite(readings[False] + readings[True])
-    if check and telling.any():
+    affected = np.abs(true_gy - planned_gy) > 1e-3 * np.nanmax(planned.array)
+    affected &= np.isfinite(on_either[False] + on_either[True])
+    if check and affected.any():
         given, other, nothing = (
-            float(np.abs(doses_gy[telling] - true_gy[telling]).mean())
-            for doses_gy in (readings[on_phase], readings[not on_phase], planned_gy)
+            float(np.abs(doses_gy[affected] - true_gy[affected]).mean())
+            for doses_gy in (on_either[on_phase], on_either[not on_phase], planned_gy)
         )
         if other < _CLEARLY_LESS * given and other < nothing:
             side = "reference" if on_phase else "phase"
             raise InputError(
                 f"The dose {name!r} seems to lie on the {side}: read so, its mean error where the motion matters is "
-                f"{other:.2g} Gy instead of {given:.2g} Gy. Add --lies-on {side}, or --as-given to score it as it is."
+                f"{other:.2g} Gy instead of {given:.2g} Gy. Use `lies_on={side!r}`, "
+                "or `as_given=True` to score it as it is."
             )
-    return Image(readings[on_phase], grid)
+    return Image(on_either[on_phase], grid)

@@ -1,6 +1,6 @@
-"""What a method gives for one phase, scored against the twin's truth."""
+"""The measures of one method on one phase: TRE, Dice, surface distances, Jacobian and inverse consistency."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
@@ -14,7 +14,7 @@ from organmotion.core.motion import Motion
 from organmotion.evaluation.surfaces import Surface, dice, surface_distances, surface_of
 from organmotion.fields.warp import warp_image
 
-_ROOM_MM = 25  # around an organ, for its contour to land in
+_ROOM_MM = 25  # around an organ, to hold its warped contour
 Scores: TypeAlias = dict[str, float]
 
 
@@ -40,8 +40,8 @@ class Truth:
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
-    """As much as a method gives. What is left out follows from `forward`, if there is one."""
+class MethodOutput:
+    """What a method gives for one phase. If it gives a DVF, what it omits is computed from that."""
 
     forward: Field | None = None
     backward: Field | None = None
@@ -52,11 +52,8 @@ class Estimate:
     dose: Image | None = None
     """The phase's dose, mapped to the reference, on its grid."""
     image: Image | None = None
-    """The phase, brought back on the reference, on its grid."""
+    """The phase's image, warped to the reference, on its grid."""
     time_s: float | None = None
-
-
-Estimator: TypeAlias = Callable[[Truth], Estimate]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,15 +72,15 @@ class ScoredOrgan:
         return box
 
     @cached_property
-    def fullness(self) -> Image:
-        return _fullness(self.mask, self.box)
+    def occupancy(self) -> Image:
+        return _occupancy(self.mask, self.box)
 
     @cached_property
     def surface(self) -> Surface | None:
-        return surface_of(self.fullness)
+        return surface_of(self.occupancy)
 
     def point_scores(self, estimate: Field, forward: Field) -> Scores:
-        """Target registration error on the wall and the shells, as in the paper."""
+        """TRE at the points of the organ's wall and inner shells, as in the twin's paper."""
         errors_mm = np.linalg.norm(estimate.at(self.shells_mm) - forward.at(self.shells_mm), axis=-1)
         in_scan = self.mask.grid.contains(self.shells_mm) & np.isfinite(errors_mm)
         return {
@@ -94,12 +91,12 @@ class ScoredOrgan:
         }
 
     def contour_scores(self, estimate: Field, backward: Field) -> Scores:
-        """The phase's contour, brought back by the estimate, against the reference's.
+        """Dice and surface distances of the phase's contour, warped by the estimate, against the reference's.
 
         Both steps are composed before the mask is resampled, so a perfect estimate loses nothing to interpolation.
         """
-        returned = warp_image(self.fullness, estimate.crop(self.box).compose(backward.zero_padded()))
-        return {"dice": dice(self.fullness, returned), **surface_distances(self.surface, surface_of(returned))}
+        returned = warp_image(self.occupancy, estimate.crop(self.box).compose(backward.zero_padded()))
+        return {"dice": dice(self.occupancy, returned), **surface_distances(self.surface, surface_of(returned))}
 
     def given_contour_scores(self, contour: Image, backward: Field | None) -> Scores:
         """A propagated contour against the phase's, which `backward` makes, or else against the reference's."""
@@ -107,7 +104,7 @@ class ScoredOrgan:
         box = tuple(
             slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(self.box, everything, strict=True)
         )
-        given, true = _fullness(contour, box), _fullness(self.mask, box)
+        given, true = _occupancy(contour, box), _occupancy(self.mask, box)
         if backward is not None:
             true = warp_image(true, backward.zero_padded().on(true.grid))
         return {"dice": dice(true, given), **surface_distances(surface_of(true), surface_of(given))}
@@ -128,10 +125,10 @@ def voxel_scores(error: Image, jacobian: Image, where: Mask) -> Scores:
 
 
 def consistency_scores(forward: Field, backward: Field, where: Mask) -> Scores:
-    """How far from its start a voxel ends, after going there and back."""
+    """Inverse consistency error: |forward(x) + backward(x + forward(x))|."""
     there_mm = forward.vectors_mm[where]
     misses_mm = np.linalg.norm(there_mm + backward.at(forward.grid.points_mm(where) + there_mm), axis=1)
-    if not (misses_mm := misses_mm[np.isfinite(misses_mm)]).size:  # the way back is unknown outside its grid
+    if not (misses_mm := misses_mm[np.isfinite(misses_mm)]).size:  # `backward` is unknown outside its grid
         return {}
     return {"inverse_consistency_mm": float(misses_mm.mean()), "inverse_consistency_max_mm": float(misses_mm.max())}
 
@@ -140,10 +137,14 @@ def image_scores(registered: Image, reference: Image, where: Mask) -> Scores:
     return {"image_rmse": _rms(registered.array[where].astype(np.float32) - reference.array[where])}
 
 
+def values_of(scores: Sequence[Scores], metric: str) -> list[float]:
+    return [score[metric] for score in scores if metric in score]
+
+
 def over_phases(scores: Sequence[Scores]) -> Scores:
-    """Extremes stay extremes, spreads are pooled, and the rest are averaged."""
+    """Pool the phases: the extreme of minima and maxima, the root mean square of RMSEs and SDs, else the mean."""
     metrics = dict.fromkeys(metric for score in scores for metric in score)
-    columns = {metric: np.array([score[metric] for score in scores if metric in score]) for metric in metrics}
+    columns = {metric: np.array(values_of(scores, metric)) for metric in metrics}
     pooled = {}
     for metric, values in columns.items():
         words = metric.split("_")
@@ -157,7 +158,7 @@ def over_phases(scores: Sequence[Scores]) -> Scores:
     return pooled
 
 
-def _fullness(mask: Image, box: Box) -> Image:
+def _occupancy(mask: Image, box: Box) -> Image:
     return Image(mask.array[box].astype(np.float32), mask.grid.crop(box))
 
 

@@ -1,37 +1,49 @@
-"""What an evaluation is run with, beside its twin and its methods."""
+"""The settings of `evaluate_twin`."""
 
 from dataclasses import dataclass, field
 
-from organmotion.core.checks import check_range
 from organmotion.core.errors import SettingError
+from organmotion.core.field_formats import FIELD_FORMATS
+from organmotion.core.settings import Settings, setting
 from organmotion.evaluation.tolerances import Tolerances
 
-SIDES = ("reference", "phase")
 _LONGEST_LABEL = 200
 
 
 @dataclass(frozen=True)
-class EvaluationSettings:
-    """`case`, `system` and `system_version` head the report.
+class EvaluationSettings(Settings):
+    """`tolerances` may also be given as a dict, such as {"tre_mean_mm": 1.5}."""
 
-    Percentages of dose count from `dose_threshold_gy` up, and the high-dose region starts at `high_dose_gy`.
-    At 0 they are a tenth and a half of the greatest planned dose.
-    """
-
-    case: str = ""
-    system: str = ""
-    system_version: str = ""
+    phase: int | None = setting(None, "the phase to score; by default the one that DICOM cites, or that moves most")
+    all_phases: bool = setting(False, "score every phase, and accumulate the dose over them")
+    field_direction: str | None = setting(
+        None, "of a given DVF; by default forward: the reference was the fixed image", choices=("forward", "backward")
+    )
+    field_format: str = setting("auto", "the convention of a given DVF's file", choices=FIELD_FORMATS)
+    lies_on: str | None = setting(
+        None, "the image on which given contours, doses and images are defined", choices=("reference", "phase")
+    )
+    as_given: bool = setting(False, "score a DVF or dose even if it fits clearly better when read another way")
+    dose_threshold_gy: float = setting(
+        0.0, "percentage errors leave out lower doses; by default a tenth of the greatest planned dose", (0, 500)
+    )
+    high_dose_gy: float = setting(
+        0.0, "where the high-dose region starts; by default half of the greatest planned dose", (0, 500)
+    )
+    case: str = setting("", "a label that heads the report, and should not name the patient")
+    system: str = setting("", "the name of the tested system, for the report")
+    system_version: str = setting("", "the version of the tested system, for the report")
     tolerances: Tolerances = field(default_factory=Tolerances)
-    dose_threshold_gy: float = 0.0
-    high_dose_gy: float = 0.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "tolerances", Tolerances.of(self.tolerances))
         for name in ("case", "system", "system_version"):
-            check_label(name, getattr(self, name))
-        for name in ("dose_threshold_gy", "high_dose_gy"):
-            check_range(name, getattr(self, name), 0, 500)
+            check_label(f"`{name}`", getattr(self, name))
+        if self.all_phases and self.phase is not None:
+            raise SettingError("Give `phase` or `all_phases`, not both.")
 
 
 def check_label(name: str, text: str) -> None:
     if not isinstance(text, str) or len(text) > _LONGEST_LABEL or not " ".join(text.split()).isprintable():
-        raise SettingError(f"The {name} must be printable text of at most {_LONGEST_LABEL} characters.")
+        raise SettingError(f"{name} must be printable text of at most {_LONGEST_LABEL} characters.")

@@ -1,46 +1,32 @@
-"""Tolerances, and the verdict on a measure. Doing nothing never earns a pass."""
+"""Tolerances, and the verdict on a measure. A result that is no better than no registration never passes."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
-from organmotion.core.checks import check_range
+from organmotion.core.settings import Settings, setting
 
 PASS, FAIL, NOT_DISCRIMINATING = "pass", "fail", "not discriminating"
 HIGHER_IS_BETTER = ("dice", "jacobian_min")
-_TG_132 = "AAPM TG-132"
-SOURCES = {
-    "tre_mean_mm": f"{_TG_132}: about a voxel, 2 to 3 mm",
-    "tre_max_mm": f"{_TG_132}: 5 mm at most",
-    "mean_distance_mm": f"{_TG_132}: the contouring uncertainty, 2 to 3 mm",
-    "dice": f"{_TG_132}: 0.8 to 0.9",
-    "jacobian_min": f"{_TG_132}: no folding",
-    "inverse_consistency_mm": f"{_TG_132}: about a voxel, 2 to 3 mm",
-    "dwe_mean_percent": "OrganMotion's default; TG-132 gives none",
-}
 
 
 @dataclass(frozen=True)
-class Tolerances:
-    """Each is named as the measure that it limits. The field has no agreed values: these are starting points."""
+class Tolerances(Settings):
+    """Each is named as the measure that it limits. There are no agreed values: these are starting points."""
 
-    tre_mean_mm: float = 2.0
-    tre_max_mm: float = 5.0
-    mean_distance_mm: float = 2.0
-    dice: float = 0.8
-    jacobian_min: float = 0.0
-    inverse_consistency_mm: float = 2.0
-    dwe_mean_percent: float = 3.0
+    tre_mean_mm: float = setting(2.0, "AAPM TG-132: about a voxel, 2 to 3 mm", (0, 100))
+    tre_max_mm: float = setting(5.0, "AAPM TG-132: 5 mm at most", (0, 100))
+    mean_distance_mm: float = setting(2.0, "AAPM TG-132: the contouring uncertainty, 2 to 3 mm", (0, 100))
+    dice: float = setting(0.8, "AAPM TG-132: 0.8 to 0.9", (0, 1))
+    jacobian_min: float = setting(0.0, "AAPM TG-132: no folding", (0, 1))
+    inverse_consistency_mm: float = setting(2.0, "AAPM TG-132: about a voxel, 2 to 3 mm", (0, 100))
+    dwe_mean_percent: float = setting(3.0, "OrganMotion's default; TG-132 gives none", (0, 100))
 
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            check_range(field.name, getattr(self, field.name), 0, 1 if field.name in HIGHER_IS_BETTER else 100)
-
-    def verdict(self, metric: str, value: float, do_nothing: float) -> str:
+    def verdict(self, metric: str, value: float, no_registration: float) -> str:
         if not self._met(metric, value):
             return FAIL
-        is_no_better = self._met(metric, do_nothing) or np.isclose(value, do_nothing, rtol=1e-3)
+        is_no_better = self._met(metric, no_registration) or np.isclose(value, no_registration, rtol=1e-3)
         return NOT_DISCRIMINATING if is_no_better else PASS
 
     def _met(self, metric: str, value: float) -> bool:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from organmotion.core.checks import check_choice
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
+from organmotion.exchange.settings import ExportSettings
 from organmotion.exchange.states import Write
 from organmotion.exchange.uids import EVERY_STATE, REFERENCE, new_uid
 from organmotion.io.dicom.layout import standard_layout, unsheared
@@ -16,23 +16,20 @@ from organmotion.io.dicom.write_images import SOP_CLASSES, encoding_for, write_s
 from organmotion.io.dicom.write_registration import write_registration
 from organmotion.io.dicom.write_rt import write_rt_dose, write_structure_set
 from organmotion.io.dicom.writing import DicomStudy, Scan, qa_identity, read_identity
-
-FRAMES = ("one", "several")
+from organmotion.io.images import PathLike
 
 
 class DicomWriter:
     """The study and its frames of reference are always new, so nothing attaches itself to the patient's own scans."""
 
     def __init__(
-        self, image: Image, key: bytes, *, frames: str, modality: str | None, identity_from: Path | None
+        self, image: Image, key: bytes, settings: ExportSettings, identity_from: PathLike | None = None
     ) -> None:
-        modality = modality or ("CT" if image.is_ct else "MR")
-        check_choice("modality", modality, SOP_CLASSES)
-        check_choice("choice of frames", frames, FRAMES)
-        patient, position = read_identity(identity_from) if identity_from else (qa_identity(key.hex()[:8]), "HFS")
+        modality = settings.modality or ("CT" if image.is_ct else "MR")
+        patient, position = read_identity(Path(identity_from)) if identity_from else (qa_identity(key.hex()[:8]), "HFS")
         self._image, self._key = image, key
         self._study = DicomStudy(patient, new_uid(key, EVERY_STATE), position)
-        self._shared_frame = new_uid(key, EVERY_STATE) if frames == "one" else None
+        self._shared_frame = new_uid(key, EVERY_STATE) if settings.frames == "one" else None
         self._layout = standard_layout(image.grid, keep_thick_slices=modality == "MR")
         self._encoding = encoding_for(image.array, modality)
         self._scans: dict[int, Scan] = {}

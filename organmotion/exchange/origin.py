@@ -26,7 +26,7 @@ class Origin:
 
 
 def origin_of(path: PathLike, run: Run | Result) -> Origin:
-    """What the UIDs in a file or folder say. Anything but DICOM that cites an export says nothing."""
+    """The phase and direction that the UIDs in a file or folder give. Only DICOM that cites an export gives any."""
     path, key = Path(path), run_key(run.record)
     datasets = datasets_at(path) if path.is_dir() or is_dicom(path) else []
     with reading(path):
@@ -63,6 +63,6 @@ def _is_forward(registration: Dataset, cited: set[int], key: bytes) -> bool | No
 
 
 def _placing_uids(dataset: Dataset) -> set[str]:
-    """Those that say where an object lies. A warped dose or image also cites the one that it was warped from."""
+    """The UIDs of the image on which an object is defined. A warped object also cites its source image."""
     own = {str(dataset.get(keyword)) for keyword in ("FrameOfReferenceUID", "SOPInstanceUID")}
     return own | uids_in(dataset.get("ReferencedFrameOfReferenceSequence") or ())

@@ -27,21 +27,21 @@ def run_key(record: RunRecord) -> bytes:
 
 
 def new_uid(key: bytes, state: int) -> str:
-    chance = secrets.randbits(48)
-    rest = _hash(b"", chance, _CHECK_BITS) << _STATE_BITS | _hash(key, chance, _STATE_BITS) ^ (state - EVERY_STATE)
-    return f"2.25.{chance << 80 | 8 << 76 | rest >> 62 << 64 | 2 << 62 | rest % 2**62}"
+    salt = secrets.randbits(48)
+    rest = _hash(b"", salt, _CHECK_BITS) << _STATE_BITS | _hash(key, salt, _STATE_BITS) ^ (state - EVERY_STATE)
+    return f"2.25.{salt << 80 | 8 << 76 | rest >> 62 << 64 | 2 << 62 | rest % 2**62}"
 
 
 def is_exported(uid: str) -> bool:
     """Whether OrganMotion made this UID, for whichever run."""
-    chance, rest = _parts(uid)
-    return rest >> _STATE_BITS == _hash(b"", chance, _CHECK_BITS)
+    salt, rest = _parts(uid)
+    return rest >> _STATE_BITS == _hash(b"", salt, _CHECK_BITS)
 
 
 def state_of(uid: str, key: bytes) -> int | None:
     """A state's number, REFERENCE or EVERY_STATE; None if the UID was not made for this run."""
-    chance, rest = _parts(uid)
-    code = rest % 2**_STATE_BITS ^ _hash(key, chance, _STATE_BITS)
+    salt, rest = _parts(uid)
+    code = rest % 2**_STATE_BITS ^ _hash(key, salt, _STATE_BITS)
     return code + EVERY_STATE if is_exported(uid) and code < _MOST_STATES else None
 
 
@@ -50,5 +50,5 @@ def _parts(uid: str) -> tuple[int, int]:
     return number >> 80, (number >> 64) % 2**12 << 62 | number % 2**62
 
 
-def _hash(key: bytes, chance: int, bits: int) -> int:
-    return int.from_bytes(hashlib.sha256(key + chance.to_bytes(6)).digest()) % 2**bits
+def _hash(key: bytes, salt: int, bits: int) -> int:
+    return int.from_bytes(hashlib.sha256(key + salt.to_bytes(6)).digest()) % 2**bits

@@ -1,26 +1,23 @@
 """States as NRRD or NIfTI files."""
 
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
+from organmotion.exchange.settings import ExportSettings
 from organmotion.exchange.states import Write
 from organmotion.io.fields import write_field
 from organmotion.io.images import write_image
 from organmotion.io.segmentations import write_segmentation
 from organmotion.runs.tables import write_table
 
-ENDINGS = {"nrrd": ".nrrd", "nifti": ".nii"}
 
-
-@dataclass(frozen=True)
 class VolumeWriter:
-    scan: Image
-    ending: str
-    with_reference_structures: bool
+    def __init__(self, scan: Image, settings: ExportSettings) -> None:
+        self.scan, self.is_blind = scan, settings.blind
+        self.ending = ".nii" if settings.format == "nifti" else ".nrrd"
 
     def reference(self, folder: Path, structures: Structures | None, dose: Image | None) -> Write:
         def write() -> None:
@@ -30,7 +27,7 @@ class VolumeWriter:
             if structures and self.ending == ".nii":
                 names = ((segment.name, segment.label, segment.layer) for segment in structures)
                 write_table(folder / "labels.csv", ("name", "label", "layer"), names)
-            if structures and self.with_reference_structures:
+            if structures and self.is_blind:
                 self._write_structures(structures, folder, "reference_segmentation")
 
         return write

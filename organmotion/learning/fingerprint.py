@@ -17,7 +17,7 @@ _LEAST_SHARED = 2
 _SLAB_SLICES = 16
 
 
-def marks_of(scan: Image) -> Array:
+def fingerprint_of(scan: Image) -> Array:
     found = [np.empty(0, np.uint64)]
     for start in range(0, len(scan.array) - 2 if min(scan.grid.size) > 2 else 0, _SLAB_SLICES):
         slab = scan.array[start : start + _SLAB_SLICES + 2].astype(np.float32) + np.float32(0)  # −0 becomes 0

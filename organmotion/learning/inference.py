@@ -17,13 +17,15 @@ from organmotion.learning.canonical import canonical_grid, modality_of, standard
 from organmotion.learning.layers import Network
 from organmotion.learning.networks import chosen_device, loaded_network
 from organmotion.learning.settings import STRIDE
-from organmotion.learning.weights import open_weights
+from organmotion.learning.weights import Weights, open_weights
 
 TILE_VOXELS = 128
 _HALO_VOXELS = 3 * STRIDE
 
 
-def register_learned(method: str, fixed: Image, moving: Image, *, weights: PathLike, progress: Progress) -> Field:
+def register_learned(
+    method: str, fixed: Image, moving: Image, *, weights: PathLike | Weights, progress: Progress
+) -> Field:
     trained = open_weights(weights, method)
     if (modality := modality_of(fixed)) not in {source["modality"] for source in trained.sources}:
         progress.warn(f"{method} was never trained on a {modality} scan, such as this. Check the result.")

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from organmotion.learning.layers import Stage, squashed
-from organmotion.learning.settings import TrainingSettings
+from organmotion.learning.settings import NetworkSettings
 
 _RIM = 2  # tissue leaves the patch there, so it cannot be matched
 _INNER = (..., slice(_RIM, -_RIM), slice(_RIM, -_RIM), slice(_RIM, -_RIM))
@@ -25,7 +25,7 @@ class Batch(NamedTuple):
     labelled: Tensor
 
 
-def losses_of(stages: list[Stage], batch: Batch, settings: TrainingSettings) -> dict[str, Tensor]:
+def losses_of(stages: list[Stage], batch: Batch, settings: NetworkSettings) -> dict[str, Tensor]:
     """Each term with its weight. Every stage of a recurrent network is supervised, and the later ones more."""
     shares = [2.0**number / (2 ** len(stages) - 1) for number in range(len(stages))]
     terms = [_of_stage(stage, batch, settings) for stage in stages]
@@ -35,7 +35,7 @@ def losses_of(stages: list[Stage], batch: Batch, settings: TrainingSettings) -> 
     }
 
 
-def _of_stage(stage: Stage, batch: Batch, settings: TrainingSettings) -> dict[str, Tensor]:
+def _of_stage(stage: Stage, batch: Batch, settings: NetworkSettings) -> dict[str, Tensor]:
     fixed, warped = batch.fixed[_INNER], stage.warped[_INNER]
     # A light blur hides the blur of interpolation, which would otherwise favour moves by whole voxels.
     difference = squashed(_blurred(warped[:, :1])) - squashed(_blurred(fixed[:, :1]))

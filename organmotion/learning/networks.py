@@ -9,9 +9,9 @@ from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError, SettingError
 from organmotion.learning.layers import Network
 from organmotion.learning.prorseg import ProRSeg
-from organmotion.learning.settings import TrainingSettings
+from organmotion.learning.settings import NetworkSettings
 from organmotion.learning.voxelmorph import VoxelMorph
-from organmotion.learning.weights import NETWORK, Weights
+from organmotion.learning.weights import Weights
 
 
 def chosen_device(name: str = "auto") -> torch.device:
@@ -25,7 +25,7 @@ def chosen_device(name: str = "auto") -> torch.device:
     return device
 
 
-def new_network(settings: TrainingSettings, n_labels: int, device: torch.device) -> Network:
+def new_network(settings: NetworkSettings, n_labels: int, device: torch.device) -> Network:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
         network = (
@@ -39,9 +39,9 @@ def new_network(settings: TrainingSettings, n_labels: int, device: torch.device)
 def loaded_network(weights: Weights, device: torch.device) -> Network:
     network = new_network(weights.settings, len(weights.labels), device)
     try:
-        network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.arrays(NETWORK).items()})
+        network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.network.items()})
     except (RuntimeError, TypeError) as error:
-        raise InputError(f"The numbers in {weights.folder} do not fit its network. Train it again.") from error
+        raise InputError(f"The parameters in {weights.folder} do not fit its network. Train it again.") from error
     return network
 
 

@@ -43,7 +43,7 @@ class PairSource:
         (fixed, moving), both = standardised_pair(scans[0], scans[1], grid)
         self._stacks = [stacked(image, own, labels, grid) for image, own in zip((fixed, moving), masks, strict=True)]
         self._labelled = np.array([label in masks[0] for label in labels], np.float32)
-        self._places = Places(both & (self._stacks[0][1:] > 0.5).any(axis=0), both & (fixed >= fixed[both].mean()))
+        self._places = PatchPlacer(both & (self._stacks[0][1:] > 0.5).any(axis=0), both & (fixed >= fixed[both].mean()))
 
     def sample(self, rng: np.random.Generator, side: int, with_field: bool) -> Sample:
         corner = self._places.corner(rng, side)
@@ -51,7 +51,7 @@ class PairSource:
         return Sample(fixed, moving, np.full((3, side, side, side), np.nan, np.float32), self._labelled)
 
 
-class Places:
+class PatchPlacer:
     """Most patches lie on the organs, and the rest anywhere in the body, where the network learns to keep still."""
 
     def __init__(self, organs: Mask, body: Mask) -> None:

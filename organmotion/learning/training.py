@@ -1,4 +1,4 @@
-"""Teaching a network, one batch of patches at a time."""
+"""Training a network, one batch of patches at a time."""
 
 import math
 from collections.abc import Sequence
@@ -11,30 +11,30 @@ from organmotion.core.errors import InputError, RegistrationError
 from organmotion.learning.losses import Batch, losses_of
 from organmotion.learning.networks import as_arrays, loaded_network, new_network
 from organmotion.learning.samples import Source, with_fresh_noise
-from organmotion.learning.settings import TrainingSettings
-from organmotion.learning.weights import NETWORK, OPTIMISER, Weights
+from organmotion.learning.settings import NetworkSettings
+from organmotion.learning.weights import Weights
 
 _WARM_UP_STEPS = 30
 _MOST_GRADIENT = 1.0
-_DIVERGED = "The training diverged. Train again, or resume its checkpoint, with a lower learning_rate."
+_DIVERGED = "The training diverged. Train again, or resume its checkpoint, with a lower `learning_rate`."
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
 class Trainer:
-    """A step's patches depend only on the seed and the step's number, so a resumed training goes on as it would."""
+    """A step's patches depend only on the seed and the step's number, so a resumed training equals an unbroken one."""
 
     def __init__(
-        self, settings: TrainingSettings, n_labels: int, device: torch.device, earlier: Weights | None = None
+        self, settings: NetworkSettings, n_labels: int, device: torch.device, earlier: Weights | None = None
     ) -> None:
         self.settings, self.device = settings, device
         self.network = loaded_network(earlier, device) if earlier else new_network(settings, n_labels, device)
-        self.steps: int = earlier.record.results["steps"] if earlier else 0
+        self.steps: int = earlier.steps if earlier else 0
         self._optimiser = torch.optim.Adam(self.network.parameters(), betas=(0.9, 0.99))
         if earlier:
             self._restore_optimiser(earlier)
 
     def step(self, sources: Sequence[Source], share_done: float) -> dict[str, float]:
-        """Returns the losses. The learning rate falls to nothing as `share_done` reaches 1."""
+        """Returns the losses. The learning rate falls to 0, along a cosine, as `share_done` reaches 1."""
         pace = min((self.steps + 1) / _WARM_UP_STEPS, 1) * (1 + math.cos(math.pi * share_done)) / 2
         self._optimiser.param_groups[0]["lr"] = pace * self.settings.learning_rate
         losses = self.descend(self.batch(sources))
@@ -61,18 +61,19 @@ class Trainer:
         self._optimiser.step()
         return losses
 
-    def arrays(self) -> dict[str, dict[str, Array]]:
-        """All that resuming needs, by file."""
+    def check_finite(self) -> None:
         if not all(parameter.isfinite().all() for parameter in self.network.parameters()):
             raise RegistrationError(_DIVERGED)
+
+    def optimiser_arrays(self) -> dict[str, Array]:
         state = self._optimiser.state_dict()["state"]
-        moments = {f"{number}.{name}": own[name] for number, own in state.items() for name in _MOMENTS}
-        return {NETWORK: as_arrays(self.network.state_dict()), OPTIMISER: as_arrays(moments)}
+        return as_arrays({f"{number}.{name}": own[name] for number, own in state.items() for name in _MOMENTS})
 
     def _restore_optimiser(self, earlier: Weights) -> None:
-        stored, state = earlier.arrays(OPTIMISER), {}
+        stored, state = earlier.optimiser, {}
         for number, parameter in enumerate(self.network.parameters()):
-            own = {name: torch.from_numpy(stored[key]) for name in _MOMENTS if (key := f"{number}.{name}") in stored}
+            # Copied, since the optimiser changes them in place.
+            own = {name: torch.tensor(stored[key]) for name in _MOMENTS if (key := f"{number}.{name}") in stored}
             if own and [part.shape for part in own.values()] != [(), parameter.shape, parameter.shape]:
                 raise InputError(f"The optimiser's state in {earlier.folder} does not fit its network. Train again.")
             state[number] = own

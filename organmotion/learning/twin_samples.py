@@ -17,7 +17,7 @@ from organmotion.fields.distance import nearest_marked
 from organmotion.fields.smooth import gaussian
 from organmotion.fields.warp import warp_image
 from organmotion.learning.canonical import canonical_grid, standardised
-from organmotion.learning.samples import Places, Sample, cut, stacked
+from organmotion.learning.samples import PatchPlacer, Sample, cut, stacked
 from organmotion.twin.geometry.lumen import Lumen
 from organmotion.twin.geometry.tract import fit_tract
 from organmotion.twin.motion import limits, voxelise
@@ -71,7 +71,7 @@ class TwinSource:
         self._place[near] = (shells.organ * len(self._arcs_mm) + along)[nearest]
         self._full_height_mm = np.zeros((3, *grid.shape), np.float32)
         self._full_height_mm[:, near] = shells.vectors_mm[nearest].T * (1 - distances / fading_voxels)
-        self._places = Places(shells.marked, image >= image.mean())
+        self._places = PatchPlacer(shells.marked, image >= image.mean())
 
     def sample(self, rng: np.random.Generator, side: int, with_field: bool) -> Sample:
         margin = math.ceil(_MARGIN_MM / self._spacing_mm)

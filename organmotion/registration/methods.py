@@ -6,7 +6,6 @@ import importlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -138,7 +137,7 @@ def register(
     sliding_region: Image | None = None,
     guides: Sequence[tuple[Image, Image]] = (),
     settings: BSplineSettings | None = None,
-    weights: str | Path | None = None,
+    weights: object = None,
     progress: Progress | None = None,
     judged: bool = True,
 ) -> Field:
@@ -146,7 +145,7 @@ def register(
 
     `mask` lies on the fixed image and says where to compare; `sliding_region` lies on the moving one.
     Each of `guides` is one structure's mask on both. Unless `judged` is off, a failed registration is refused.
-    `settings` are for the method bspline, and `weights`, the folder of `organmotion train`, for a learned one.
+    `settings` are for the method bspline, and `weights`, from `train_network`, for a learned one.
     The method advances the caller's current stage of `progress`.
     """
     options: dict[str, Any] = {}

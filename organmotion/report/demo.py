@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from organmotion.commissioning.result import NO_REGISTRATION, EvaluationRun
+from organmotion.commissioning.result import NO_REGISTRATION, Evaluation
 from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
@@ -16,7 +16,6 @@ from organmotion.prediction.runs import ModelRun, PredictionRun
 from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, picture, report_style
 from organmotion.report.page import Card, Cards, Picture, Section, write_page
-from organmotion.runs.record import Run
 from organmotion.surrogate.result import SurrogateRun
 from organmotion.twin.result import TwinRun
 
@@ -34,7 +33,7 @@ def write_demo_page(path: Path, cards: Sequence[Card]) -> None:
 
 
 @report_style()
-def twin_card(twin: TwinRun, scores: EvaluationRun) -> Card:
+def twin_card(twin: TwinRun, scores: Evaluation) -> Card:
     after_mm, before_mm = (scores.metrics[name, "all organs", "tre_mean_mm"] for name in ("bspline", NO_REGISTRATION))
     line_mm = np.array(twin.organs["stomach"]["centerlines_mm"][0])
     plane = slices.plane_through("coronal", line_mm[2 * len(line_mm) // 3], twin.peak.grid.corners_mm)
@@ -82,7 +81,7 @@ def _mm(length_mm: float) -> str:
     return f"{length_mm:.1f}\N{NO-BREAK SPACE}mm"
 
 
-def _links(runs: Mapping[str, Run]) -> dict[str, str]:
+def _links(runs: Mapping[str, Any]) -> dict[str, str]:
     return {text: f"{run.folder.name}/{run.report.name}" for text, run in runs.items()}
 
 

@@ -4,12 +4,12 @@ from organmotion.learning.twin_samples import AMPLITUDES_MM, HELD_OUT, WAVELENGT
 from organmotion.learning.weights import Weights
 from organmotion.registration.methods import METHODS
 from organmotion.report.figures import new_figure, picture, report_style
-from organmotion.report.page import Picture, Section, Table, write_report
+from organmotion.report.page import Picture, Section, Table, report_page
 
 
 @report_style()
-def write_training_report(weights: Weights) -> None:
-    results, rows = weights.record.results, []
+def weights_report(weights: Weights) -> str:
+    rows = []
     for number, source in enumerate(weights.sources):
         held_out = source.get("held_out_mm", {}).items()
         waves = "; ".join(f"{kind} {', '.join(f'{size:g}' for size in sizes)}" for kind, sizes in held_out)
@@ -21,29 +21,28 @@ def write_training_report(weights: Weights) -> None:
             f"to {AMPLITUDES_MM[1]:g} mm high. From when a twin was first given, none was within {HELD_OUT:.0%} of "
             "its held-out wavelengths or widths."
         )
-    software = ", ".join(f"{name} {version}" for name, version in results["software"].items())
+    software = ", ".join(f"{name} {version}" for name, version in weights.software.items())
     sections = [
         Section(
             "Training",
-            f"{weights.summary} Device: {results['device']}, with {software}.",
+            f"{weights.summary()} Device: {weights.device}, with {software}.",
             Table(caption, ("Source", "Scan", "Held-out waves (mm)"), rows),
             _curves(weights),
         ),
         Section(
             "Before you rely on it",
-            "A falling loss proves no field right. Score it on a twin of a patient that it was not trained on: "
-            f"organmotion twin evaluate RUN --method {weights.method} --weights {weights.method}=WEIGHTS --out SCORES",
+            "A falling loss does not prove that the DVFs are right. Evaluate the network on a twin of a patient that "
+            "it was not trained on.",
         ),
     ]
-    write_report(weights, "Trained network", METHODS[weights.method].title, sections)
+    return report_page(weights, "Trained network", METHODS[weights.method].title, sections)
 
 
 def _curves(weights: Weights) -> Picture:
-    rows = weights.losses
     figure, panels = new_figure(1, 1)
     axes = panels[0, 0]
-    for name in dict.fromkeys(name for _, name, _ in rows):
-        steps, values = zip(*((step, value) for step, own, value in rows if own == name), strict=True)
+    for name in dict.fromkeys(name for _, name, _ in weights.losses):
+        steps, values = zip(*((step, value) for step, own, value in weights.losses if own == name), strict=True)
         axes.plot(steps, values, label=name, marker="." if len(steps) < 20 else None)
     axes.set(xlabel="Step", ylabel="Loss", xlim=(0, None), ylim=(0, None))
     axes.legend(ncols=5)

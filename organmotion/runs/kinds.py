@@ -12,8 +12,8 @@ KINDS = {
     "twin": ("twin.result:TwinRun", ""),
     "twin-fit": ("twin.fitting.result:FitRun", ""),
     # Commissioning and learned registration
-    "twin-evaluation": ("commissioning.result:EvaluationRun", ""),
-    "weights": ("learning.weights:Weights", ""),
+    "twin-evaluation": ("commissioning.result:Evaluation", "report.commissioning.evaluation:evaluation_report"),
+    "weights": ("learning.weights:Weights", "report.training:weights_report"),
     # Surrogate models
     "surrogate": ("surrogate.result:SurrogateRun", ""),
     "surrogate-tracking": ("surrogate.result:TrackingRun", ""),

@@ -1,71 +1,69 @@
 """A study's results as tables, and as a report with plots."""
 
 from collections import defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
+from organmotion.core.metrics import Metrics
 from organmotion.evaluation.measures import TITLES
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, new_figure, picture, report_style
-from organmotion.report.page import Block, Links, Picture, Section, Table, write_page
+from organmotion.report.page import Block, Links, Picture, Section, Table, page
+from organmotion.runs.formats import METRICS
 from organmotion.runs.record import is_run_folder, read_record
 from organmotion.runs.tables import has_table, read_table, write_table
 from organmotion.study.failures import without_paths
-from organmotion.study.plan import Job, Study
+from organmotion.study.plan import StudyPlan, Task
 from organmotion.study.workers import is_done
 
 _USUAL_PLOTS = ("tre_mean_mm", "dice", "hd95_mm", "dwe_mean_percent")
 _MOST_PLOTS = 4
-Key: TypeAlias = tuple[tuple[str, str], ...]
-"""A row's columns but for its value, as (name, cell)."""
 
 
-def write_cohort(study: Study, folder: Path, problems: Mapping[Job, str]) -> None:
-    rows = _gathered(study, problems)
-    columns = list(dict.fromkeys(["patient", "settings", "step", *(name for key in rows for name, _ in key)]))
-    # Wall-clock times go apart, so that the cohort's table is the same wherever it is computed.
-    timed = {key: value for key, value in rows.items() if dict(key).get("metric", "").endswith(("time_s", "time_ms"))}
-    rows = {key: value for key, value in rows.items() if key not in timed}
-    for name, table in (("cohort.csv", rows), ("timings.csv", timed)):
-        write_table(folder / name, (*columns, "value"), ((*_cells(key, columns), table[key]) for key in table))
+def write_cohort(study: StudyPlan, folder: Path, problems: Mapping[Task, str]) -> Metrics:
+    """Write the tables and the report, and return the rows of cohort.csv."""
+    rows = list(_gathered(study, problems))
+    columns = list(dict.fromkeys(["patient", "settings", "step", *(name for row, _ in rows for name in row)]))
+    # Wall-clock times are kept apart, so that the cohort's table is the same wherever it is computed.
+    untimed, timed = dict[tuple[str, ...], float](), dict[tuple[str, ...], float]()
+    for row, value in rows:  # a baseline that the runs of several methods repeat is kept once
+        is_time = row.get("metric", "").endswith(("time_s", "time_ms"))
+        (timed if is_time else untimed)[tuple(row.get(column, "") for column in columns)] = value
+    METRICS.write(cohort := Metrics(columns, untimed), folder / "cohort.csv")
+    METRICS.write(Metrics(columns, timed), folder / "timings.csv")
 
-    over_patients: dict[Key, list[float]] = defaultdict(list)
-    for key, value in rows.items():
+    over_patients: dict[tuple[str, ...], list[float]] = defaultdict(list)
+    for key, value in cohort.items():
         if np.isfinite(value):
             over_patients[key[1:]].append(value)
-    summary = ((*_cells(key, columns[1:]), *_statistics(values)) for key, values in over_patients.items())
+    summary = ((*key, *_statistics(values)) for key, values in over_patients.items())
     write_table(folder / "summary.csv", (*columns[1:], "patients", "mean", "sd", "min", "max"), summary)
 
     failures = [
-        (*case, step, without_paths(problems[job], job, study))
-        for step, jobs in study.jobs.items()
-        for case, job in jobs.items()
-        if job in problems
+        (*case, step, without_paths(problems[task], task, study))
+        for step, tasks in study.tasks.items()
+        for case, task in tasks.items()
+        if task in problems
     ]
     write_table(folder / "failures.csv", ("patient", "settings", "method", "step", "problem"), failures)
-    _write_report(study, folder / "report.html", over_patients, failures)
+    groups = [(dict(zip(columns[1:], key, strict=True)), values) for key, values in over_patients.items()]
+    (folder / "report.html").write_text(_report(study, groups, failures), encoding="utf-8")
+    return cohort
 
 
-def _gathered(study: Study, failed: Container[Job]) -> dict[Key, float]:
-    """Every step's metrics.csv. A baseline that the runs of several methods repeat is kept once."""
-    rows = {}
-    for step, jobs in study.jobs.items():
-        for case, job in jobs.items():
-            table = read_table(path) if job not in failed and has_table(path := job.folder / "metrics.csv") else []
-            varies = case.method and any(other is not job for each, other in jobs.items() if each[:2] == case[:2])
+def _gathered(study: StudyPlan, failed: Container[Task]) -> Iterator[tuple[dict[str, str], float]]:
+    """Each row of every step's metrics.csv, as its columns and its value."""
+    for step, tasks in study.tasks.items():
+        for case, task in tasks.items():
+            table = read_table(path) if task not in failed and has_table(path := task.folder / "metrics.csv") else []
+            varies = case.method and any(other is not task for each, other in tasks.items() if each[:2] == case[:2])
             names_itself = any(row.get("method") == case.method for row in table)
             for row in table:
                 if varies and not names_itself:
-                    row = {**row, "method": ": ".join(filter(None, (case.method, row.get("method"))))}
+                    row["method"] = ": ".join(filter(None, (case.method, row.get("method"))))
                 value = float(row.pop("value", "") or np.nan)
-                rows[("patient", case.patient), ("settings", case.settings), ("step", step), *row.items()] = value
-    return rows
-
-
-def _cells(key: Key, columns: list[str]) -> list[str]:
-    return [dict(key).get(column, "") for column in columns]
+                yield {"patient": case.patient, "settings": case.settings, "step": step, **row}, value
 
 
 def _statistics(values: list[float]) -> tuple[int, float, float, float, float]:
@@ -74,16 +72,16 @@ def _statistics(values: list[float]) -> tuple[int, float, float, float, float]:
 
 
 @report_style()
-def _write_report(
-    study: Study, path: Path, over_patients: Mapping[Key, list[float]], failures: Sequence[tuple[str, ...]]
-) -> None:
+def _report(
+    study: StudyPlan, over_patients: Sequence[tuple[dict[str, str], list[float]]], failures: Sequence[tuple[str, ...]]
+) -> str:
     sections, warnings, plotted = [], [], set()
-    for step in study.jobs:
+    for step in study.tasks:
         by_metric: dict[str, dict[tuple[str, str], list[float]]] = defaultdict(dict)
-        for key, values in over_patients.items():
+        for key, values in over_patients:
             row = dict(key)
             if row.pop("step") == step:
-                metric, structure = row.pop("metric", "value"), row.pop("structure", "")
+                metric, structure = row.pop("metric", "") or "value", row.pop("structure", "")
                 by_metric[metric][structure, " · ".join(filter(None, row.values()))] = values
         usual = [metric for metric in _USUAL_PLOTS if metric in by_metric] or list(by_metric)[:_MOST_PLOTS]
         blocks: list[Block] = []
@@ -105,19 +103,19 @@ def _write_report(
             Section("Failures", Table("Run the study again to retry these.", columns_of_failures, failures))
         )
     links = {}
-    for step, jobs in study.jobs.items():
-        for job in dict.fromkeys(jobs.values()):
-            cases = [case for case, other in jobs.items() if other is job]
+    for step, tasks in study.tasks.items():
+        for task in dict.fromkeys(tasks.values()):
+            cases = [case for case, other in tasks.items() if other is task]
             common = (names[0] for names in zip(*cases, strict=True) if len(set(names)) == 1)
-            if is_done(job) and (job.folder / "report.html").is_file():
-                links[" · ".join(filter(None, (step, *common)))] = f"runs/{job.folder.name}/report.html"
-    patients = {case.patient for jobs in study.jobs.values() for case in jobs}
-    write_page(path, study.title, f"Patients: {len(patients)}", [*sections, Section("Runs", Links(links))], warnings)
+            if is_done(task) and (task.folder / "report.html").is_file():
+                links[" · ".join(filter(None, (step, *common)))] = f"runs/{task.folder.name}/report.html"
+    patients = {case.patient for tasks in study.tasks.values() for case in tasks}
+    return page(study.title, f"Patients: {len(patients)}", [*sections, Section("Runs", Links(links))], warnings)
 
 
-def _not_independent(study: Study) -> list[str]:
+def _not_independent(study: StudyPlan) -> list[str]:
     """The learned methods that any run scored on a patient whom their training had seen."""
-    folders = {job.folder for jobs in study.jobs.values() for job in jobs.values()}
+    folders = {task.folder for tasks in study.tasks.values() for task in tasks.values()}
     learned = (read_record(folder).results.get("learned", {}) for folder in folders if is_run_folder(folder))
     return sorted({name for methods in learned for name, own in methods.items() if own["same_patient"]})
 

@@ -8,17 +8,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from organmotion.study.inputs import files_of, paths_in
-from organmotion.study.plan import Job, Study, files_within
+from organmotion.study.plan import StudyPlan, Task, files_within
 
 _UNNAMED = "…"
-_MISSING_HALF = re.compile(r"""[^\s"(]*\w\.(z?raw|gz|txt|toml)\b""", re.IGNORECASE)  # that a header names
+_DATA_FILE = re.compile(r"""[^\s"(]*\w\.(z?raw|gz|txt|toml)\b""", re.IGNORECASE)  # that a header names
 
 
-def without_paths(problem: str, job: Job, study: Study) -> str:
-    """A patient's value gives way to its placeholder, and any other path or file of the command to an ellipsis."""
-    runs = str(job.folder.parent)
+def without_paths(problem: str, task: Task, study: StudyPlan) -> str:
+    """Replace each value of a patient by its placeholder, and any other path of the command by an ellipsis."""
+    runs = str(task.folder.parent)
     problem = problem.replace(runs, "runs")
-    arguments = [argument for argument in job.arguments[1:] if runs not in argument]
+    arguments = [argument for argument in task.arguments[1:] if runs not in argument]
     typed = (text for argument in arguments for text in files_within(argument))
     stand_ins = dict.fromkeys((*typed, str(study.home)), _UNNAMED) | study.private
     by_spelling = {
@@ -35,7 +35,7 @@ def without_paths(problem: str, job: Job, study: Study) -> str:
         if printed.partition("{phase}")[0] in problem:
             stand_in = by_spelling[spelling].replace("\\", "/")
             problem = re.sub(rf"(?<![\w{{]){literal}(?!\w)([/\\]\S*\w)?", stand_in, problem)
-    return _MISSING_HALF.sub(_UNNAMED, problem)
+    return _DATA_FILE.sub(_UNNAMED, problem)
 
 
 def _names_at(path: Path, home: Path) -> Iterator[str]:

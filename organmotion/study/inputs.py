@@ -24,7 +24,7 @@ _FIRST_TRANSFORM = re.compile(r"""InitialTransformParameters?FileName[\s=]+["'](
 
 
 def paths_in(argument: str, home: Path) -> list[Path]:
-    """What exists of all that it could name: PATH, --option=NAME=PATH, PATH#COLUMN, or each {phase} of a path."""
+    """The existing paths that it could name: PATH, --option=NAME=PATH, PATH#COLUMN, or each {phase} of a path."""
     starts = (0, *(sign.end() for sign in re.finditer("=", argument)))
     texts = (argument[start:].strip() for start in starts)
     found: list[Path] = []
@@ -37,11 +37,11 @@ def paths_in(argument: str, home: Path) -> list[Path]:
 
 
 def files_of(path: Path, skipping: Path | None = None) -> list[Path]:
-    """All that reading `path` may open. Nothing in the folder `skipping` counts."""
+    """All files that reading `path` may open. Nothing in the folder `skipping` counts."""
     if path.is_dir() and is_run_folder(path):
         return [path / name for name in ("run.json", *read_record(path).files) if not is_for_people(name)]
     folder = path if path.is_dir() else path.parent if path.name.upper() == "DICOMDIR" else None
-    files = list(_with_its_kin(path)) if folder is None else [folder / name for name in contents_of(folder)]
+    files = list(_with_companions(path)) if folder is None else [folder / name for name in contents_of(folder)]
     files = [file for file in files if skipping is None or not file.resolve().is_relative_to(skipping)]
     known = set(files)
     for file in files:  # which grows, since a transform may start from one that starts from another
@@ -64,8 +64,8 @@ def _hash_if_readable(file: Path) -> str:
         return ""
 
 
-def _with_its_kin(file: Path) -> Iterator[Path]:
-    """Any DICOM file stands for its series. Other files may have a second half, or a sidecar, of their own name."""
+def _with_companions(file: Path) -> Iterator[Path]:
+    """Any DICOM file stands for its series. Other files may have a data file or sidecar of the same name."""
     yield file
     stem = Path(file.name.removesuffix(".gz")).stem
     with suppress(OSError, InputError):

@@ -29,8 +29,8 @@ class Case(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Job:
-    """One command, without --out. Cases that resolve a step to the same command share its job."""
+class Task:
+    """One command, without --out. Cases that resolve a step to the same command share its task."""
 
     step: str
     arguments: tuple[str, ...]
@@ -39,18 +39,18 @@ class Job:
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
-    """`jobs` is {step: {case: job}}, in the order of the steps. Commands run in the folder `home`."""
+class StudyPlan:
+    """`tasks` is {step: {case: task}}, in the order of the steps. Commands run in the folder `home`."""
 
     title: str
     home: Path
-    jobs: dict[str, dict[Case, Job]]
+    tasks: dict[str, dict[Case, Task]]
     plot: list[str]
     private: dict[str, str]
     """The patients' values that could be paths, and so could name them, each with its placeholder."""
 
 
-def read_study(path: Path, runs: Path) -> Study:
+def read_study(path: Path, runs: Path) -> StudyPlan:
     """The study, with its run folders under `runs`."""
     content = read_text(path)
     try:
@@ -63,7 +63,7 @@ def read_study(path: Path, runs: Path) -> Study:
         raise InputError(f"{path}: {error}") from None
 
 
-def _study(content: dict[str, Any], home: Path, runs: Path) -> Study:
+def _study(content: dict[str, Any], home: Path, runs: Path) -> StudyPlan:
     for key in content:
         check_choice("key", key, ("title", "patients", "settings", "methods", "steps", "plot"))
     patients, settings = _tables(content, "patients"), _tables(content, "settings") or {"": {}}
@@ -74,8 +74,8 @@ def _study(content: dict[str, Any], home: Path, runs: Path) -> Study:
         raise InputError(f"The study has {count:,} cases, and the limit is {MOST_CASES:,}. Split it.")
 
     commands = {step: _words(step, command) for step, command in steps.items()}
-    jobs: dict[str, dict[Case, Job]] = {step: {} for step in steps}
-    shared: dict[tuple[str, ...], Job] = {}
+    tasks: dict[str, dict[Case, Task]] = {step: {} for step in steps}
+    shared: dict[tuple[str, ...], Task] = {}
     for case in itertools.starmap(Case, itertools.product(patients, settings, methods)):
         sources = [patients[case.patient], settings[case.settings], {"method": case.method} if case.method else {}]
         names = [*steps, PHASE, *(name for source in sources for name in source)]
@@ -88,14 +88,14 @@ def _study(content: dict[str, Any], home: Path, runs: Path) -> Study:
                 needs = tuple(folder for name, folder in earlier.items() if any(f"{{{name}}}" in w for w in words))
                 name = re.sub(r"[^\w-]+", "_", f"{step}-{case.patient}", flags=re.ASCII)[:40]
                 folder = runs / f"{name}-{_signature(step, arguments, home, runs)}"
-                shared[step, *arguments] = Job(step, arguments, folder, needs)
-            jobs[step][case] = shared[step, *arguments]
-            earlier[step] = jobs[step][case].folder
-    return Study(str(content.get("title", "Study")), home, jobs, _texts(content, "plot"), _private(patients))
+                shared[step, *arguments] = Task(step, arguments, folder, needs)
+            tasks[step][case] = shared[step, *arguments]
+            earlier[step] = tasks[step][case].folder
+    return StudyPlan(str(content.get("title", "Study")), home, tasks, _texts(content, "plot"), _private(patients))
 
 
 def _private(patients: Mapping[str, Values]) -> dict[str, str]:
-    """Any text may be a folder's name."""
+    """Each text value of a patient, with its placeholder. Any text may be a folder's name."""
     found: dict[str, str] = {}
     for values in patients.values():
         for name, value in values.items():
@@ -162,7 +162,7 @@ def _substituted(word: str, chosen: Mapping[str, str]) -> str:
 
 
 def _signature(step: str, arguments: Sequence[str], home: Path, runs: Path) -> str:
-    """It changes with the command and with the files that it names, so that no stale run is taken for finished."""
+    """A hash of the command and of the files that it names, so that no stale run is taken for finished."""
     paths = (path for argument in arguments[1:] if str(runs) not in argument for path in paths_in(argument, home))
     portable = [argument.replace(str(runs), "") for argument in arguments]
     return hashlib.sha256(json.dumps([step, portable, hash_of(paths, runs.parent)]).encode()).hexdigest()[:10]

@@ -44,7 +44,7 @@ def test_a_ticked_network_asks_for_weights_and_is_trained_resumed_and_scored_wit
     logic.networks.fallBackOn("prorseg", first.checkpoint)
     settle()
     host.press("Register")
-    assert commands[-1].weights == [f"prorseg={finished}"] and "Trained for 2.0 minutes" in row.summary.text
+    assert commands[-1].weights == {"prorseg": str(finished)} and "Trained for 2.0 minutes" in row.summary.text
     assert "torch" not in sys.modules
 
 

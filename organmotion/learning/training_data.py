@@ -1,4 +1,4 @@
-"""All that one training learns from, and what its weights will say about that."""
+"""The training data: sources of patches, and the description of them that the weights keep."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,39 +13,47 @@ from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures, same_organ
 from organmotion.learning.canonical import modality_of
-from organmotion.learning.fingerprint import marks_of
+from organmotion.learning.fingerprint import fingerprint_of
 from organmotion.learning.samples import PairSource, Source
-from organmotion.learning.settings import MAX_LABELS, TrainingSettings
+from organmotion.learning.settings import MAX_LABELS, NetworkSettings
 from organmotion.learning.twin_samples import TwinSource, size_mm
-from organmotion.learning.weights import SCANS, Weights
+from organmotion.learning.weights import Weights
 from organmotion.runs.record import content_hash, frame_hash
 from organmotion.twin.result import TwinRun
 
 
-class Pair(NamedTuple):
+class ScanPair(NamedTuple):
     scans: list[Image]
     structures: list[Structures]
     """Of both scans, or empty."""
 
 
 @dataclass(frozen=True, eq=False)
-class Material:
-    """`described` and `marks` also cover what any resumed weights were trained on."""
+class TrainingData:
+    """`described` and `fingerprint` also cover what any resumed weights were trained on."""
 
     sources: list[Source]
     labels: list[str]
     described: list[dict[str, Any]]
-    marks: Array
+    fingerprint: Array
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        return {
+            f"{source['kind']} {number}, image {part}": digest
+            for number, source in enumerate(self.described)
+            for part, digest in enumerate(source["hashes"])
+        }
 
 
-def gathered(
+def training_data(
     twins: Sequence[TwinRun],
-    pairs: Sequence[Pair],
+    pairs: Sequence[ScanPair],
     labels: Sequence[str] | None,
-    settings: TrainingSettings,
+    settings: NetworkSettings,
     earlier: Weights | None,
     progress: Progress,
-) -> Material:
+) -> TrainingData:
     labels = _chosen_labels(twins, pairs, labels, earlier)
     if not labels and settings.method == "prorseg":
         progress.warn("There are no labels, so ProRSeg is trained without its segmentation network.")
@@ -58,8 +66,8 @@ def gathered(
 
     sources: list[Source] = []
     described = list(earlier.sources) if earlier else []
-    marks = [earlier.arrays(SCANS)["marks"]] if earlier else []
-    everything: list[TwinRun | Pair] = [*twins, *pairs]
+    fingerprints = [earlier.fingerprint] if earlier else []
+    everything: list[TwinRun | ScanPair] = [*twins, *pairs]
     for given in progress.steps(everything):
         if isinstance(given, TwinRun):
             scans, frames = [given.reference], [given.record.results.get("frame_hash", "")]
@@ -83,12 +91,12 @@ def gathered(
         entry = {**own, "modality": modality_of(scans[0]), "hashes": hashes, "frames": frames}
         if not any(all(other[key] == entry[key] for key in ("kind", "hashes", "frames")) for other in described):
             described.append(entry)
-        marks += map(marks_of, scans)
-    return Material(sources, labels, described, np.unique(np.concatenate(marks)))
+        fingerprints += map(fingerprint_of, scans)
+    return TrainingData(sources, labels, described, np.unique(np.concatenate(fingerprints)))
 
 
 def _chosen_labels(
-    twins: Sequence[TwinRun], pairs: Sequence[Pair], wanted: Sequence[str] | None, earlier: Weights | None
+    twins: Sequence[TwinRun], pairs: Sequence[ScanPair], wanted: Sequence[str] | None, earlier: Weights | None
 ) -> list[str]:
     if earlier:
         if wanted is not None and list(wanted) != earlier.labels:
@@ -106,7 +114,7 @@ def _chosen_labels(
             )
         labels += [] if any(same_organ(name, label) for label in labels) else [name]
     if len(labels) > MAX_LABELS:
-        raise SettingError(f"There are {len(labels)} labels, and the limit is {MAX_LABELS}. Choose some with --label.")
+        raise SettingError(f"There are {len(labels)} labels, and the limit is {MAX_LABELS}. Choose some with `labels`.")
     return labels
 
 
@@ -114,7 +122,7 @@ def _has(structures: Structures, label: str) -> bool:
     return any(same_organ(name, label) for name in structures.names)
 
 
-def _both_have(pair: Pair, label: str) -> bool:
+def _both_have(pair: ScanPair, label: str) -> bool:
     return bool(pair.structures) and all(_has(structures, label) for structures in pair.structures)
 
 

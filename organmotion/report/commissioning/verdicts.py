@@ -2,29 +2,30 @@
 
 from dataclasses import asdict
 
-from organmotion.commissioning.result import NO_REGISTRATION, EvaluationRun
+from organmotion.commissioning.result import NO_REGISTRATION, Evaluation
 from organmotion.evaluation.measures import TITLES
-from organmotion.evaluation.tolerances import FAIL, HIGHER_IS_BETTER, NOT_DISCRIMINATING, PASS, SOURCES, Tolerances
+from organmotion.evaluation.tolerances import FAIL, HIGHER_IS_BETTER, NOT_DISCRIMINATING, PASS, Tolerances
 from organmotion.report.page import Marked, Section, Table
 
 _MARKS = {PASS: "good", FAIL: "bad", NOT_DISCRIMINATING: "muted"}
 
 
-def verdict_section(run: EvaluationRun) -> Section:
-    settings = run.record.settings
-    labels = {"Case": "case", "Tested system": "system", "Version": "system_version"}
+def verdict_section(result: Evaluation) -> Section:
+    labels = [
+        text or "not given" for text in (result.settings.case, result.settings.system, result.settings.system_version)
+    ]
     return Section(
         "Verdict",
-        Table("", list(labels), [[settings[key] or "not given" for key in labels.values()]]),
-        _summary(run),
-        _measures(run),
-        _tolerances(run),
+        Table("", ("Case", "Tested system", "Version"), [labels]),
+        _summary(result),
+        _measures(result),
+        _tolerances(result),
         "The twin tests the motion of the gut's wall. It does not test filling, gas, or shifts of centimetres.",
     )
 
 
-def signing_section(run: EvaluationRun) -> Section:
-    versions = {"OrganMotion": run.record.product_version, **run.record.results["software"]}
+def signing_section(result: Evaluation) -> Section:
+    versions = {"OrganMotion": result.record.product_version, **result.software}
     blanks = [Marked("", "blank")] * 3
     return Section(
         "Sign-off",
@@ -33,15 +34,15 @@ def signing_section(run: EvaluationRun) -> Section:
     )
 
 
-def _summary(run: EvaluationRun) -> Table:
+def _summary(result: Evaluation) -> Table:
     rows = []
-    for method in run.methods:
-        returned = run.record.settings["returned"].get(method, {})
+    for method in result.methods:
+        returned = result.returned.get(method, {})
         read = (f"{role} ({how if 'field' in role else f'on the {how}'})" for role, how in returned.items())
         source = ", ".join(read) or ("no registration" if method == NO_REGISTRATION else "registered here")
-        source += "; not independent: trained on this patient" if method in run.not_independent else ""
-        verdicts = [row.verdict for row in run.verdicts if row.method == method]
-        verdict = run.verdict(method)
+        source += "; not independent: trained on this patient" if method in result.not_independent else ""
+        verdicts = [row.verdict for row in result.verdicts if row.method == method]
+        verdict = result.verdict(method)
         rows.append((method, source, Marked(verdict, _MARKS[verdict]), *map(verdicts.count, _MARKS)))
     caption = (
         "A method fails if any measure does. A measure that is also met with no registration is not discriminating, "
@@ -50,12 +51,12 @@ def _summary(run: EvaluationRun) -> Table:
     return Table(caption, ("Method", "Scored from", "Verdict", "Passed", "Failed", "Not discriminating"), rows)
 
 
-def _measures(run: EvaluationRun) -> Table:
-    found = {(row.method, row.structure, row.metric): row for row in run.verdicts}
-    metrics = [metric for metric in SOURCES if any(row.metric == metric for row in run.verdicts)]
+def _measures(result: Evaluation) -> Table:
+    found = {(row.method, row.structure, row.metric): row for row in result.verdicts}
+    metrics = [metric for metric in Tolerances.described() if any(row.metric == metric for row in result.verdicts)]
     rows = []
-    for structure in dict.fromkeys(row.structure for row in run.verdicts):
-        for method in run.methods:
+    for structure in dict.fromkeys(row.structure for row in result.verdicts):
+        for method in result.methods:
             own = [found.get((method, structure, metric)) for metric in metrics]
             if any(own):
                 cells = (
@@ -64,21 +65,23 @@ def _measures(run: EvaluationRun) -> Table:
                 )
                 rows.append((structure, method, *cells))
     caption = (
-        f"Each measure in {run.states if len(run.phases) == 1 else 'its worst phase'}. The mean distance is the mean "
-        "distance to agreement between the surfaces."
+        f"Each measure in {result.states if len(result.phases) == 1 else 'its worst phase'}. "
+        "The mean distance is the mean distance to agreement between the surfaces."
     )
     return Table(caption, ("Structure", "Method", *(TITLES[metric] for metric in metrics)), rows)
 
 
-def _tolerances(run: EvaluationRun) -> Table:
-    usual = asdict(Tolerances())
+def _tolerances(result: Evaluation) -> Table:
+    usual = Tolerances.described()
     rows = [
         (
             TITLES[metric],
             f"{('at least' if limit else 'above') if metric in HIGHER_IS_BETTER else 'at most'} {limit:g}",
-            SOURCES[metric] if limit == usual[metric] else f"Set by the user; the default is {usual[metric]:g}",
+            usual[metric].help
+            if limit == usual[metric].default
+            else f"Set by the user; the default is {usual[metric].default:g}",
         )
-        for metric, limit in run.record.settings["tolerances"].items()
+        for metric, limit in asdict(result.settings.tolerances).items()
     ]
-    caption = "These are as commonly quoted, and the field has no agreed values. Check them against your own protocol."
+    caption = "These values are commonly quoted, but none are agreed. Check them against your own protocol."
     return Table(caption, ("Measure", "Tolerance", "Source"), rows)

@@ -9,11 +9,11 @@ from pathlib import Path
 from organmotion.core.errors import OutputError
 from organmotion.runs.staging import writing
 from organmotion.study.inputs import hash_of, paths_in
-from organmotion.study.plan import Job
+from organmotion.study.plan import Task
 from organmotion.study.workers import is_done
 
 
-class Ledger:
+class StepHistory:
     """A hidden file, which also marks the folder as a study's. It gains a line for each step that finishes."""
 
     def __init__(self, folder: Path, home: Path) -> None:
@@ -25,14 +25,14 @@ class Ledger:
             self._path.touch()
         self._lines = {line.partition(" ")[0]: line for line in self._path.read_text(encoding="latin-1").splitlines()}
 
-    def is_current(self, job: Job) -> bool:
-        return is_done(job) and (not job.needs or self._lines.get(job.folder.name) == self._line(job))
+    def is_current(self, task: Task) -> bool:
+        return is_done(task) and (not task.needs or self._lines.get(task.folder.name) == self._line(task))
 
-    def note(self, job: Job) -> None:
-        self._lines[job.folder.name] = line = self._line(job)
+    def note(self, task: Task) -> None:
+        self._lines[task.folder.name] = line = self._line(task)
         with writing(self._path), self._path.open("a", encoding="latin-1") as file:
             print(line, file=file)
 
-    def _line(self, job: Job) -> str:
-        earlier = (argument for argument in job.arguments if any(str(need) in argument for need in job.needs))
-        return f"{job.folder.name} {hash_of(path for argument in earlier for path in paths_in(argument, self._home))}"
+    def _line(self, task: Task) -> str:
+        earlier = (argument for argument in task.arguments if any(str(need) in argument for need in task.needs))
+        return f"{task.folder.name} {hash_of(path for argument in earlier for path in paths_in(argument, self._home))}"

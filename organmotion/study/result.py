@@ -1,0 +1,49 @@
+"""The result of a study: a folder of runs, with tables and a report over all of them."""
+
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from organmotion.core.errors import OutputError
+from organmotion.core.metrics import Metrics
+from organmotion.io.images import PathLike
+from organmotion.runs.scratch import Scratch
+from organmotion.runs.staging import staged_folder
+
+
+@dataclass(frozen=True, repr=False)
+class StudyResult:
+    """The counts are of commands: run now, found finished, and failed or left out after a failure."""
+
+    folder: Path
+    metrics: Metrics
+    """The rows of cohort.csv."""
+    ran: int
+    kept: int
+    failed: int
+    scratch: Scratch | None = None
+    """Holds `folder`, if the study is not saved."""
+
+    @property
+    def table(self) -> Path:
+        return self.folder / "cohort.csv"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def summary(self) -> str:
+        return f"Steps: {self.ran} run, {self.kept} already finished, {self.failed} failed."
+
+    def __repr__(self) -> str:
+        place = "Not saved: use .save(folder)." if self.scratch else f"Table: {self.table}\nReport: {self.report}"
+        return f"{self.summary()}\n{place}"
+
+    def save(self, folder: PathLike) -> Self:
+        """Copy the study into a new folder, where `run_study` can go on with it."""
+        if (folder := Path(folder).resolve()).is_relative_to(self.folder):
+            raise OutputError(f"{folder} lies within the study. Choose another folder.")
+        with staged_folder(folder, others_in=lambda _folder: None) as new:
+            shutil.copytree(self.folder, new, dirs_exist_ok=True)
+        return replace(self, folder=folder, scratch=None)
