@@ -88,7 +88,7 @@ def live(scan, out, warm_s=52, paced_s=24):
 def gridding(scan, out, n_spokes=350):
     """Both get the same density-compensated samples of all 8 coils, from memory or the page cache. Scale is ignored."""
     from organmotion.radial.calibration import Calibration
-    from organmotion.radial.gridding import Views, angular_widths_rad, grid_coils
+    from organmotion.radial.gridding import PreparedSpokes, angular_widths_rad, grid_coils
 
     def write_cfl(name, array):
         (out / f"{name}.hdr").write_text(f"# Dimensions\n{' '.join(map(str, array.shape))}\n")
@@ -98,7 +98,7 @@ def gridding(scan, out, n_spokes=350):
         plain = Calibration(raw.encoding, np.eye(raw.encoding.n_coils, dtype=np.complex64), np.zeros(3))
         spokes = [(plain.prepare(spoke), spoke.angle_rad) for spoke in map(raw.spoke, range(n_spokes))]
     spectra, angles = (np.array(part) for part in zip(*spokes, strict=True))
-    views, n = Views(spectra, angles, angular_widths_rad(angles)), spectra.shape[-1]
+    views, n = PreparedSpokes(spectra, angles, angular_widths_rad(angles)), spectra.shape[-1]
     began = time.perf_counter()
     ours = grid_coils(views)
     ours_s = time.perf_counter() - began

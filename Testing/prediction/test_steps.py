@@ -8,7 +8,7 @@ from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
-from organmotion.phantom.radial_patient import as_signal, field_of_view, moving_patient
+from organmotion.phantom.radial_patient import as_signal, moving_patient, scan_grid
 from organmotion.phantom.settings import SimulationSettings
 from organmotion.prediction.breathing import fit_hysteresis_model, fit_principal_model
 from organmotion.prediction.drift import DriftState, fit_line
@@ -121,7 +121,7 @@ class Rocking(Motion):
 
 def test_the_simulator_moves_any_volume_by_a_trace_and_peristalsis_as_its_truth_says(grid):
     scenario = SimulationSettings(duration_s=4, descent_mm=6, matrix=48, slices=32)
-    view = field_of_view(scenario, organmotion.Grid((40, 40, 30), (4, 4, 4), grid.origin_mm))
+    view = scan_grid(scenario, organmotion.Grid((40, 40, 30), (4, 4, 4), grid.origin_mm))
     offsets_mm = view.points_mm() - view.centre_mm
     spot = np.exp(-np.square(offsets_mm).sum(axis=-1) / 72)
     rest = as_signal(Image(spot + 1.0 * (np.linalg.norm(offsets_mm[..., :2], axis=-1) < 70), view), view)

@@ -8,7 +8,7 @@ from organmotion.core.grid import Grid
 from organmotion.io.kspace.scan import Encoding, RawScan
 from organmotion.radial import respiration, slow
 from organmotion.radial.calibration import Calibration, calibrate
-from organmotion.radial.gridding import Views, angular_widths_rad, grid_coils, grid_combined
+from organmotion.radial.gridding import PreparedSpokes, angular_widths_rad, grid_coils, grid_combined
 from organmotion.radial.iterative import solve_sense
 from organmotion.radial.sharing import in_plane_spectrum, share_views
 from organmotion.radial.sorting import hysteresis_bins
@@ -25,7 +25,7 @@ def scan_of(lines, angles, noise=None, grid=None):
 def test_gridding_is_the_adjoint_fourier_sum():
     rng, n = np.random.default_rng(0), 20
     spectra = rng.standard_normal((7, 2, 3, 2 * n), np.float32).view(np.complex64)
-    views = Views(spectra, rng.uniform(0, 7, 7), rng.uniform(0.1, 1, 7))
+    views = PreparedSpokes(spectra, rng.uniform(0, 7, 7), rng.uniform(0.1, 1, 7))
     y, x = np.indices((n, n)) - n // 2
     along = np.multiply.outer(np.cos(views.angles_rad), x) + np.multiply.outer(np.sin(views.angles_rad), y)
     waves = np.exp(2j * np.pi * np.multiply.outer(np.fft.fftfreq(n), along))
@@ -90,7 +90,9 @@ def test_iterative_sense_removes_most_of_the_streaks_of_few_spokes():
     lines = np.array([(maps * image).reshape(1, 4, -1) @ wave for wave in waves], np.complex64)
     scan = scan_of(lines, angles)
     plain = Calibration(scan.encoding, np.eye(4, dtype=np.complex64), np.zeros(3))
-    views = Views(np.array([plain.prepare(spoke) for spoke in scan.spokes()]), angles, angular_widths_rad(angles))
+    views = PreparedSpokes(
+        np.array([plain.prepare(spoke) for spoke in scan.spokes()]), angles, angular_widths_rad(angles)
+    )
     maps = (maps * (np.hypot(x, y) < n / 2 - 1))[None].astype(np.complex64)
     gridded, solved = (np.linalg.norm(method(views, maps)[0] - image) for method in (grid_combined, solve_sense))
     assert solved < 0.5 * gridded

@@ -1,4 +1,4 @@
-"""The gut, which takes its place first, and the solid organs, which mould themselves around it."""
+"""The GI organs, which are drawn first, and the solid organs, which are shaped to fit around them."""
 
 import numpy as np
 

@@ -75,7 +75,7 @@ class Canvas:
         np.maximum(self.room, _FAT_BETWEEN_ORGANS_MM - distance, out=self.room, where=distance < REACH_MM)
 
     def settle(self, distance: Array, tissue: Tissue, segment: str | None = None) -> Array:
-        """Paint an organ that yields to those before it, as soft organs do. Returns its final shape."""
+        """Paint an organ in the space that earlier organs have left. Returns its final shape."""
         moulded = intersection(distance, self.room, blend_mm=5)
         self.paint(moulded, tissue, segment)
         self.claim(moulded)

@@ -15,7 +15,6 @@ from organmotion.phantom.abdomen import TUMOUR_CENTRE_MM
 from organmotion.phantom.breathing import Breath, natural_breaths
 from organmotion.phantom.torso import make_torso
 
-_SEGMENTS = ("tumour", "liver")
 _ACROSS = {"sagittal": (0, 1, 0), "coronal": (1, 0, 0)}
 _FIELDS_MM = {"sagittal": (300, 380), "coronal": (380, 380)}
 _NOISE = 14
@@ -32,8 +31,9 @@ class PhantomCine:
     breaths: list[Breath]
 
     def backward(self, frame: int) -> Field:
-        """The true field within the plane."""
-        return _in_plane(self.breaths[frame], self.cine.grid)
+        """The true DVF within the plane."""
+        grid, axes = self.cine.grid, self.cine.grid.axes[:, :2]
+        return Field(self.breaths[frame].backward(grid).vectors_mm @ axes @ axes.T, grid)
 
 
 def make_cine(
@@ -63,12 +63,5 @@ def make_cine(
         where = grid.to_index(breath.at_rest(grid.points_mm()))[0, ..., 1::-1]
         clean = ndimage.map_coordinates(at_rest, np.moveaxis(where, -1, 0), prefilter=False, mode="nearest")
         frame[0] = np.hypot(clean + rng.normal(0, _NOISE, clean.shape), rng.normal(0, _NOISE, clean.shape))
-    segments = tuple(torso.structures.find(name) for name in _SEGMENTS)
-    labels = torso.structures.layers[0]
-    structures = Structures((labels * np.isin(labels, [segment.label for segment in segments]),), segments, grid)
+    structures = torso.only(("tumour", "liver"))
     return PhantomCine(Cine(frames, grid, times_s, "the phantom"), structures, torso.cavity, torso.body, breaths)
-
-
-def _in_plane(breath: Breath, grid: Grid) -> Field:
-    axes = grid.axes[:, :2]
-    return Field(breath.backward(grid).vectors_mm @ axes @ axes.T, grid)

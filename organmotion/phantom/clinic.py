@@ -10,7 +10,7 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.phantom.abdomen import TUMOUR_CENTRE_MM
-from organmotion.phantom.radial_patient import field_of_view, forecast_organs, moving_patient
+from organmotion.phantom.radial_patient import FORECAST_ORGANS, moving_patient, scan_grid
 from organmotion.phantom.results import ClinicSample
 from organmotion.phantom.settings import SimulationSettings
 from organmotion.phantom.torso import make_torso
@@ -26,9 +26,9 @@ _CT_NOISE_HU, _MR_NOISE = 9, 12
 
 
 def simulate_clinic() -> ClinicSample:
-    grid, rng = field_of_view(_SETTINGS), np.random.default_rng(0)
+    grid, rng = scan_grid(_SETTINGS), np.random.default_rng(0)
     torso = make_torso(grid, noise=False)
-    structures = forecast_organs(torso.structures)
+    structures = torso.only(FORECAST_ORGANS)
     patient = moving_patient(torso.mr, structures, _SETTINGS, is_torso=True)
     modes = [Field(vectors, grid) for vectors in patient.modes.vectors_mm[0][:3]]  # descent, chest and drift
 

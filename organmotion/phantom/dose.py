@@ -1,4 +1,4 @@
-"""A stereotactic plan for the liver tumour. It has the shape of a real dose, and is no dose calculation."""
+"""A stereotactic plan for the liver tumour. It has the shape of a real dose, but is not a dose calculation."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _SCATTER_SHARE, _SCATTER_RANGE_MM = 0.1, 45.0
 
 
 def dose_gy(at: Points, to_skin: Array) -> Array:
-    """Nine round coplanar beams that weaken with depth, over a bath of scatter."""
+    """Nine round coplanar beams that weaken with depth, with a broad scatter term."""
     x, y, z = at.minus(TUMOUR_CENTRE_MM)
     beams = np.zeros(to_skin.shape, np.float32)
     for angle in np.radians(_GANTRY_DEGREES):

@@ -1,10 +1,10 @@
 """What a simulated patient does during a radial scan: breathe, drift, and perhaps cough, shift or hold their breath."""
 
-from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
 
+from organmotion.anatomy.body import body_mask
 from organmotion.core.arrays import Array, Mask
 from organmotion.core.cine import Trace
 from organmotion.core.errors import InputError
@@ -20,6 +20,7 @@ from organmotion.phantom.radial_scan import MovingPatient
 from organmotion.phantom.settings import SimulationSettings
 
 GUT = ("stomach", "duodenum", "small bowel", "colon")
+FORECAST_ORGANS = ("tumour", "liver", *GUT)
 _TORSO_VIEW_MM = (380, 250)
 _TALLEST_VIEW_MM = 260
 _TYPICAL = Breath(descent_mm=12, chest_mm=3.5)
@@ -28,7 +29,7 @@ _SHIFT_MM, _COUGH_MM = 5, 6
 _DRIFT_SIGMA_MM = 35
 
 
-def field_of_view(settings: SimulationSettings, around: Grid | None = None) -> Grid:
+def scan_grid(settings: SimulationSettings, around: Grid | None = None) -> Grid:
     """An axial slab over a volume, or over the built-in torso's upper abdomen."""
     centre_mm, (width_mm, height_mm) = np.array([0, 0, TUMOUR_CENTRE_MM[2] - 22]), _TORSO_VIEW_MM
     if around:
@@ -36,12 +37,6 @@ def field_of_view(settings: SimulationSettings, around: Grid | None = None) -> G
         centre_mm, width_mm, height_mm = around.centre_mm, 1.1 * max(extent_mm[:2]), min(extent_mm[2], _TALLEST_VIEW_MM)
     pixel_mm, size = width_mm / settings.matrix, (settings.matrix, settings.matrix, settings.slices)
     return centred_grid(size, (pixel_mm, pixel_mm, height_mm / settings.slices), centre_mm, np.eye(3))
-
-
-def forecast_organs(structures: Structures) -> Structures:
-    """Of the built-in torso's structures, the tumour, the liver and the GI organs."""
-    kept, labels = tuple(map(structures.find, ("tumour", "liver", *GUT))), structures.layers[0]
-    return replace(structures, layers=(labels * np.isin(labels, [each.label for each in kept]),), segments=kept)
 
 
 def as_signal(image: Image, grid: Grid) -> Image:
@@ -102,9 +97,9 @@ def _breaths_mm(settings: SimulationSettings, trace: Trace | None) -> tuple[Arra
 
 
 def _breathing_of_any_body(rest: Image) -> tuple[Array, Array]:
-    """Backward fields for 1 mm: all but the body's wall descends, most at the top, and its front rises."""
+    """Backward DVFs for 1 mm of breath: the organs descend, most at the top, and the front of the body rises."""
     grid = rest.grid
-    body = ndimage.binary_fill_holes(rest.array > 0.1 * np.percentile(rest.array, 99), axes=(1, 2))
+    body = body_mask(rest)
     depth_mm = np.array([ndimage.distance_transform_edt(plane, grid.spacing_mm[0]) for plane in body])
     z, y, _ = np.indices(grid.shape) / np.reshape(grid.shape, (3, 1, 1, 1))
     inside, nothing = ndimage.gaussian_filter(_smooth_step((depth_mm - 12) / 16), 1), np.zeros(grid.shape)
@@ -114,7 +109,7 @@ def _breathing_of_any_body(rest: Image) -> tuple[Array, Array]:
 
 
 def _gut_drift(structures: Structures, seed: int) -> Array:
-    """A smooth random field around the gut, 1 mm long on average within it. The liver stays still."""
+    """A smooth random DVF around the gut, 1 mm long on average within it. The liver stays still."""
     grid = structures.grid
     per_mm = 1 / np.array(grid.spacing_mm[::-1])
 

@@ -52,7 +52,7 @@ class MovingPatient:
         return grid.to_mm(indices)
 
     def centroids_mm(self, points_mm: Array) -> Array:
-        """The mean of `moved` at every spoke. Only a sample is traced, and the modes tell what that misses."""
+        """The points' centroid at every spoke. A sample is traced exactly, and its bias is corrected to first order."""
         sample_mm = points_mm[np.linspace(0, len(points_mm) - 1, min(len(points_mm), _TRACED_POINTS)).astype(int)]
         moved_mm = (self.moved(sample_mm, np.arange(len(self.times_s))) - sample_mm).mean(axis=1)
         modes = [Field(vectors_mm, self.modes.grid) for vectors_mm in self.modes.vectors_mm[0]]
@@ -73,7 +73,7 @@ class MovingPatient:
 
 
 def write_radial_scan(path: Path, patient: MovingPatient, settings: SimulationSettings, progress: Progress) -> None:
-    """The patient's grid, which is square in plane, is the field of view. The anatomy is frozen during a spoke."""
+    """Write the scan as ISMRMRD. The patient's grid is the field of view. The anatomy is frozen during a spoke."""
     grid, rng = patient.rest.grid, np.random.default_rng(settings.seed)
     n_pixels, _, n_slices = grid.size
     acquired = tuple(range(round((1 - settings.kz_share) * n_slices), n_slices))

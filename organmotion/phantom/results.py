@@ -16,7 +16,7 @@ from organmotion.core.structures import Structures
 from organmotion.io.cine.read import read_cine
 from organmotion.io.nrrd_series import write_cine
 from organmotion.phantom.settings import SimulationSettings
-from organmotion.prediction.scans import volumes_of
+from organmotion.prediction.scans import structure_volumes
 from organmotion.runs.formats import COLUMNS, DOSE, FILE, IMAGE, STRUCTURES, Format, table
 from organmotion.runs.parts import recorded, stored, unsaved
 from organmotion.runs.result import Result
@@ -105,7 +105,7 @@ class ClinicSample(Result):
 
     @property
     def metrics(self) -> Metrics:
-        return volumes_of(self.structures)
+        return structure_volumes(self.structures)
 
     def summary(self) -> str:
         return f"A 4D-CT of {len(self.phases)} phases with a dose, a cine, a trace and {len(self.scans)} 3D scans."

@@ -1,5 +1,6 @@
 """The built-in patient: a torso at exhale, in CT and MR, with its structures and a dose."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,10 +37,15 @@ class Torso:
     cavity: Image
     """True for the lungs and organs, which slide along the chest wall and the spine in breathing."""
 
+    def only(self, names: Iterable[str]) -> Structures:
+        """The named structures, in that order."""
+        kept, labels = tuple(map(self.structures.find, names)), self.structures.layers[0]
+        return Structures((labels * np.isin(labels, [each.label for each in kept]),), kept, self.structures.grid)
+
 
 def torso_grid(spacing_mm: float = DEFAULT_SPACING_MM) -> Grid:
     """An axial grid of cubes that holds the whole torso."""
-    check_range("spacing_mm", spacing_mm, 1, 10)
+    check_range("`spacing_mm`", spacing_mm, 1, 10)
     size = np.rint(np.ptp(EXTENT_MM, axis=0) / spacing_mm)
     return Grid(size, [spacing_mm] * 3, EXTENT_MM.mean(axis=0) - (size - 1) * spacing_mm / 2)
 

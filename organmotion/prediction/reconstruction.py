@@ -1,4 +1,4 @@
-"""From the spokes of a free-breathing scan to its respiratory signal, its breathing motion and its reference."""
+"""The respiratory signal, breathing model and reference image of a free-breathing scan (the paper's section 2.2)."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ from organmotion.prediction.breathing import (
 from organmotion.prediction.registering import checked_field, fine_settings, softened, stiff_settings
 from organmotion.radial import respiration, slow
 from organmotion.radial.gridding import coil_spectra, grid_coils
-from organmotion.radial.sorting import extremes, hysteresis_bins, thinned
+from organmotion.radial.sorting import hysteresis_bins, shallow_and_deep, subsampled
 from organmotion.radial.store import SpokeStore
 from organmotion.registration.bspline.engine import BSplineSeries
 
@@ -46,12 +46,12 @@ _MOVING_SHARE = 0.6
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """Spokes sorted by breathing state, and the field from the resting breath to the image of each bin."""
+    """Spokes sorted by breathing state, and the DVF from exhale to the image of each bin."""
 
     spokes: list[Array]
     fields: list[Field]
     tissue: Mask
-    """On the fields' grid."""
+    """The bright voxels of the DVFs' grid. Unlike a body mask it leaves out lungs and gas, where DIR is unreliable."""
 
     def means(self, values: Array) -> Array:
         return np.array([values[spokes].mean(axis=0) for spokes in self.spokes])
@@ -67,8 +67,8 @@ class Bins:
 
 
 @dataclass(frozen=True, eq=False)
-class Breathing:
-    """What a scan tells about its breathing. The arrays have a row for each spoke."""
+class ScanBreathing:
+    """A scan's respiratory signal in mm, and the models fitted to it. The arrays have a row for each spoke."""
 
     times_s: Array
     depths_mm: Array
@@ -96,7 +96,7 @@ def why_no_breathing(scan: RawScan, spokes: range) -> str | None:
 
 
 def check_pace(scan: RawScan, times_s: Array, depths_mm: Array) -> None:
-    """Stamps in milliseconds that were taken for Siemens' ticks make each TR and each breath 2.5 times too long."""
+    """Refuse a scan whose TR and breaths are too long: its time stamps may be in 1 ms, not the assumed 2.5 ms."""
     is_doubtful = scan.is_tick_assumed and scan.interval_s / len(scan.encoding.acquired) > _LONGEST_SURE_TR_S
     if is_doubtful and (breath_s := _usual_breath_s(times_s, depths_mm)) > _LONGEST_LIKELY_BREATH_S:
         raise InputError(
@@ -126,13 +126,13 @@ def load_spokes(scan: RawScan, spokes: range, store: SpokeStore, progress: Progr
 
 
 def measure_coils(store: SpokeStore) -> Array:
-    """What `coil_maps` needs, from the first spokes."""
+    """The low frequencies of each coil's image, from the first spokes, for `coil_maps`."""
     return coil_spectra(grid_coils(store.views(np.arange(min(len(store.times_s), _MAP_SPOKES)))))
 
 
 def register_bins(store: SpokeStore, maps: Array, signal: Array, spokes: list[Array], progress: Progress) -> Bins:
     grid = store.calibration.encoding.grid
-    resting = thinned(np.argsort(signal)[: int(_REST_SHARE * len(signal))], _REST_SPOKES)
+    resting = subsampled(np.argsort(signal)[: int(_REST_SHARE * len(signal))], _REST_SPOKES)
     rest = softened(Image(store.image(resting, maps), grid))
     series = BSplineSeries(rest, stiff_settings(grid), reference_is="fixed")
     fields = []
@@ -143,7 +143,9 @@ def register_bins(store: SpokeStore, maps: Array, signal: Array, spokes: list[Ar
     return Bins(spokes, fields, coarse > 0.25 * np.percentile(coarse, 99))
 
 
-def find_breathing(store: SpokeStore, maps: Array, profiles: Array, angles_rad: Array, progress: Progress) -> Breathing:
+def find_breathing(
+    store: SpokeStore, maps: Array, profiles: Array, angles_rad: Array, progress: Progress
+) -> ScanBreathing:
     """Sort by a rough signal, register the bins, and then calibrate the signal in mm against those registrations."""
     times_s = np.array(store.times_s)
     centre = respiration.fit_centre_model(profiles, angles_rad, float(np.median(np.diff(times_s))))
@@ -159,21 +161,23 @@ def find_breathing(store: SpokeStore, maps: Array, profiles: Array, angles_rad: 
     readout = respiration.fit_readout(scores, bins.spokes, displacements_along(bins.fields, mode, moving))
     readout[-1] -= np.percentile(respiration.read_depth_mm(scores, readout), EXHALE_PERCENTILE)
     depths_mm = respiration.read_depth_mm(scores, readout)
-    found = Breathing(times_s, depths_mm, centre, bins, readout, bins.model(store, maps, with_lag(times_s, depths_mm)))
+    found = ScanBreathing(
+        times_s, depths_mm, centre, bins, readout, bins.model(store, maps, with_lag(times_s, depths_mm))
+    )
     if not found.is_still and respiration.rests_at_inhale(depths_mm):
         progress.warn(
-            "The organs rest toward the feet, and a breath rests at exhale. Check that the file's head and feet are "
-            "not swapped, or the reference shows inhale."
+            "The organs spend most time toward the feet, which is unusual. Check that the file's head and feet are "
+            "not swapped: if they are, the reference shows inhale."
         )
     return found
 
 
 def refined(model: BreathingModel, store: SpokeStore, maps: Array, weights: Array) -> BreathingModel:
-    """Correct the deep and the shallow spokes by the model, and add what still parts their images to its first mode.
+    """Motion-correct the deep and the shallow spokes, register the two images, and add that DVF to the first mode.
 
-    A bin's few spokes need a stiff registration, which falls short where moving organs lie beside still ones.
+    A bin's few spokes need a stiff registration, which underestimates motion where moving organs lie beside still ones.
     """
-    sides = extremes(weights[:, 0], slow.blocks_of(store.times_s))
+    sides = shallow_and_deep(weights[:, 0], slow.blocks_of(store.times_s))
     shallow_mm, deep_mm = (weights[spokes, 0].mean() for spokes in sides)
     if deep_mm - shallow_mm < LEAST_BREATH_MM:
         return model
@@ -181,7 +185,7 @@ def refined(model: BreathingModel, store: SpokeStore, maps: Array, weights: Arra
     left = checked_field(BSplineSeries(deep, fine_settings(deep.grid)).register(shallow), "the corrected breath")
     vectors_mm = model.vectors_mm.copy()
     vectors_mm[0] += left.crop(coarse_box(deep.grid)).vectors_mm / (deep_mm - shallow_mm)
-    # Neither field folds, but their sum may at the deepest breath.
+    # Neither DVF folds, but their sum may at the deepest breath.
     deepest = weights[weights[:, 0].argmax()]
     summed = replace(model, vectors_mm=vectors_mm).field(deepest)
     mended = unfold(Field(summed.vectors_mm.copy(), summed.grid))
@@ -189,8 +193,8 @@ def refined(model: BreathingModel, store: SpokeStore, maps: Array, weights: Arra
     return replace(model, vectors_mm=vectors_mm)
 
 
-def slow_blocks(store: SpokeStore, maps: Array, breathing: Breathing) -> Iterator[slow.Block]:
-    """Made as they are asked for."""
+def slow_blocks(store: SpokeStore, maps: Array, breathing: ScanBreathing) -> Iterator[slow.Block]:
+    """The motion-corrected blocks of the slow series, each computed when it is asked for."""
     numbers = slow.blocks_of(breathing.times_s)
     weights = breathing.model.weights(breathing.times_s, breathing.depths_mm)
     for own in (np.flatnonzero(numbers == number) for number in np.unique(numbers)):
@@ -198,9 +202,9 @@ def slow_blocks(store: SpokeStore, maps: Array, breathing: Breathing) -> Iterato
 
 
 def make_reference(first_blocks: Sequence[slow.Block], grid: Grid) -> Image:
-    """Exhale at the start of the scan, from its first `REFERENCE_BLOCKS`.
+    """The anatomy at exhale at the start of the scan, from its first `REFERENCE_BLOCKS`.
 
-    The first slow state shows the gut as it lay some 24 s later, so it is carried back at the pace of the first minute.
+    The first slow state shows the gut as it lay some 24 s later, so it is warped back at the early rate of drift.
     """
     time_s, first = slow.slow_state(first_blocks, first_blocks[0].number, slow.HALF_WINDOW_BLOCKS, grid)
     (early_s, early), (late_s, late) = (

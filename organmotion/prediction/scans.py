@@ -64,14 +64,14 @@ class CarriedContours(ReferenceResult):
 
     @property
     def metrics(self) -> Metrics:
-        return volumes_of(self.structures)
+        return structure_volumes(self.structures)
 
     def summary(self) -> str:
         contours = self.folder / "segmentation.seg.nrrd" if self.folder else ", ".join(self.structures.names)
         return f"Check and edit: {contours}"
 
 
-def volumes_of(structures: Structures) -> Metrics:
+def structure_volumes(structures: Structures) -> Metrics:
     voxel_cm3 = structures.grid.voxel_volume_mm3 / 1000
     volumes = {(one.name, "volume_cm3"): voxel_cm3 * np.count_nonzero(structures.mask(one).array) for one in structures}
     return Metrics(("structure", "metric"), volumes)

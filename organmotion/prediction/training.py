@@ -89,7 +89,7 @@ class _Fit:
     navigators: NavigatorRegression | None = None
 
 
-def _fit_to_bins(found: reconstruction.Breathing, store: SpokeStore, maps: Array) -> _Fit:
+def _fit_to_bins(found: reconstruction.ScanBreathing, store: SpokeStore, maps: Array) -> _Fit:
     bins = found.bins
     regressors = bins.means(found.model.weights(found.times_s, found.depths_mm))
     if (periods_s := bins.periods_s(found.times_s)) is not None:
@@ -100,7 +100,7 @@ def _fit_to_bins(found: reconstruction.Breathing, store: SpokeStore, maps: Array
 
 
 def _fit_as_published(
-    found: reconstruction.Breathing,
+    found: reconstruction.ScanBreathing,
     reference: Image,
     liver: Mask,
     store: SpokeStore,

@@ -1,10 +1,10 @@
-"""What is done to every spoke first: whitening, coil compression, the gradient delay and the ramp filter."""
+"""Preprocessing of each spoke: noise whitening, coil compression, gradient delay correction and the ramp filter."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import fft, linalg
+from scipy import fft, linalg, optimize
 
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
@@ -14,7 +14,6 @@ MOST_VIRTUAL_COILS = 6
 _KEPT_ENERGY = 0.97
 _CALIBRATION_SPOKES = 128
 _OUTER_SHARE = 0.05
-_DELAY_STEPS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +61,10 @@ class Calibration:
 
 
 def calibrate(scan: RawScan, spokes: range) -> Calibration:
-    """From the first of `spokes`. Without a noise scan, the corners of k-space stand in for it."""
+    """Estimate the coil mixing and the gradient delay from the first `spokes`.
+
+    If the file has no noise scan, the noise is measured at the edge of k-space.
+    """
     encoding = scan.encoding
     n_samples, n_coils, middle = (
         encoding.n_samples,
@@ -97,21 +99,17 @@ def calibrate(scan: RawScan, spokes: range) -> Calibration:
 
 
 def _fit_delay(lines: Array, angles_rad: Array) -> Array:
-    """All spokes cross the centre of k-space, so the right delay makes them agree. `lines` is [spoke, coil, k]."""
+    """The gradient delay at which all `lines` [spoke, coil, k] agree best at the centre of k-space."""
     n_samples, terms = lines.shape[-1], _delay_terms(angles_rad)
     peaks = n_samples // 2 - np.linalg.norm(lines, axis=1).argmax(axis=1)
-    delay = np.array([1.0, 1.0, 0.0]) * np.mean(peaks)
+    start = np.array([1.0, 1.0, 0.0]) * np.mean(peaks)
 
     def disagreement(trial: Array) -> Array:
         centres = np.einsum("sck,sk->sc", lines, _centre_weights(n_samples, terms @ trial))
-        centres /= np.linalg.norm(centres.mean(axis=0))  # or the faint outskirts would agree best
+        centres /= np.linalg.norm(centres.mean(axis=0))  # or the weak signal far from the centre would agree best
         return (centres - centres.mean(axis=0)).ravel().view(float)
 
-    for _ in range(_DELAY_STEPS):  # Gauss–Newton
-        now = disagreement(delay)
-        slopes = np.column_stack([(disagreement(delay + 0.01 * step) - now) / 0.01 for step in np.eye(3)])
-        delay -= np.linalg.lstsq(slopes, now, rcond=1e-3)[0].clip(-0.5, 0.5)
-    return delay
+    return optimize.least_squares(disagreement, start).x
 
 
 def _delay_terms(angles_rad: Array) -> Array:
@@ -119,18 +117,18 @@ def _delay_terms(angles_rad: Array) -> Array:
 
 
 def _centre_weights(n_samples: int, delay_samples: float | Array) -> Array:
-    """They interpolate a shifted spoke at the centre of k-space."""
+    """The weights that interpolate a delayed spoke at the centre of k-space."""
     first = (np.asarray(delay_samples)[..., None] - n_samples // 2) / n_samples
     return fft.ifft(np.exp(2j * np.pi * first * _offsets(n_samples)))
 
 
 def _offsets(count: int) -> Array:
-    """0, 1, ..., −2, −1."""
+    """Signed indices in FFT order: 0, 1, ..., −2, −1."""
     return fft.ifftshift(np.arange(count) - count // 2)
 
 
 def ramp_kernel(length: int) -> Array:
-    """Ramachandran and Lakshminarayanan's filter. Weighting samples by |k| instead would shade the image."""
+    """The Ram-Lak filter in image space. Weighting samples by |k| instead would shade the image."""
     offsets = _offsets(length)
     kernel = np.where(offsets % 2, -1 / (np.pi * np.maximum(np.abs(offsets), 1)) ** 2, 0)
     kernel[0] = 0.25

@@ -17,8 +17,8 @@ _MAP_FREQUENCIES = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Views:
-    """Prepared spokes, as [spoke, slice, coil, frequency], and the angle that each stands for."""
+class PreparedSpokes:
+    """The output of `Calibration.prepare` as [spoke, slice, coil, frequency], with each spoke's angular weight."""
 
     spectra: Array
     angles_rad: Array
@@ -26,13 +26,13 @@ class Views:
 
 
 def angular_widths_rad(angles_rad: Array) -> Array:
-    """Half the way to each neighbour, which compensates for uneven angles. Together they make a half turn."""
+    """Density compensation: half the angle between each spoke's two neighbours. The widths add up to π."""
     distinct, ranks, counts = np.unique(np.round(angles_rad % np.pi, 5), return_inverse=True, return_counts=True)
     gaps = np.diff(distinct, append=distinct[0] + np.pi)
     return ((gaps + np.roll(gaps, 1)) / 2 / counts)[ranks]
 
 
-def grid_coils(views: Views) -> Array:
+def grid_coils(views: PreparedSpokes) -> Array:
     """Each coil's image, as complex [slice, coil, y, x]."""
     _, n_slices, n_coils, n_pixels = views.spectra.shape
     images = np.empty((n_slices, n_coils, n_pixels, n_pixels), np.complex64)
@@ -40,7 +40,7 @@ def grid_coils(views: Views) -> Array:
     return images
 
 
-def grid_combined(views: Views, maps: Array) -> Array:
+def grid_combined(views: PreparedSpokes, maps: Array) -> Array:
     """The real image [z, y, x]. It is linear in the spokes, so images of parts of a scan can be added."""
     n_slices, n_coils, n_pixels, _ = maps.shape
     volume = np.empty((n_slices, n_pixels, n_pixels), np.float32)
@@ -61,7 +61,7 @@ def coil_spectra(images: Array) -> Array:
 
 
 def coil_maps(spectra: Array, encoding: Encoding) -> Array:
-    """Smooth sensitivities of unit length, which also carry the image's phase. They are 0 outside the field of view."""
+    """Smooth coil sensitivity maps of unit norm, with the image's phase. They are 0 outside the field of view."""
     n_pixels = encoding.grid.size[0]
     waves = np.exp(2j * np.pi * np.outer(np.arange(n_pixels), _lowest(n_pixels)) / n_pixels).astype(np.complex64)
     if len(encoding.acquired) < encoding.n_partitions:  # only the symmetric centre of kz tells the phase
@@ -82,8 +82,8 @@ def _lowest(n_pixels: int) -> Array:
     return np.arange(-reach, reach + 1)
 
 
-def _grid(views: Views, take: Callable[[int, Array], None]) -> None:
-    """Hand each slice's coil images to `take`. A slice at a time stays in the processor's cache."""
+def _grid(views: PreparedSpokes, take: Callable[[int, Array], None]) -> None:
+    """Call `take(z, coil images)` for each slice. One slice at a time fits the processor's cache."""
     _, n_slices, n_coils, n_pixels = views.spectra.shape
     radii = 2 * np.pi * fft.fftfreq(n_pixels)
     along_y, along_x = (np.outer(part(views.angles_rad), radii).astype(np.float32).ravel() for part in (np.sin, np.cos))

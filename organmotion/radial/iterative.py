@@ -1,4 +1,4 @@
-"""Iterative SENSE, for a still image from too few spokes: the coils and the image's phase fill in between them."""
+"""Iterative SENSE reconstruction, for a still image from too few spokes for gridding."""
 
 import finufft
 import numpy as np
@@ -7,17 +7,17 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from organmotion.core.arrays import Array
 from organmotion.radial.calibration import ramp_kernel
-from organmotion.radial.gridding import Views, grid_combined
+from organmotion.radial.gridding import PreparedSpokes, grid_combined
 
 _ITERATIONS = 30
 _SMOOTHNESS = 0.04
 
 
-def is_undersampled(views: Views) -> bool:
+def is_undersampled(views: PreparedSpokes) -> bool:
     return len(views.angles_rad) < views.spectra.shape[-1] / 2
 
 
-def solve_sense(views: Views, maps: Array) -> Array:
+def solve_sense(views: PreparedSpokes, maps: Array) -> Array:
     """The real image [z, y, x] whose spokes best match these, by conjugate gradients."""
     n_pixels = maps.shape[-1]
     padded = (2 * n_pixels, 2 * n_pixels)

@@ -1,4 +1,4 @@
-"""Navigator volumes: small images of the liver from three spokes."""
+"""Navigator volumes: low-resolution images of the liver from three spokes. They are the paper's Iᵢ (section 2.3.2)."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ _SIGMAS_SPOKES = (0.5, 1.0)
 
 
 class Navigators:
-    """They keep all slices, since breathing runs across them, and few pixels."""
+    """Makes navigator volumes with few pixels in plane, but all slices, since breathing moves across the slices."""
 
     def __init__(self, maps: Array, liver: Mask) -> None:
         n_pixels = maps.shape[-1]
@@ -30,11 +30,11 @@ class Navigators:
         self._weights = taper * sharing_weights(np.arange(-1, 2), np.ones(3), _SIGMAS_SPOKES, radii)
 
     def centre_of(self, spectra: Array) -> Array:
-        """All that a navigator needs of prepared spokes."""
+        """The low frequencies of prepared spokes, which are all that a navigator needs."""
         return spectra[..., self._frequencies]
 
     def volume(self, centres: Sequence[Array] | Array, angles_rad: Sequence[float] | Array) -> Array:
-        """The liver's voxels around the middle one of three spokes, with a mean of 1."""
+        """The liver's voxels at the time of the middle one of three spokes, scaled to a mean of 1."""
         along = np.column_stack([np.cos(angles_rad), np.sin(angles_rad)]) @ self._offsets
         waves = self._weights[..., None] * np.exp(2j * np.pi * self._frequencies[:, None] * along[:, None])
         coils = np.concatenate(centres, axis=-1) @ np.vstack(list(waves), dtype=np.complex64)

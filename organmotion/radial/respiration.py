@@ -1,4 +1,7 @@
-"""The respiratory signal, from the centre of k-space of a single spoke."""
+"""The respiratory signal, by PCA of the centre of k-space. One spoke gives one sample.
+
+It takes the place of the paper's rigid registration of the liver (section 2.2), and needs no contour.
+"""
 
 from dataclasses import dataclass
 
@@ -6,6 +9,7 @@ import numpy as np
 from scipy import linalg, ndimage
 
 from organmotion.core.arrays import Array
+from organmotion.signals.pca import fit_pca
 
 _COMPONENTS = 12
 _SMOOTHING_SLICES = 2.5
@@ -20,7 +24,7 @@ _LEAST_SKEWNESS = -0.3
 
 @dataclass(frozen=True, eq=False)
 class CentreModel:
-    """How `Calibration.centre_profile` varied in training: with the angle, and along a few components."""
+    """How `Calibration.centre_profile` varied in training: with the spoke's angle, and along its PCA components."""
 
     mean: Array
     by_angle: Array
@@ -31,12 +35,12 @@ class CentreModel:
     slow: Array
     """The mix that varies most over minutes and least from breath to breath, as contrast uptake does."""
     usual_residual: Array
-    """One number: what the components leave unexplained stays below it in familiar anatomy."""
+    """One number: the limit of the PCA residual for anatomy like that in training."""
 
     def split(self, profiles: Array, angles_rad: Array) -> tuple[Array, Array]:
-        """The scores, and what the components leave out. One profile or many.
+        """The PCA scores and residuals of one profile or many.
 
-        The last score is the quick mix times the slow one: as the liver brightens, the same breath changes more.
+        An extra last score is the quick mix times the slow mix: with contrast uptake, a breath changes the signal more.
         """
         features = _features(profiles, self.mean) - _harmonics(angles_rad) @ self.by_angle
         scores = features @ self.components.T
@@ -44,14 +48,14 @@ class CentreModel:
         return np.concatenate([scores, product[..., None]], axis=-1), features - scores @ self.components
 
     def rough_signal(self, scores: Array) -> Array:
-        """Good enough to sort by. Its sign and unit are arbitrary, and contrast uptake still shifts it."""
+        """An uncalibrated signal for sorting. Its sign and unit are arbitrary, and contrast uptake shifts it."""
         return scores[:, :-1] @ self.quick
 
 
 class NoveltyMeter:
-    """How unlike training a spoke is: above 1, the patient has moved in a new way.
+    """A spoke's PCA residual, divided by its limit. Above 1, the patient has moved in a way that training lacked.
 
-    Filling and contrast change the profile slowly, so the measure follows them, but only while it is below 1.
+    Organ filling and contrast uptake change it slowly, so a running baseline is subtracted. Above 1, that is frozen.
     """
 
     def __init__(self, limit: float, interval_s: float) -> None:
@@ -71,7 +75,7 @@ def fit_centre_model(profiles: Array, angles_rad: Array, interval_s: float) -> C
     features, harmonics = _features(profiles, mean), _harmonics(angles_rad)
     by_angle = np.linalg.lstsq(harmonics, features)[0]
     features -= harmonics @ by_angle
-    components = linalg.svd(features, full_matrices=False)[2][:_COMPONENTS]
+    components = fit_pca(features, _COMPONENTS).axes
     scores = features @ components.T
     usual_residual = _NOVELTY_MARGIN * np.percentile(np.linalg.norm(features - scores @ components, axis=1), 99)
     scale = scores[:, 0].std()
@@ -84,9 +88,9 @@ def fit_centre_model(profiles: Array, angles_rad: Array, interval_s: float) -> C
 
 
 def fit_readout(scores: Array, bins: list[Array], depths_mm: Array) -> Array:
-    """Weights, and last an offset, that turn scores into the displacement which registration found in each bin.
+    """Ridge regression of each bin's registered depth on its mean scores. Returns the weights, and last the offset.
 
-    The bins differ in time as well as in depth, so a change of brightness is told from a change of position.
+    The bins differ in time as well as in depth, which separates a change of brightness from one of position.
     """
     scale = scores[:, 0].std()
     means = np.array([np.r_[scores[spokes].mean(axis=0) / scale, 1] for spokes in bins])
@@ -100,12 +104,12 @@ def read_depth_mm(scores: Array, readout: Array) -> Array:
 
 
 def rests_at_inhale(depths_mm: Array) -> bool:
-    """Free breathing dwells at exhale, so its depths are skewed toward inhale, or hardly at all."""
+    """Whether the depths are skewed the wrong way. Free breathing spends the most time near exhale."""
     return bool(np.mean((depths_mm - depths_mm.mean()) ** 3) < _LEAST_SKEWNESS * depths_mm.std() ** 3)
 
 
 def _features(profiles: Array, mean: Array) -> Array:
-    """Real numbers, without the common phase, which drifts with the magnet."""
+    """A profile's change from the mean, as real numbers. Its global phase drifts with B0, and is removed."""
     phases = np.angle((profiles * mean.conj()).sum(axis=(-2, -1), keepdims=True))
     changes = profiles.astype(complex) * np.exp(-1j * phases) - mean
     smooth = ndimage.gaussian_filter1d(changes.view(float), _SMOOTHING_SLICES, axis=-2, mode="nearest")

@@ -1,4 +1,4 @@
-"""Gaussian view sharing, whose width grows from the centre of k-space outward."""
+"""Gaussian view sharing, whose width grows from the centre of k-space outward (the paper's section 2.2)."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from organmotion.core.arrays import Array
 
 
 def sharing_weights(offsets: Array, counts: Array, sigmas: tuple[float, float], radii: Array) -> Array:
-    """[part, *radii.shape], adding up to 1 at each radius (in cycles a pixel).
+    """Each part's weight as [part, *radii.shape]. They add up to 1 at each radius (in cycles a pixel).
 
     A part holds `counts` spokes and lies `offsets` from the moment shown. σ runs from `sigmas[0]` at the centre of
     k-space, where contrast needs few spokes, to `sigmas[1]` at its edge, where detail needs many.

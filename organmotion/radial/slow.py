@@ -1,4 +1,7 @@
-"""The slow series: spokes corrected to exhale, in blocks of a few breaths, with view sharing over time."""
+"""The slow series: the paper's slow drifting motion states (section 2.2).
+
+Spokes are motion-corrected to exhale in blocks of a few breaths, and the blocks are combined by view sharing over time.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -15,9 +18,9 @@ from organmotion.radial.sharing import in_plane_spectrum, share_views, sharing_w
 from organmotion.radial.store import SpokeStore
 
 BLOCK_S = 17.0
-"""100 spokes of the paper's."""
+"""The paper's 100 spokes."""
 SIGMAS_S = (34.0, 85.0)
-"""200 and 500 of them."""
+"""The paper's 200 and 500 spokes."""
 HALF_WINDOW_BLOCKS = 2
 """The Gaussian is cut off 2.5 blocks from its centre, which is the 250 spokes that the paper waits for."""
 _DEPTH_STEP_MM = 3.0
@@ -43,9 +46,9 @@ def blocks_of(times_s: Iterable[float]) -> Array:
 def corrected_image(
     store: SpokeStore, maps: Array, spokes: Array, weights: Array, forward: Callable[[Array], Field]
 ) -> Image:
-    """Spokes of like depth are back-projected together, and carried to exhale by `forward(their mean weights)`.
+    """An image at exhale. Spokes of similar depth are back-projected together, and warped by `forward(mean weights)`.
 
-    `weights` has a row for each of `spokes`, which starts with its depth in mm. The fields lie on every nth voxel.
+    `weights` has a row for each of `spokes`, which starts with its depth in mm. The DVFs lie on every nth voxel.
     """
     grid, depths_mm = store.calibration.encoding.grid, weights[:, 0]
     total = np.zeros(grid.shape, np.float32)
@@ -67,7 +70,7 @@ def corrected_block(
 
 
 def slow_state(blocks: Sequence[Block], centre: float, half_window: float, grid: Grid) -> tuple[float, Image]:
-    """The anatomy at exhale around the block numbered `centre`, and the moment that it shows."""
+    """The anatomy at exhale around the block numbered `centre`, with the time that it shows."""
     near = [block for block in blocks if abs(block.number - centre) <= half_window]
     offsets_s, counts = BLOCK_S * np.array([b.number - centre for b in near]), np.array([b.n_spokes for b in near])
     volume = share_views([block.spectrum for block in near], offsets_s, counts, SIGMAS_S, grid.size[0])

@@ -1,4 +1,4 @@
-"""Sorting spokes by their breathing state."""
+"""Sorting spokes by their breathing state (the paper's section 2.2)."""
 
 import numpy as np
 
@@ -40,9 +40,9 @@ def state_depths_mm(depths_mm: Array) -> Array:
 
 
 def hysteresis_bins(signal: Array, most_periods: int = _MOST_PERIODS) -> list[Array]:
-    """The spokes of each bin, by period of the scan, by depth, and half-way up by breathing in or out.
+    """Sort spokes into bins by part of the scan and by depth. Middle depths are also split into inhaling and exhaling.
 
-    The signal is low where the breath rests. The deepest spokes of the whole scan have the last bin to themselves.
+    The signal must be low at exhale. The last bin holds the deepest spokes of the whole scan.
     """
     rates, bins = np.gradient(signal), []
     deepest = np.argsort(signal)[-max(round(_DEEPEST_SHARE * len(signal)), _LEAST_DEEPEST) :]
@@ -51,10 +51,10 @@ def hysteresis_bins(signal: Array, most_periods: int = _MOST_PERIODS) -> list[Ar
         ranked = period[np.argsort(signal[period])]
         *low, middle, high = np.split(ranked, (len(ranked) * np.array(_BIN_EDGES)).astype(int))
         bins += [*low, *np.array_split(middle[np.argsort(rates[middle])], 2), high]
-    return [thinned(spokes, _MOST_BIN) for spokes in (*bins, deepest)]
+    return [subsampled(spokes, _MOST_BIN) for spokes in (*bins, deepest)]
 
 
-def extremes(depths_mm: Array, blocks: Array) -> tuple[Array, Array]:
+def shallow_and_deep(depths_mm: Array, blocks: Array) -> tuple[Array, Array]:
     """The shallowest and the deepest third of each block's spokes, so that both show the same drift and contrast."""
     shallow, deep = [], []
     for block in np.unique(blocks):
@@ -62,8 +62,8 @@ def extremes(depths_mm: Array, blocks: Array) -> tuple[Array, Array]:
         ranked, third = own[np.argsort(depths_mm[own])], len(own) // 3
         shallow.append(ranked[:third])
         deep.append(ranked[::-1][:third])
-    return thinned(np.concatenate(shallow), _MOST_EXTREMES), thinned(np.concatenate(deep), _MOST_EXTREMES)
+    return subsampled(np.concatenate(shallow), _MOST_EXTREMES), subsampled(np.concatenate(deep), _MOST_EXTREMES)
 
 
-def thinned(spokes: Array, most: int) -> Array:
+def subsampled(spokes: Array, most: int) -> Array:
     return spokes[np.linspace(0, len(spokes) - 1, min(len(spokes), most)).astype(int)]

@@ -1,4 +1,4 @@
-"""Prepared spokes wait in a temporary file, so memory does not grow with the scan."""
+"""A temporary file of prepared spokes, so that memory does not grow with the scan."""
 
 import tempfile
 from dataclasses import replace
@@ -10,7 +10,7 @@ import numpy as np
 from organmotion.core.arrays import Array
 from organmotion.io.kspace.scan import Spoke
 from organmotion.radial.calibration import Calibration
-from organmotion.radial.gridding import Views, angular_widths_rad, grid_combined
+from organmotion.radial.gridding import PreparedSpokes, angular_widths_rad, grid_combined
 
 _SPOKES_AT_ONCE = 200
 
@@ -38,17 +38,17 @@ class SpokeStore:
         self.times_s.append(spoke.time_s)
         self._angles_rad.append(spoke.angle_rad)
 
-    def views(self, numbers: Array) -> Views:
+    def views(self, numbers: Array) -> PreparedSpokes:
         """These spokes, weighted to make one image."""
         spectra = np.empty((len(numbers), *self._shape), np.complex64)
         for number, spectrum in zip(numbers.tolist(), spectra, strict=True):
             self._file.seek(number * spectrum.nbytes)
             self._file.readinto(spectrum.data)
         angles_rad = np.take(self._angles_rad, numbers)
-        return Views(spectra, angles_rad, angular_widths_rad(angles_rad))
+        return PreparedSpokes(spectra, angles_rad, angular_widths_rad(angles_rad))
 
     def image(self, numbers: Array, maps: Array, part: Array | slice = slice(None)) -> Array:
-        """The image [z, y, x] of these spokes, or the share that a `part` of them has in it."""
+        """The image [z, y, x] of these spokes, or the contribution of a `part` of them to it."""
         widths_rad, numbers = angular_widths_rad(np.take(self._angles_rad, numbers))[part], numbers[part]
         batches = (slice(start, start + _SPOKES_AT_ONCE) for start in range(0, len(numbers), _SPOKES_AT_ONCE))
         images = (grid_combined(replace(self.views(numbers[b]), widths_rad=widths_rad[b]), maps) for b in batches)

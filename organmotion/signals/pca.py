@@ -37,6 +37,11 @@ def fit_pca(samples: Array, count: int, *, at_once: bool = False) -> PCA:
 
     `at_once` is for a panel or a live step, which cannot wait most of a second for the import of scikit-learn.
     """
+    if len(samples) > samples.shape[1] >= count and not at_once and np.ptp(samples, axis=0).any():
+        from sklearn import decomposition  # with more samples than features, the covariance is the smaller matrix
+
+        tall = decomposition.PCA(count, svd_solver="covariance_eigh").fit(samples)
+        return PCA(tall.mean_, tall.components_, tall.explained_variance_ratio_)
     mean = samples.mean(axis=0)
     centred = samples - mean
     gram = (centred @ centred.T).astype(float)

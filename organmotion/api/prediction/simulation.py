@@ -92,13 +92,13 @@ def make_patient(
     if peristalsis:
         image, segmentation = peristalsis.reference, peristalsis.structures
     scan = None if image is None else as_image(image)
-    grid = radial_patient.field_of_view(settings, scan.grid if scan else None)
+    grid = radial_patient.scan_grid(settings, scan.grid if scan else None)
     if scan:
         structures = Structures.from_masks((), grid) if segmentation is None else as_structures(segmentation, grid)
         check_belongs(structures, scan.on(grid, outside=float(scan.array.min())))
     else:
         torso = make_torso(grid, noise=False)
-        scan, structures = torso.mr, radial_patient.forecast_organs(torso.structures)
+        scan, structures = torso.mr, torso.only(radial_patient.FORECAST_ORGANS)
     patient = radial_patient.moving_patient(
         radial_patient.as_signal(scan, grid),
         structures,

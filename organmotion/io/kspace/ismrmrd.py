@@ -18,7 +18,7 @@ from organmotion.io.kspace.stacks import (
     SIEMENS_TICK_MS,
     Stacks,
     gather_stacks,
-    passed_over,
+    left_out_notes,
     stated_angles_rad,
 )
 
@@ -125,7 +125,7 @@ def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
 
 
 def _imaging_rows(summary: Array) -> tuple[Array, list[str]]:
-    """Those of the first echo in the main encoding, and notes on the other lines that hold parts of an image."""
+    """The rows of the first echo in the main encoding, and notes on the imaging lines that were left out."""
     flags = summary["flags"]
     is_image = flags & _NOT_IMAGING == 0
     is_calibration = is_image & (flags & (_CALIBRATION | _CALIBRATION_AND_IMAGING) == _CALIBRATION)
@@ -141,11 +141,11 @@ def _imaging_rows(summary: Array) -> tuple[Array, list[str]]:
         "belong to another encoding": is_image.sum() - is_main.sum(),
         "belong to later echoes": is_main.sum() - len(rows),
     }
-    return rows, passed_over(n_lines)
+    return rows, left_out_notes(n_lines)
 
 
 def _tick_ms(header: ElementTree.Element, vendor: str, ticks: Array, stacks: Stacks) -> float | None:
-    """ISMRMRD leaves the unit of its time stamps to each converter. None if nothing in the file tells."""
+    """The unit of the time stamps, which ISMRMRD leaves to each converter. None if the file gives no hint."""
     if (tr_ms := float(_text(header, "sequenceParameters/TR") or 0)) > 0:
         stamps, n_lines = np.sort(ticks[stacks.lines].astype(float)), stacks.lines.shape[1]
         per_spoke = np.median(np.diff(stamps[:, 0])) if len(stamps) > 1 else 0
@@ -175,7 +175,7 @@ def _summarise(table: h5py.Dataset) -> Array:
 
 
 def _heads(table: h5py.Dataset, start: int, stop: int) -> Array:
-    """Asked for the headers alone, HDF5 reads all samples too and never frees them. Plain chunks hold just pointers."""
+    """The rows' headers, read from raw chunks: HDF5's own reader would load all samples too, and never free them."""
     if not table.chunks or table.id.get_create_plist().get_nfilters():
         return table[start:stop]["head"]
     head, offset = table.dtype.fields["head"]

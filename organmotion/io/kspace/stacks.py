@@ -25,13 +25,13 @@ class Stacks:
     """[spoke, acquired partition]: which line that is. Only whole spokes are kept."""
     acquired: tuple[int, ...]
     views: Array
-    """Each spoke's number, as the file counts. The count may start again."""
+    """Each spoke's number in the file's counter, which may restart."""
     places: Array
-    """Each spoke's place among all, whole or not."""
+    """Each spoke's index among all spokes, incomplete ones included."""
     notes: list[str]
 
     def times_s(self, ticks: Array, tick_ms: float, options: RawOptions) -> Array:
-        """Of each spoke's first line, from the first imaging line. `ticks` has a stamp for each line."""
+        """The time of each spoke's first line, from the first imaging line. `ticks` has a stamp for each line."""
         if options.spoke_interval_s:
             return np.round(options.spoke_interval_s * self.places, TIME_DIGITS)
         stamps = np.unwrap(ticks[np.r_[0, self.lines.min(axis=1)]].astype(float), period=2**32)
@@ -61,7 +61,7 @@ def gather_stacks(counters: Array, spares: Array, partitions: Array) -> Stacks:
     table[spokes, columns] = np.arange(len(partitions))
     if np.count_nonzero(table >= 0) < len(partitions):
         raise InputError("A spoke holds a partition twice. Export one slab and one echo, with a counter for spokes.")
-    notes = passed_over({"lie in partitions that most spokes lack": int(np.count_nonzero(~usual[columns]))})
+    notes = left_out_notes({"lie in partitions that most spokes lack": int(np.count_nonzero(~usual[columns]))})
     table = table[:, usual]
     whole = (table >= 0).all(axis=1)
     if not whole.any():
@@ -72,15 +72,15 @@ def gather_stacks(counters: Array, spares: Array, partitions: Array) -> Stacks:
     return Stacks(table[whole], tuple(present[usual].tolist()), views[whole], np.flatnonzero(whole), notes)
 
 
-def passed_over(n_lines: Mapping[str, int]) -> list[str]:
-    """A note for each reason that applies."""
+def left_out_notes(n_lines: Mapping[str, int]) -> list[str]:
+    """A note for each reason for which lines were left out."""
     return [f"{count:,} lines {reason}, and were left out." for reason, count in n_lines.items() if count]
 
 
 def stated_angles_rad(scheme: str | None, views: Array, read_lines: Callable[[int], Array]) -> Array:
-    """From the spokes' numbers, so that a lost spoke shifts no other.
+    """Each spoke's angle under `scheme`. It follows from the spoke's number, so a lost spoke shifts no other.
 
-    Where the numbers start again, an even scheme does too. A step may go on or start again, and the data tell which.
+    If the numbers restart, an evenly spaced scheme restarts too. Any other may restart or go on: the data decide.
     """
     if scheme is None:
         raise InputError(
@@ -92,20 +92,20 @@ def stated_angles_rad(scheme: str | None, views: Array, read_lines: Callable[[in
     again_rad, onward_rad = views * step_rad, (views + n_views * rounds) * step_rad
     if scheme in ANGLE_SCHEMES[1:] or len(np.unique(views)) == len(views) or not rounds.any():
         return again_rad
-    again, onward = (_unlikeness(angles_rad, rounds, read_lines) for angles_rad in (again_rad, onward_rad))
+    again, onward = (_mismatch(angles_rad, rounds, read_lines) for angles_rad in (again_rad, onward_rad))
     return again_rad if again < onward / 2 else onward_rad
 
 
 def _views(counters: Array) -> Array:
-    """`counters` is [counter, spoke]."""
+    """Each spoke's number, from the one of `counters` [counter, spoke] that counts spokes."""
     if np.ptp(counters[0]):
         return counters[0]
     changes = np.count_nonzero(np.diff(counters), axis=1)
     return counters[changes.argmax()] if 2 * changes.max() > counters.shape[1] else np.arange(counters.shape[1])
 
 
-def _unlikeness(angles_rad: Array, rounds: Array, read_lines: Callable[[int], Array]) -> float:
-    """How much the first spokes differ from those of later rounds that these angles say are parallel to them."""
+def _mismatch(angles_rad: Array, rounds: Array, read_lines: Callable[[int], Array]) -> float:
+    """The squared difference between the first spokes and the later ones that are parallel to them at these angles."""
     later, total = np.flatnonzero(rounds >= max(rounds[-1] // 2, 1)), 0.0
     for spoke in np.flatnonzero(rounds == 0)[:_COMPARED_SPOKES].tolist():
         parallel = int(later[np.cos(angles_rad[later] - angles_rad[spoke]).argmax()])

@@ -18,7 +18,7 @@ from organmotion.io.kspace.stacks import (
     SIEMENS_TICK_MS,
     Stacks,
     gather_stacks,
-    passed_over,
+    left_out_notes,
     stated_angles_rad,
 )
 
@@ -32,7 +32,7 @@ _MOST_NOISE_LINES = 256
 
 
 def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
-    """The imaging measurement is the last. Adjustments before it may hold its noise scan."""
+    """Read the last measurement, which is the imaging scan. Adjustments before it may hold its noise scan."""
     with redirect_stdout(io.StringIO()):  # it prints what it finds
         measurements = twixtools.read_twix(str(path), parse_data=False, parse_geometry=False, verbose=False)
     file, imaging = files.enter_context(path.open("rb")), measurements[-1]
@@ -72,7 +72,7 @@ def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
 
     angles_rad = stated_angles_rad(options.angles, stacks.views, read_lines)
     samples = [block.data for block in noise if block.mdh.UsedChannels == encoding.n_coils]
-    notes = [*stacks.notes, *passed_over(n_lines), SIEMENS_NOTE]
+    notes = [*stacks.notes, *left_out_notes(n_lines), SIEMENS_NOTE]
     return RawScan(path, encoding, times_s, read, np.hstack(samples) if samples else None, notes)
 
 
@@ -82,7 +82,7 @@ def _block_at(file: BinaryIO, measurement: dict[str, Any], offset: int) -> Any:
 
 
 def _blocks(file: BinaryIO, measurement: dict[str, Any]) -> Iterator[Any]:
-    """One at a time: twixtools' own list of them holds an object for every coil of every line."""
+    """The measurement's data blocks, one at a time: twixtools' list holds an object for every coil of every line."""
     offset = int(measurement["raidfile_hdr"]["off_"]) if "raidfile_hdr" in measurement else 0
     offset, size = offset + len(measurement["hdr_str"]), file.seek(0, io.SEEK_END)
     while not (block := _block_at(file, measurement, offset)).is_flag_set("ACQEND"):
