@@ -32,6 +32,7 @@ set(LIBRARY_SCRIPTS
   organmotion/anatomy/field_of_view.py
   organmotion/anatomy/gi_organs.py
   organmotion/anatomy/masks.py
+  organmotion/anatomy/segmentation_settings.py
   organmotion/anatomy/sliding.py
   organmotion/anatomy/total_segmentator.py
   organmotion/api/__init__.py
@@ -73,8 +74,6 @@ set(LIBRARY_SCRIPTS
   organmotion/cli/surrogate.py
   organmotion/cli/train.py
   organmotion/cli/twin.py
-  organmotion/cli/twin_fit.py
-  organmotion/cli/twin_segment.py
   organmotion/commissioning/__init__.py
   organmotion/commissioning/dose.py
   organmotion/commissioning/evaluate.py
@@ -434,12 +433,13 @@ set(LIBRARY_SCRIPTS
   organmotion/surrogate/tracking.py
   organmotion/twin/__init__.py
   organmotion/twin/build.py
-  organmotion/twin/extras.py
   organmotion/twin/fitting/__init__.py
-  organmotion/twin/fitting/compare.py
+  organmotion/twin/fitting/fit.py
   organmotion/twin/fitting/readings.py
   organmotion/twin/fitting/result.py
+  organmotion/twin/fitting/settings.py
   organmotion/twin/fitting/wave.py
+  organmotion/twin/folds.py
   organmotion/twin/geometry/__init__.py
   organmotion/twin/geometry/centerline.py
   organmotion/twin/geometry/lumen.py
@@ -457,7 +457,6 @@ set(LIBRARY_SCRIPTS
   organmotion/twin/motion/voxelise.py
   organmotion/twin/motion/waves.py
   organmotion/twin/result.py
-  organmotion/twin/save.py
   organmotion/twin/settings.py
   organmotion/twin/statistics.py
   organmotion/version.py

@@ -1,5 +1,6 @@
 # The one list of public names: editors and mypy read it, and so does __init__.py. `X as X` marks a name as public.
 
+from organmotion.anatomy.segmentation_settings import SegmentationSettings as SegmentationSettings
 from organmotion.api.commissioning import evaluate_twin as evaluate_twin
 from organmotion.api.export import export as export
 from organmotion.api.fitting import fit_twin as fit_twin
@@ -74,5 +75,13 @@ from organmotion.registration.bspline.settings import BSplineSettings as BSpline
 from organmotion.runs.result import Result as Result
 from organmotion.runs.result import load_run as load_run
 from organmotion.study.result import StudyResult as StudyResult
+from organmotion.twin.fitting.result import WaveFit as WaveFit
+from organmotion.twin.fitting.settings import WaveFitSettings as WaveFitSettings
+from organmotion.twin.motion.waves import Wave as Wave
+from organmotion.twin.result import Twin as Twin
+from organmotion.twin.settings import Bag as Bag
+from organmotion.twin.settings import Breathing as Breathing
+from organmotion.twin.settings import Organ as Organ
+from organmotion.twin.settings import TwinSettings as TwinSettings
 
 __version__: str

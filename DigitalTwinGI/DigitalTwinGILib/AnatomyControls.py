@@ -10,6 +10,7 @@ from slicer.i18n import tr as _
 from DigitalTwinGILib.AnatomyLogic import PREVIEW
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
 from organmotion.anatomy.gi_organs import KINDS
+from organmotion.anatomy.segmentation_settings import SegmentationSettings
 from organmotion.panels.bindings import set_choices
 from organmotion.panels.dicom_chooser import DicomChooser
 from organmotion.panels.segment_editor import edit_segments
@@ -50,7 +51,7 @@ class AnatomyControls:
         panel.action(ui.editButton, self._edit, self._editObstacle)
         for name, choices in _CHOICES.items():
             set_choices(getattr(ui, f"{name}Box"), choices.items())
-            bind.value(getattr(ui, f"{name}Box"), name)
+            bind.setting(getattr(ui, f"{name}Box"), SegmentationSettings, name)
 
     def update(self) -> None:
         self._design.matchOrgans()

@@ -9,8 +9,8 @@ from slicer.i18n import tr as _
 from DigitalTwinGILib.Commands import segmentCommand
 from DigitalTwinGILib.Design import Design
 from DigitalTwinGILib.Segmenter import requireTotalSegmentator
-from organmotion.anatomy.total_segmentator import FILE_NAME, MODALITIES, RESOLUTIONS
-from organmotion.core.checks import check_choice
+from organmotion.anatomy.segmentation_settings import SegmentationSettings
+from organmotion.anatomy.total_segmentator import FILE_NAME
 from organmotion.core.errors import InputError, warn_user
 from organmotion.io.images import PathLike
 from organmotion.io.notes import Warn
@@ -19,6 +19,7 @@ from organmotion.panels.dependencies import require_packages
 from organmotion.panels.inputs import add_segmentation
 from organmotion.panels.logic import MotionLogic
 from organmotion.panels.samples import load_phantom
+from organmotion.panels.settings import keep_settings, settings_in
 from organmotion.panels.worker import Job
 from organmotion.scene import views
 from organmotion.scene.segmentations import segment_names
@@ -66,14 +67,11 @@ class AnatomyLogic(MotionLogic):
         self, volume: Node = None, *, modality: str | None = None, resolution: str | None = None, wait: bool = True
     ) -> Node | Job[Node]:
         """Run TotalSegmentator, as `organmotion.segment_organs` does. Returns a new segmentation, and chooses it."""
-        modality, resolution = modality or self.state["modality"], resolution or self.state["resolution"]
-        check_choice("modality", modality, MODALITIES)
-        check_choice("resolution", resolution, RESOLUTIONS)
+        keep_settings(self.state, SegmentationSettings, modality=modality, resolution=resolution)
         if not (volume := volume or self.design.volume):
             raise InputError(_("Choose a volume first."))
         requireTotalSegmentator()
         self.design.setVolume(volume)
-        self.state["modality"], self.state["resolution"] = modality, resolution
         name = _("{0} organs").format(volume.GetName())
 
         def load(folder: Path) -> Node:
@@ -85,7 +83,7 @@ class AnatomyLogic(MotionLogic):
                 self.design.passOverSegmentations()
             return node
 
-        prepare = partial(segmentCommand, volume, [f"--modality={modality}", f"--resolution={resolution}"])
+        prepare = partial(segmentCommand, volume, settings_in(self.state, SegmentationSettings))
         return self.run_job("segmentation", prepare, load, wait=wait)
 
     def loadSegmentation(self, path: PathLike) -> Node:
@@ -112,7 +110,7 @@ class AnatomyLogic(MotionLogic):
         return nodes
 
     def _adoptSegmentation(self, node: Node, notes: list[str]) -> None:
-        """A hundred outlines would hide the three that matter. The last segmentation stays in the scene, hidden."""
+        """Choose it, and show only its GI organs. The last segmentation stays in the scene, hidden."""
         if (last := self.design.segmentation) and last.GetDisplayNode():
             last.GetDisplayNode().SetVisibility(False)
         self.design.setSegmentation(node)

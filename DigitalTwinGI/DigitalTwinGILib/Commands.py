@@ -1,11 +1,12 @@
 """The `organmotion` commands of the panel's jobs. Each writes what is in the scene into the job's folder `inputs`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from DigitalTwinGILib.Design import Design
+from organmotion.anatomy.segmentation_settings import SegmentationSettings
+from organmotion.cli.options import options_of
 from organmotion.io.images import write_image
 from organmotion.io.markups import write_points
 from organmotion.io.segmentations import write_segmentation
@@ -14,11 +15,12 @@ from organmotion.scene.segmentations import structures_of
 from organmotion.scene.space import Node
 from organmotion.scene.volumes import image_of
 from organmotion.scene.waiting import in_background
+from organmotion.twin.settings import TwinSettings
 
 
-def segmentCommand(volume: Node, options: Sequence[str], inputs: Path) -> Command:
+def segmentCommand(volume: Node, settings: SegmentationSettings, inputs: Path) -> Command:
     in_background(write_image, image_of(volume), inputs / "image.nrrd")
-    return ["twin", "segment", inputs / "image.nrrd", *options]
+    return ["twin", "segment", inputs / "image.nrrd", *options_of(settings)]
 
 
 def buildCommand(design: Design, inputs: Path) -> Command:
@@ -31,7 +33,6 @@ def buildCommand(design: Design, inputs: Path) -> Command:
         write_points(np.array(organ.points_mm), path := inputs / f"{organ.kind}.mrk.json")
         command += [f"--organ={organ.kind}={organ.segment}", f"--points={organ.kind}={path}"]
     command += [f"--set={name}={value}" for name, value in design.changes.items()]
-    command += [f"--still={name}" for name in settings.still]
     command += [f"--breathing={design.breathingSource}"] * bool(settings.breathing)
     command += [f"--bag={design.bag}"] * bool(settings.bag)
-    return [*command, f"--preset={settings.preset}", f"--phases={settings.phases}"]
+    return [*command, *options_of(TwinSettings(preset=settings.preset, phases=settings.phases, still=settings.still))]

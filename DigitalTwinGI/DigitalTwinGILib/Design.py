@@ -70,11 +70,11 @@ class Design:
             self.setSegmentation(_newest(SEGMENTATION, is_own, self.state["passedOver"]))
 
     def passOverSegmentations(self) -> None:
-        """Those now in the scene belong to other scans, and are not to be proposed for one that came without."""
+        """Do not propose the segmentations that are now in the scene: they belong to other scans."""
         self.state["passedOver"] = [node.GetID() for node in slicer.util.getNodesByClass(SEGMENTATION)]
 
     def setVolume(self, volume: Node) -> None:
-        """What belongs to one scan does not pass to the next: its dose, label, fit and what came back for it."""
+        """Choose the scan, and forget the last one's dose, case label, wave fit and returned results."""
         with self.state.batch():
             if self.state["hadVolume"] and volume is not self.volume:  # even if the last has been deleted
                 for role in ("dose", "transform"):
@@ -94,7 +94,7 @@ class Design:
                 self.matchOrgans()
 
     def matchOrgans(self) -> None:
-        """Give each organ that the user has not decided on the segment of its name, as soon as there is one."""
+        """For each organ that the user has not chosen a segment for, take the segment with its name."""
         for kind in KINDS:
             if kind not in self.state["organs"] and (segmentId := segment_called(self.segmentation, kind)):
                 self.setOrgan(kind, segmentId)
@@ -201,7 +201,7 @@ class Design:
                 node.SetNthControlPointLabel(index, label)
 
     def showLabelsOf(self, shown: str) -> None:
-        """One organ at a time, since each starts where the last ends."""
+        """Label the points of one organ only, since one organ's end lies at the next one's start."""
         for kind in KINDS:
             if (node := self.pointsNode(kind)) and node.GetDisplayNode():
                 node.GetDisplayNode().SetPointLabelsVisibility(kind == shown)
@@ -219,11 +219,11 @@ class Design:
         names = segment_names(self.segmentation)
         return twin_settings(
             {kind: names[segmentId] for kind, segmentId in organs.items()},
+            changes,
             points={kind: self.points(kind) for kind in organs},
             preset=self.state["preset"],
             phases=self.state["phases"],
             still=[names[segmentId] for segmentId in self.state["still"] if segmentId in names],
-            changes=changes,
             breathing=self.state["breathing"] or None,
             bag=self.bag or None,
         )
@@ -241,7 +241,7 @@ class Design:
 
 @lru_cache(maxsize=1)  # every control asks, at each refresh
 def _presetWith(preset: str, changes: tuple[tuple[str, Any], ...]) -> TwinSettings:
-    return twin_settings(dict.fromkeys(KINDS, ""), preset=preset, changes=dict(changes), breathing="regular", bag="")
+    return twin_settings(dict.fromkeys(KINDS, ""), dict(changes), preset=preset, breathing="regular", bag="")
 
 
 def _newest(className: str, offers: Offers, besides: list[str]) -> Node:

@@ -27,7 +27,7 @@ from organmotion.scene.state import State
 from organmotion.scene.tables import TABLE, set_table, table_of
 from organmotion.scene.volumes import SCALAR_VOLUME, image_of, set_image
 from organmotion.scene.waiting import in_background, waiting
-from organmotion.twin.extras import BAG
+from organmotion.twin.settings import BAG
 
 ERROR, DOSE_ERROR, OVERLAY, JACOBIAN, SCAN = VIEWS = ("error", "dose", "overlay", "jacobian", "scan")
 _MAPS = {ERROR: "rmse", DOSE_ERROR: "dose_error", OVERLAY: "registered", JACOBIAN: "jacobian"}

@@ -17,27 +17,29 @@ from DigitalTwinGILib.Networks import Networks
 from DigitalTwinGILib.Preview import Preview
 from DigitalTwinGILib.Sources import Named, Source, asFile, eachPhase
 from organmotion.anatomy.gi_organs import KINDS
-from organmotion.api.runs import load_run
+from organmotion.anatomy.segmentation_settings import SegmentationSettings
 from organmotion.cli.options import options_of
 from organmotion.commissioning.settings import EvaluationSettings
 from organmotion.core.checks import check_choice
 from organmotion.core.errors import InputError, SettingError
-from organmotion.core.field_formats import FIELD_FORMATS
 from organmotion.core.image import Image
 from organmotion.core.motion import Motion
 from organmotion.io.images import PathLike
 from organmotion.learning.settings import NetworkSettings
 from organmotion.panels.dependencies import require_packages
 from organmotion.panels.logic import Command, dose_option
+from organmotion.panels.settings import state_defaults
 from organmotion.panels.worker import Job
 from organmotion.registration.methods import METHODS
+from organmotion.runs.result import load_run
 from organmotion.scene import views
 from organmotion.scene.group import is_result
 from organmotion.scene.markups import points_of
 from organmotion.scene.segmentations import find_segment
 from organmotion.scene.space import Node
 from organmotion.scene.volumes import dose_of
-from organmotion.twin.settings import PRESETS, twin_settings
+from organmotion.twin.fitting.settings import WaveFitSettings
+from organmotion.twin.settings import TwinSettings, twin_settings
 
 _DIRECTIONS = ("forward", "backward")
 
@@ -50,9 +52,10 @@ class DigitalTwinGILogic(AnatomyLogic):
     defaults: ClassVar = {
         "view": PREVIEW,
         "organs": {},
-        "preset": PRESETS[0],
+        **state_defaults(TwinSettings, "preset", "phases"),
+        **state_defaults(SegmentationSettings),
+        **state_defaults(WaveFitSettings, "interval_s", "per_phase"),
         "changes": {},
-        "phases": 21,
         "still": [],
         "adjusted": "stomach",
         "animate": True,
@@ -61,9 +64,8 @@ class DigitalTwinGILogic(AnatomyLogic):
         "minutes": 20.0,
         "measured": "images",
         "measuredDirection": "",
-        "intervalS": 0.0,
-        **dict.fromkeys(("modality", "resolution", "fieldFormat", "measuredFormat"), "auto"),
-        **dict.fromkeys(("asGiven", "measuredAsGiven", "perPhase", "trueFields"), False),
+        **dict.fromkeys(("fieldFormat", "measuredFormat"), "auto"),
+        **dict.fromkeys(("asGiven", "measuredAsGiven", "trueFields"), False),
         **dict.fromkeys(("breathing", "breathingPath", "bag", "measuredPath", "fieldDirection", "liesOn"), ""),
         **DEFAULT_CRITERIA,
         "passedOver": [],
@@ -105,7 +107,7 @@ class DigitalTwinGILogic(AnatomyLogic):
         bagId = None if bag is None else "" if bag == "" else find_segment(source, bag)
         kinds = chosen or dict.fromkeys(KINDS, "")
         extras: dict[str, Any] = {"breathing": "regular", "bag": ""}  # so that changes to these are checked too
-        twin_settings(kinds, points=pointsMm, preset=preset, phases=phases, changes=changes, **extras)
+        twin_settings(kinds, changes, points=pointsMm, preset=preset, phases=phases, **extras)
         with self.state.batch():
             design.setVolume(volume or design.volume)
             design.setSegmentation(source)
@@ -173,32 +175,29 @@ class DigitalTwinGILogic(AnatomyLogic):
         option, given = ("images", images) if fields is None else ("fields", fields)
         if given is None or (fields is not None and images is not None):
             raise SettingError(_("Give either measured fields, or the images of a 4D series."))
-        check_choice("field direction", fieldDirection or "forward", _DIRECTIONS)
-        check_choice("field format", fieldFormat, FIELD_FORMATS)
+        settings = WaveFitSettings(intervalS, organ or "", perPhase, fieldDirection or None, fieldFormat, asGiven)
         phases = eachPhase(given)
-        options = [f"--interval-s={intervalS}", f"--field-format={fieldFormat}"]
-        options += [f"--field-direction={fieldDirection}"] * bool(fieldDirection)
-        options += [f"--organ={organ}"] * bool(organ) + ["--per-phase"] * perPhase + ["--as-given"] * asGiven
 
         def prepare(inputs: Path) -> Command:
             grid = twin.reference.grid
             files = [asFile(option, each, inputs / f"phase{n}", grid, fieldFormat) for n, each in enumerate(phases)]
-            return ["twin", "fit", run, f"--{option}", *files, *options]
+            return ["twin", "fit", run, f"--{option}", *files, *options_of(settings)]
 
         def load(folder: Path) -> dict[str, float]:
             self._checkStillShown(run, folder)
             fit = load_run(folder)
+            metrics = {name: value for (_organ, name), value in fit.metrics.items()}
             summary = _(
-                "The fit misses by {rmse_mm:.1f} mm, and no wave by {no_wave_rmse_mm:.1f} mm (RMS). "
+                "The fit misses by {rmse_mm:.1f} mm (RMS), against {no_wave_rmse_mm:.1f} mm without a wave. "
                 "Its wave was put in step 2, for the next Build."
             )
             with self.state.batch():
                 for name, value in fit.twin_settings.items():
                     self.design.change(name, value)
                 self.state["adjusted"] = fit.organ
-                self.state["fitSummary"] = "\n".join([summary.format(**fit.metrics), *fit.warnings])
+                self.state["fitSummary"] = "\n".join([summary.format(**metrics), *fit.warnings])
                 self.remember("fit", folder)
-            return fit.metrics
+            return metrics
 
         return self.run_job("fit", prepare, load, wait=wait)
 

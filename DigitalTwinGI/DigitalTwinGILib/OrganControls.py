@@ -11,17 +11,17 @@ from DigitalTwinGILib.AnatomyLogic import PREVIEW
 from DigitalTwinGILib.Design import ORGAN_TITLES
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
 from organmotion.anatomy.gi_organs import KINDS
-from organmotion.panels.bindings import set_choices, set_visible
+from organmotion.panels.bindings import describe, set_choices, set_visible
 from organmotion.panels.status import errors_shown
 from organmotion.panels.widget import MotionWidget
 from organmotion.scene import markups, views
 from organmotion.scene.waiting import waiting
-from organmotion.twin.motion.waves import PATTERNS, RANGES
+from organmotion.twin.motion.waves import Wave
+from organmotion.twin.settings import Organ
 
 _PAUSE_MS = 50
 _FRAME_MS = 60
 _SPEED_UP = 3
-_LEAST_SECTIONS = 4
 
 _CHOICES = {
     "pattern": {
@@ -33,7 +33,7 @@ _CHOICES = {
     "decay": {"exponential": _("Exponential"), "linear": _("Linear"), "inverse_power": _("Inverse power")},
     "centerline": {"ridge": _("Middle of the lumen"), "skeleton": _("Skeleton, as in the paper")},
 }
-_SETTINGS = (*RANGES, *_CHOICES, "contraction_only", "sections", "smoothness_mm")
+_SETTINGS = Wave.described() | Organ.described()
 """Each has a control of the same name in the form."""
 
 
@@ -49,8 +49,10 @@ class OrganControls:
         panel.bind.custom(ui.presetBox, lambda: logic.state["preset"], self._previewed(self._design.setPreset))
         panel.bind.custom(ui.adjustedBox, lambda: self.kind, self._previewed(self._adjust))
         panel.bind.value(ui.animateBox, "animate")
-        for name in _SETTINGS:
-            control = getattr(ui, name)
+        for name, setting in _SETTINGS.items():
+            describe(control := getattr(ui, name), setting)
+            if name == "sections":
+                self._leastSections, control.minimum = control.minimum, 0  # which shows as "Automatic"
             if name in _CHOICES:
                 set_choices(control, _CHOICES[name].items())
             panel.bind.custom(control, partial(self._value, name), self._previewed(partial(self._change, name)))
@@ -73,7 +75,7 @@ class OrganControls:
         ui, preview = self._ui, self._logic.preview
         set_choices(ui.adjustedBox, ((kind, ORGAN_TITLES[kind]) for kind in self._design.organs))
         ui.waveControls.enabled = ui.motionAdvancedSection.enabled = ui.adjustedBox.enabled = not self.obstacle()
-        unused = {name for names in PATTERNS.values() for name in names} - set(PATTERNS[self._value("pattern")])
+        unused = self._design.wave(self.kind).unused_settings
         for name in _SETTINGS:
             set_visible(name not in unused, getattr(ui, name), getattr(ui, f"{name}Label"))
         self._watchInputs()
@@ -133,7 +135,7 @@ class OrganControls:
             self._logic.preview.rest()
 
     def _previewed(self, act: Any) -> Any:
-        """Whoever changes the design wants to see it."""
+        """The action, followed by a switch to the preview."""
 
         def actAndShow(*arguments: Any) -> None:
             act(*arguments)
@@ -146,8 +148,8 @@ class OrganControls:
         return self._design.value(f"{self.kind}.{name}")
 
     def _change(self, name: str, value: Any) -> None:
-        if name == "sections" and 0 < value < _LEAST_SECTIONS:  # the spin box steps between "Automatic" and the least
-            value = _LEAST_SECTIONS if value > self._value(name) else 0
+        if name == "sections" and 0 < value < self._leastSections:  # it steps between "Automatic" and the least
+            value = self._leastSections if value > self._value(name) else 0
         self._design.change(f"{self.kind}.{name}", value)
         self._panel.refresh_soon()
 

@@ -1,4 +1,4 @@
-"""The folded parts of step 3 that bring a twin nearer to life: breathing, a bowel bag, noise, and a fitted wave."""
+"""The optional parts of step 3: breathing, a bowel bag, and a wave that is fitted to measured motion."""
 
 from functools import partial
 from typing import Any
@@ -9,9 +9,11 @@ from slicer.i18n import tr as _
 from DigitalTwinGILib.Design import ORGAN_TITLES
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
 from DigitalTwinGILib.ReturnedControls import FORMAT_TITLES
-from organmotion.panels.bindings import set_choices, set_property, set_visible, typed_path
+from organmotion.panels.bindings import describe, set_choices, set_property, set_visible, typed_path
 from organmotion.panels.output_controls import open_path
 from organmotion.panels.widget import MotionWidget
+from organmotion.twin.fitting.settings import WaveFitSettings
+from organmotion.twin.settings import Bag, Breathing
 
 _BREATHING = {"": _("None"), "regular": _("Regular"), "trace": _("A recorded trace"), "run": _("The motion of a run")}
 _SHOWN_FOR = {
@@ -21,14 +23,13 @@ _SHOWN_FOR = {
     "breathing_start_s": ("trace", "run"),
     "breathing_inhale_is_up": ("trace",),
 }
-_OF_THE_BAG = ("bag_amplitude_mm", "bag_size_mm", "bag_period_s")
-_MEASURED = {"images": _("Images of a 4D series, without breathing"), "fields": _("Displacement fields")}
+_MEASURED = {"images": _("Images of a 4D series, without breathing"), "fields": _("Displacement fields (DVFs)")}
 _DIRECTIONS = {
     "": _("Automatic"),
     "forward": _("The scan (forward fields)"),
     "backward": _("Each phase (backward fields)"),
 }
-_OF_FIELDS = ("measuredDirection", "measuredFormat", "measuredAsGiven")
+_OF_FIELDS = {"measuredDirection": "field_direction", "measuredFormat": "field_format", "measuredAsGiven": "as_given"}
 
 
 class RealismControls:
@@ -39,17 +40,22 @@ class RealismControls:
         bind.value(ui.breathingBox, "breathing")
         bind.value(ui.breathingPathEdit, "breathingPath")
         bind.value(ui.bagBox, "bag")
-        settings = {name: name.replace("_", ".", 1) for name in (*_SHOWN_FOR, *_OF_THE_BAG) if "_" in name}
-        for control, name in {**settings, "noise_sd": "noise_sd", "seed": "seed"}.items():
-            bind.custom(getattr(ui, control), partial(design.value, name), partial(design.change, name))
+        for part, described in (("breathing", Breathing.described()), ("bag", Bag.described())):
+            for name, setting in described.items():
+                describe(control := getattr(ui, f"{part}_{name}"), setting)
+                bind.custom(control, partial(design.value, f"{part}.{name}"), partial(design.change, f"{part}.{name}"))
 
         set_choices(ui.measuredBox, _MEASURED.items())
         set_choices(ui.measuredDirectionBox, _DIRECTIONS.items())
         set_choices(ui.measuredFormatBox, FORMAT_TITLES.items())
         ui.measuredPathEdit.filters = ctk.ctkPathLineEdit.Dirs
         bind.value(ui.measuredPathEdit, "measuredPath")
-        for name in ("measured", *_OF_FIELDS, "intervalS", "perPhase"):
-            bind.value(getattr(ui, f"{name}Box"), name)
+        bind.value(ui.measuredBox, "measured")
+        for name, keyword in {**_OF_FIELDS, "intervalS": "interval_s", "perPhase": "per_phase"}.items():
+            describe(control := getattr(ui, f"{name}Box"), WaveFitSettings.described()[keyword])
+            if name == "intervalS":
+                control.minimum = 0  # which shows as "Not given"
+            bind.value(control, name)
         bind.custom(ui.fittedOrganBox, self._organ, partial(self._state.__setitem__, "fittedOrgan"))
         self.status = panel.status(ui.fitStatus, "fit")
         panel.action(ui.fitButton, self._fit, self._obstacle)
@@ -58,7 +64,7 @@ class RealismControls:
     def update(self) -> None:
         ui, state = self._ui, self._state
         shown = {name: state["breathing"] in sources for name, sources in _SHOWN_FOR.items()}
-        shown |= dict.fromkeys(_OF_THE_BAG, bool(self._logic.design.bag))
+        shown |= {f"bag_{name}": bool(self._logic.design.bag) for name in Bag.described()}
         shown |= {f"{name}Box": state["measured"] == "fields" for name in _OF_FIELDS}
         for name, visible in shown.items():
             set_visible(visible, getattr(ui, name), getattr(ui, f"{name}Label"))

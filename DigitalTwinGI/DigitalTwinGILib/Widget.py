@@ -10,10 +10,12 @@ from DigitalTwinGILib.EvaluationControls import EvaluationControls
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
 from DigitalTwinGILib.OrganControls import OrganControls
 from DigitalTwinGILib.RealismControls import RealismControls
+from organmotion.panels.bindings import describe
 from organmotion.panels.output_controls import LostRunNotice, OutputControls, open_path
 from organmotion.panels.playback_controls import PlaybackControls
 from organmotion.panels.status import in_panel_words
 from organmotion.panels.widget import MotionWidget
+from organmotion.twin.settings import TwinSettings
 
 
 class DigitalTwinGIWidget(MotionWidget):
@@ -36,8 +38,12 @@ class DigitalTwinGIWidget(MotionWidget):
         self.anatomy = AnatomyControls(self, logic)
         self.organ = OrganControls(self, logic)
 
-        bind.value(ui.phasesBox, "phases")
-        for name in ("reach_mm", "hold_bone", "hold_skin"):
+        bind.setting(ui.phasesBox, TwinSettings, "phases")
+        for name in ("reach_mm", "hold_bone", "hold_skin", "noise_sd", "seed"):
+            setting = TwinSettings.described()[name]
+            if name == "seed":
+                setting = setting._replace(limits=(0, 2**31 - 1))  # all that a spin box holds
+            describe(getattr(ui, name), setting)
             bind.custom(getattr(ui, name), partial(design.value, name), partial(design.change, name))
         bind.custom(ui.stillBox, lambda: next(iter(state["still"]), ""), self._holdStill)
         self.buildStatus = self.status(ui.buildStatus, "twin")

@@ -34,7 +34,7 @@ def no_reports(monkeypatch):
     """Drawing takes most of a small job's time."""
     for writer in (
         "report.commissioning.evaluation.evaluation_report",
-        "api.fitting.write_fit_report",
-        "report.twin.write_twin_report",
+        "report.twin_fit.wave_fit_report",
+        "report.twin.twin_report",
     ):
         monkeypatch.setattr(f"organmotion.{writer}", lambda *runs: "")

@@ -17,7 +17,7 @@ HIDDEN = {"amplitude_mm": 5.0, "wavelength_mm": 43.0, "speed_mm_s": 2.7, "contra
 def hidden(anatomy):
     changes = {f"stomach.{name}": value for name, value in HIDDEN.items()} | {"noise_sd": 15}
     return build(
-        *anatomy, twin_settings({"stomach": "stomach"}, preset="paper", phases=6, changes=changes), Progress()
+        *anatomy, twin_settings({"stomach": "stomach"}, preset="paper", phases=6, settings=changes), Progress()
     ).motion
 
 
@@ -35,7 +35,7 @@ def assert_recovered(wave, names=("amplitude_mm", "wavelength_mm", "speed_mm_s")
     )
 
 
-def test_the_command_recovers_a_hidden_wave_from_noisy_fields(twin, hidden, fields, tmp_path):
+def test_the_command_recovers_a_hidden_wave_from_noisy_fields(twin, hidden, fields, tmp_path, capsys):
     for phase, field in enumerate(fields):
         organmotion.write_field(field, tmp_path / f"u{phase:03}.nrrd")
     options = ["--fields", tmp_path / "u{phase}.nrrd", "--interval-s", hidden.times_s[1], "--out", tmp_path / "fit"]
@@ -43,10 +43,11 @@ def test_the_command_recovers_a_hidden_wave_from_noisy_fields(twin, hidden, fiel
     run = organmotion.load_run(tmp_path / "fit")
     assert_recovered(run.wave)
     assert run.wave.contraction_only and not run.warnings
-    assert max(run.metrics["mean_difference_mm"], run.metrics["max_difference_mm"]) < 0.8
-    assert run.metrics["log_jacobian_difference"] < 0.01
-    assert_recovered(twin_settings({"stomach": "1"}, changes=run.twin_settings).organs[0].wave)
-    assert "--set stomach.wavelength_mm=4" in run.report.read_text(encoding="utf-8")
+    assert max(run.metrics["stomach", "mean_difference_mm"], run.metrics["stomach", "max_difference_mm"]) < 0.8
+    assert run.metrics["stomach", "log_jacobian_difference"] < 0.01
+    assert_recovered(twin_settings({"stomach": "1"}, settings=run.twin_settings).organs[0].wave)
+    assert "--set stomach.wavelength_mm=4" in capsys.readouterr().out
+    assert "stomach.wavelength_mm=4" in run.report.read_text(encoding="utf-8")
 
 
 def test_a_hidden_wave_is_recovered_from_noisy_images(twin, hidden, tmp_path, no_reports):
@@ -58,15 +59,15 @@ def test_the_reference_may_be_one_of_the_phases(twin, hidden, fields, tmp_path, 
     against_first = [Field(field.vectors_mm - fields[0].vectors_mm, field.grid) for field in fields]
     run = organmotion.fit_twin(twin, tmp_path / "fit", interval_s=hidden.times_s[1], fields=against_first)
     assert_recovered(run.wave, ("wavelength_mm", "speed_mm_s"))
-    assert run.metrics["rmse_mm"] < 0.2 * run.metrics["no_wave_rmse_mm"]
+    assert run.metrics["stomach", "rmse_mm"] < 0.2 * run.metrics["stomach", "no_wave_rmse_mm"]
 
 
 def test_phase_by_phase_follows_a_wave_that_waxes_and_wanes(twin, hidden, fields, tmp_path, no_reports):
     gains = np.array([1, 0.6, 0.9, 0.5, 1, 0.7])
     uneven = [Field(gain * field.vectors_mm, field.grid) for gain, field in zip(gains, fields, strict=True)]
     run = organmotion.fit_twin(twin, tmp_path / "fit", interval_s=hidden.times_s[1], fields=uneven, per_phase=True)
-    np.testing.assert_allclose(run.record.results["amplitudes_mm"], 5 * gains, rtol=0.15)
-    assert run.metrics["mean_difference_mm"] < 0.1
+    np.testing.assert_allclose(run.amplitudes_mm, 5 * gains, rtol=0.15)
+    assert run.metrics["stomach", "mean_difference_mm"] < 0.1
 
 
 def test_a_wave_that_runs_backward_or_no_wave_is_refused(twin, fields, tmp_path):

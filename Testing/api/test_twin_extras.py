@@ -22,7 +22,7 @@ def torso():
 def built(anatomy, source=None, changes=(), **options):
     """With a still stomach, so that only what is added moves."""
     changes = {"stomach.amplitude_mm": 0, **dict(changes)}
-    settings = twin_settings({"stomach": "stomach"}, preset="paper", phases=4, changes=changes, **options)
+    settings = twin_settings({"stomach": "stomach"}, preset="paper", phases=4, settings=changes, **options)
     return build(*anatomy, settings, Progress(), breath_source=source).motion
 
 
@@ -95,10 +95,10 @@ def test_a_cines_motion_is_lent_to_the_whole_volume(anatomy):
 
 
 def test_settings_for_what_the_twin_lacks_are_refused():
-    with pytest.raises(SettingError, match="Add --breathing"):
-        twin_settings({"stomach": "1"}, changes={"breathing.period_s": 5})
-    with pytest.raises(SettingError, match="size_mm must be"):
-        twin_settings({"stomach": "1"}, bag=2, changes={"bag.size_mm": 1})
+    with pytest.raises(SettingError, match="Give `breathing`"):
+        twin_settings({"stomach": "1"}, settings={"breathing.period_s": 5})
+    with pytest.raises(SettingError, match="`size_mm` must be"):
+        twin_settings({"stomach": "1"}, bag=2, settings={"bag.size_mm": 1})
 
 
 def test_a_label_map_given_as_the_image_is_pointed_out(anatomy):

@@ -90,7 +90,7 @@ def round_trip(twin, folder):
     fields = {"field": folder / "field.mha", "coefficients": folder / "coefficients.txt"}
     scores = organmotion.evaluate_twin(twin, folder / "scores", fields=fields, phase=phase).metrics
     for organ in twin.organs:
-        points_mm = twin.shell_points_mm(organ).reshape(-1, 3)
+        points_mm = twin.shells_mm[organ].reshape(-1, 3)
         alone_mm = simpleitk_tre_mm(
             fields["field"], plain / f"forward_{phase:03}.nrrd", points_mm[grid.contains(points_mm)]
         )

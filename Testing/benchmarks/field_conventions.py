@@ -86,7 +86,7 @@ def written_by_tools(field, image, folder):
 def tre_mm(twin, path, file_format, truth):
     """The largest error at any of the organs' shell points."""
     field = organmotion.read_field(path, format=file_format, grid=twin.reference.grid)
-    points_mm = np.vstack([twin.shell_points_mm(organ).reshape(-1, 3) for organ in twin.organs])
+    points_mm = np.vstack([twin.shells_mm[organ].reshape(-1, 3) for organ in twin.organs])
     points_mm = points_mm[twin.reference.grid.contains(points_mm)]
     return np.linalg.norm(field.at(points_mm) - truth.at(points_mm), axis=1).max()
 

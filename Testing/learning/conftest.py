@@ -20,7 +20,7 @@ def twin(tmp_path_factory):
     structures = organmotion.Structures.from_masks([("Stomach", mask.array)], mask.grid)
     out = tmp_path_factory.mktemp("twin") / "run"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("organmotion.report.twin.write_twin_report", lambda run: None)
+        patch.setattr("organmotion.report.twin.twin_report", lambda run: "")
         return organmotion.build_twin(textured(mask), structures, {"stomach": "stomach"}, out, preset="paper", phases=3)
 
 

@@ -94,7 +94,7 @@ def test_the_type_and_memory_layout_of_the_voxels_change_nothing(dtype):
 
 
 def test_a_twin_and_its_scores_are_the_same_in_the_patient(tmp_path, monkeypatch):
-    for writer in ("report.commissioning.evaluation.evaluation_report", "report.twin.write_twin_report"):
+    for writer in ("report.commissioning.evaluation.evaluation_report", "report.twin.twin_report"):
         monkeypatch.setattr(f"organmotion.{writer}", lambda *runs: "")
     rng, centerline = np.random.default_rng(3), line((-10, 0, 40), (5, 0, 0), (-5, 15, -35))
     axes = Rotation.from_euler("xyz", (10, -15, 100), degrees=True).as_matrix()

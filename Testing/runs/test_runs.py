@@ -9,11 +9,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from organmotion.api.runs import as_run, load_run
+from organmotion.api.job import as_result
 from organmotion.cli.main import main
 from organmotion.core.errors import InputError, OutputError
-from organmotion.runs.record import Run, RunRecord, holds_only_a_run, new_run_folder, read_record, write_record
+from organmotion.runs.record import RunRecord, holds_only_a_run, new_run_folder, read_record, write_record
+from organmotion.runs.result import load_run
 from organmotion.runs.tables import write_table
+from organmotion.twin.result import MotionRow, Twin
+
+ROWS = [MotionRow(0, 0, "colon", 1.5, 0, 0, 0, 0), MotionRow(1, 1, "colon", 2.5, 0, 0, 0, 0)]
 
 
 @pytest.fixture
@@ -21,7 +25,7 @@ def folder(tmp_path):
     with new_run_folder(tmp_path / "run") as new:
         (new / "surfaces").mkdir()
         np.save(new / "surfaces/stomach_shells.npy", np.zeros((4, 2, 3)))
-        write_table(new / "motion.csv", ("phase", "mean_mm"), [(0, 1.5), (1, 2.5)])
+        write_table(new / "motion.csv", MotionRow._fields, ROWS)
         (new / "report.html").write_text("report")
         results = {"worst_phase": 1, "by_phase": {1: np.array([0.1, np.nan])}}
         write_record(new, RunRecord("twin", {"phases": 2, "name": "Côlon"}, {}, results, [], {}))
@@ -75,7 +79,7 @@ def test_one_changed_bit_is_noticed_even_in_a_run_that_is_open(folder, name):
     flip_last_byte(folder / name)
     for given in (folder, run):
         with pytest.raises(InputError, match=f"{Path(name).name} is damaged"):
-            as_run(given, Run, "a run")
+            as_result(given, Twin, "a run")
 
 
 def test_opening_a_run_again_reads_only_the_files_that_were_touched(folder, monkeypatch):
@@ -96,13 +100,15 @@ def test_what_becomes_of_a_table_or_the_report_changes_no_result(folder, saved):
     (folder / "motion.csv").unlink()
     if saved:
         (folder / "motion.csv").write_text(saved, encoding="utf-8", newline="\r\n")
-    assert load_run(folder).statistics == [{"phase": "0", "mean_mm": "1.5"}, {"phase": "1", "mean_mm": "2.5"}]
+    assert load_run(folder).statistics == ROWS
     assert holds_only_a_run(folder)
 
 
 def test_a_record_that_is_sound_but_lacks_a_setting_gets_one_line(folder, capsys):
     assert main(["export", str(folder), "--out", str(folder.with_name("states"))]) == 2
-    assert "lacks 'organs'" in capsys.readouterr().err
+    assert "is damaged" in capsys.readouterr().err
+    with pytest.raises(InputError, match="lacks 'organs'"):
+        _ = load_run(folder).organs
     write_record(folder, replace(read_record(folder), kind="prediction-model", settings={"training": {}}))
     assert main(["predict", "run", str(folder), "scan.h5", "--out", str(folder.with_name("forecasts"))]) == 2
     assert "is damaged" in capsys.readouterr().err

@@ -17,11 +17,11 @@ from organmotion.twin.settings import twin_settings
 EVERYTHING = ("image", "segmentation", "forward", "backward")
 
 
-def build_in_memory(masks, scan=None, **options):
+def build_in_memory(masks, scan=None, changes=None, **options):
     first = next(iter(masks.values()))
     structures = Structures.from_masks(((name, mask.array) for name, mask in masks.items()), first.grid)
     organs = {kind: kind for kind in masks if kind in ("stomach", "duodenum", "colon")}
-    return build(scan or textured(first), structures, twin_settings(organs, **options), Progress())
+    return build(scan or textured(first), structures, twin_settings(organs, changes, **options), Progress())
 
 
 def on_wall(z_mm, radius_mm=20):
@@ -86,11 +86,11 @@ def test_touching_organs_at_the_edge_of_an_oblique_thick_sliced_scan_give_ground
     )
     sizes_mm = assert_is_ground_truth(run, tmp_path / "out", range(7))
     assert sizes_mm.max() > 6
-    assert {"narrow lumen", "would fold"} <= {row["limited_by"] for row in run.amplitudes}
+    assert {"narrow lumen", "would fold"} <= {row.limited_by for row in run.amplitudes}
 
     for row in run.statistics:
-        if row["structure"] == "stomach":
-            assert float(row["mean_mm"]) == pytest.approx(sizes_mm[int(row["phase"])][stomach.array].mean(), rel=0.15)
+        if row.structure == "stomach":
+            assert row.mean_mm == pytest.approx(sizes_mm[row.phase][stomach.array].mean(), rel=0.15)
     for exact, coarse in ((run.motion.forward, run.preview.forward), (run.motion.backward, run.preview.backward)):
         points_mm = scan_grid.points_mm(stomach.array)
         assert np.linalg.norm(exact(2).at(points_mm) - coarse(2).at(points_mm), axis=-1).mean() < 0.6

@@ -57,7 +57,7 @@ def test_the_default_stomach_beats_three_times_a_minute_with_a_quiet_fundus():
 
 def test_typed_settings_are_read_as_their_types():
     changes = {"colon.amplitude_mm": "3", "colon.contraction_only": "False", "colon.sections": "40", "reach_mm": 20}
-    settings = twin_settings({"colon": 2}, changes=changes)
+    settings = twin_settings({"colon": 2}, settings=changes)
     colon = settings.organs[0]
     assert (colon.wave.amplitude_mm, colon.wave.contraction_only, colon.sections, settings.reach_mm) == (3, 0, 40, 20)
     assert unused_changes(settings, [*changes, "colon.speed_mm_s"]) == ["colon.speed_mm_s"]
@@ -66,8 +66,8 @@ def test_typed_settings_are_read_as_their_types():
 @pytest.mark.parametrize(
     ("name", "value", "message"),
     [
-        ("stomach.wavelength_mm", "-5", "stomach: wavelength_mm must be a number from 20"),
-        ("stomach.wavelength_mm", "nan", "wavelength_mm must be a number from"),
+        ("stomach.wavelength_mm", "-5", "stomach: `wavelength_mm` must be a number from 20"),
+        ("stomach.wavelength_mm", "nan", "`wavelength_mm` must be a number from"),
         ("stomach.amplitude_mm", "2,5", "a number such as 2.5"),
         ("stomach.wavelenght_mm", "50", "Choose from: .*wavelength_mm"),
         ("colon.amplitude_mm", "5", "the organs are: stomach"),
@@ -76,4 +76,4 @@ def test_typed_settings_are_read_as_their_types():
 )
 def test_a_bad_setting_is_named_with_its_remedy(name, value, message):
     with pytest.raises(SettingError, match=message):
-        twin_settings({"stomach": 1}, changes={name: value})
+        twin_settings({"stomach": 1}, settings={name: value})

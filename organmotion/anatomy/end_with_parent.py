@@ -13,7 +13,7 @@ import tempfile
 _LONGEST_FOLDER = 55  # multiprocessing puts a socket in there, and a socket's path has about 100 characters at most
 
 
-def main(command: list[str]) -> None:
+def run_until_input_closes(command: list[str]) -> None:
     parent = "/tmp" if os.name == "posix" and len(tempfile.gettempdir()) > _LONGEST_FOLDER else None
     with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as scratch:
         environment = {**os.environ, "TMPDIR": scratch}
@@ -32,4 +32,4 @@ def main(command: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    run_until_input_closes(sys.argv[1:])

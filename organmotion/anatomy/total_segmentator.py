@@ -16,7 +16,7 @@ from typing import IO, cast
 import numpy as np
 
 from organmotion.anatomy.gi_organs import KINDS, check_scan, organs_by_name
-from organmotion.core.checks import check_choice
+from organmotion.anatomy.segmentation_settings import SegmentationSettings
 from organmotion.core.errors import InputError, MissingPackageError
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
@@ -26,8 +26,6 @@ from organmotion.io.segmentations import read_segmentation
 from organmotion.runs.workspace import workspace
 
 FILE_NAME = "totalsegmentator.seg.nrrd"
-MODALITIES = ("auto", "ct", "mr")
-RESOLUTIONS = ("auto", "fine", "fast")
 _TASKS = {"ct": "total", "mr": "total_mr"}
 _FINE_MM = 1.5
 _NO_GPU, _SAVED = "No GPU detected", "Saved in "
@@ -36,15 +34,14 @@ _CONFIG = {"totalseg_id": "", "prediction_counter": 0, "send_usage_stats": False
 
 
 def has_package() -> bool:
-    """Whether it is installed in this Python, as Slicer's extension does it. Nothing is imported."""
+    """Whether TotalSegmentator is installed in this Python, as Slicer's extension does it. Nothing is imported."""
     return find_spec("totalsegmentator") is not None
 
 
-def segment(scan: Image, progress: Progress, modality: str = "auto", resolution: str = "auto") -> Structures:
-    """All the structures that it finds, on the scan's grid and under its own names."""
-    check_choice("modality", modality, MODALITIES)
-    check_choice("resolution", resolution, RESOLUTIONS)
+def segment(scan: Image, settings: SegmentationSettings, progress: Progress) -> Structures:
+    """All the structures that TotalSegmentator finds, on the scan's grid and under its own names."""
     check_scan(scan)
+    modality, resolution = settings.modality, settings.resolution
     if modality == "auto":
         modality = "ct" if scan.is_ct else "mr"
     command = [*_program(), "--task", _TASKS[modality], "--ml"]
@@ -80,16 +77,16 @@ def _program() -> list[str]:
 
 
 def _unsheared(scan: Image) -> Image:
-    """It reads NIfTI, which cannot hold the shear of a tilted gantry."""
+    """TotalSegmentator reads NIfTI, which cannot hold the shear of a tilted gantry."""
     if np.allclose(scan.grid.axes.T @ scan.grid.axes, np.eye(3), atol=1e-3):
         return scan
     return scan.on(scan.grid.isotropic_around(scan.grid.corners_mm, _FINE_MM), outside=float(scan.array.min()))
 
 
 def _without_statistics(folder: Path) -> dict[str, str]:
-    """It reports each use to its makers unless its config.json forbids that, and has no option for it.
+    """The environment in which TotalSegmentator sends no usage statistics.
 
-    So it gets a home of its own for this run, and the user's weights. The user's own settings are not touched.
+    Only its config.json can turn them off, so it gets a temporary home folder, with the user's own weights.
     """
     home = Path(os.environ.get("TOTALSEG_HOME_DIR") or Path.home() / ".totalsegmentator")
     (folder / "config.json").write_text(json.dumps(_CONFIG), encoding="utf-8")

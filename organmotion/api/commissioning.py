@@ -22,12 +22,12 @@ from organmotion.learning.settings import NETWORKS
 from organmotion.learning.weights import Weights, open_weights
 from organmotion.registration.methods import METHODS, OwnMethod, check_weights, register
 from organmotion.runs.record import content_hash
-from organmotion.twin.result import TwinRun
+from organmotion.twin.result import Twin
 
 
 @job
 def evaluate_twin(
-    twin: PathLike | TwinRun,
+    twin: PathLike | Twin,
     out: PathLike | None = None,
     *,
     methods: Sequence[str] | Mapping[str, str | OwnMethod] | None = None,
@@ -52,7 +52,7 @@ def evaluate_twin(
     images as defined on the reference. With `all_phases`, `{phase}` in a path stands for the phase's three digits.
     """
     chosen, progress = EvaluationSettings.of(settings, **keywords), progress or Progress()
-    twin, weights = as_run(twin, TwinRun, "a twin"), weights or {}
+    twin, weights = as_run(twin, Twin, "a twin"), weights or {}
     by_role = {FIELD: fields, INVERSE: inverse_fields, CONTOURS: contours, DOSE: warped_doses, IMAGE: warped_images}
     given: dict[str, dict[str, Any]] = {}
     for role, by_name in by_role.items():
@@ -85,13 +85,13 @@ def _registered(method: str | OwnMethod, weights: Weights | None, progress: Prog
     return MethodOutput(forward, time_s=time.perf_counter() - began)
 
 
-def _training_of(name: str, weights: Weights, twin: TwinRun, progress: Progress) -> dict[str, Any]:
+def _training_of(name: str, weights: Weights, twin: Twin, progress: Progress) -> dict[str, Any]:
     if same_patient := weights.saw(twin.reference, twin.record.results.get("frame_hash", "")):
         progress.warn(f"The scores of {name} are not independent: it was trained on this patient.")
     return {"trained_on": weights.summary(), "same_patient": same_patient}
 
 
-def _phases(twin: TwinRun, submitted: Sequence[Submission], settings: EvaluationSettings) -> list[int]:
+def _phases(twin: Twin, submitted: Sequence[Submission], settings: EvaluationSettings) -> list[int]:
     if settings.all_phases:
         return list(range(len(twin.times_s)))
     if settings.phase is not None:

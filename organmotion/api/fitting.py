@@ -1,6 +1,7 @@
 """Fitting a twin's wave to measured motion."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,117 +9,91 @@ from typing import Any, TypeVar
 import numpy as np
 
 from organmotion.api.inputs import FieldLike, ImageLike, as_field, as_image
-from organmotion.api.runs import as_run, check_apart, load_run
+from organmotion.api.job import as_result, job
+from organmotion.api.submissions import PHASE_MARK, of_phase
 from organmotion.commissioning.returned import as_forward
-from organmotion.commissioning.submissions import PHASE_MARK, of_phase
-from organmotion.core.checks import check_choice, check_count, check_range
+from organmotion.core.checks import check_choice, check_count
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.evaluation.readings import DIRECTIONS
 from organmotion.io.images import PathLike
 from organmotion.registration.methods import register
-from organmotion.report.twin_fit import write_fit_report
-from organmotion.runs.record import RunRecord, content_hash, new_run_folder, write_record
-from organmotion.twin.fitting.compare import around_organ, fit_into
+from organmotion.runs.record import content_hash
+from organmotion.twin.fitting.fit import around_organ, fit_to_motion
 from organmotion.twin.fitting.readings import GivenFields
-from organmotion.twin.fitting.result import KIND, FitRun
-from organmotion.twin.result import TwinRun
+from organmotion.twin.fitting.result import WaveFit
+from organmotion.twin.fitting.settings import WaveFitSettings
+from organmotion.twin.result import Twin
 
-_PHASES = (4, 200)
 Measured = TypeVar("Measured", Image, Field)
 
 
+@job
 def fit_twin(
-    twin: PathLike | TwinRun,
-    out: PathLike,
+    twin: PathLike | Twin,
+    out: PathLike | None = None,
     *,
-    interval_s: float,
     fields: PathLike | Sequence[FieldLike] | None = None,
     images: PathLike | Sequence[ImageLike] | None = None,
-    organ: str | None = None,
-    per_phase: bool = False,
-    field_direction: str | None = None,
-    field_format: str = "auto",
-    as_given: bool = False,
-    method: str = "bspline",
+    settings: WaveFitSettings | Mapping[str, Any] | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
-) -> FitRun:
-    """Fit a peristaltic wave to measured `fields`, or to the `images` of a breathing-free 4D series.
+    **keywords: Any,
+) -> WaveFit:
+    """Fit a peristaltic wave to measured DVFs, `fields`, or to the `images` of a breathing-free 4D series.
 
     Give either in order, `interval_s` apart, or as one path in which `{phase}` stands for 000, 001, ...
+    With both, the images serve only to check how the DVFs are read.
     The twin gives the reference scan and the organ's shape; its own wave does not matter.
-    Fields that seem to be read the wrong way are refused, unless `as_given`. Any `images` beside them serve only to
-    check that. Without a `field_direction` they must show themselves to be "forward".
+    Any setting of `WaveFitSettings` may be a keyword.
     """
-    progress, run = progress or Progress(), as_run(twin, TwinRun, "the folder of `twin build`")
-    organ = organ or next(iter(run.organs))
-    check_choice("organ of this twin", organ, run.organs)
-    check_choice("field direction", direction := field_direction or DIRECTIONS[0], DIRECTIONS)
-    check_range("interval_s", interval_s, 0.01, 600)
+    chosen, progress = WaveFitSettings.of(settings, **keywords), progress or Progress()
+    twin = as_result(twin, Twin, "a twin")
+    chosen = replace(chosen, organ=chosen.organ or next(iter(twin.organs)))
+    check_choice("organ of this twin", chosen.organ, twin.organs)
+    if not chosen.interval_s:
+        raise SettingError("Give `interval_s`, the time between two measured phases.")
     if fields is None and images is None:
-        raise SettingError("Give measured fields (--fields), the images of a 4D series (--images), or both.")
+        raise SettingError("Give measured DVFs (`fields`), the images of a 4D series (`images`), or both.")
     scans = [] if images is None else _each_phase(images)
     given = scans if fields is None else _each_phase(fields)
     if scans and len(scans) != len(given):
         raise SettingError(f"There are {len(given)} fields and {len(scans)} images. Give one of each for every phase.")
-    check_count("The number of phases", len(given), *_PHASES)
-    check_apart(out, run, *given, *scans)
-    grid, wall_mm = around_organ(run, organ), run.shell_points_mm(organ)[:, 0]
-    hashes, forwards, series, as_read = dict(run.record.inputs), [], [], []
-
-    def read_field(phase: int) -> Field:
-        return as_field(given[phase], field_format=field_format, grid=run.reference.grid, warn=progress.warn)
+    check_count("The number of phases", len(given), 4, 200)
+    grid, wall_mm = around_organ(twin, chosen.organ), twin.shells_mm[chosen.organ][:, 0]
+    hashes, forwards, series, as_read = dict(twin.input_hashes), [], [], []
 
     def covering(phase: int, found: Measured) -> Measured:
-        seen_mm = wall_mm[grid.contains(wall_mm)]
-        if np.isfinite(found.at(seen_mm, outside=np.nan)).mean() < 0.95:
-            raise InputError(f"Phase {phase} does not cover the {organ}. Give phases in the twin's own space.")
+        if np.isfinite(found.at(wall_mm[grid.contains(wall_mm)], outside=np.nan)).mean() < 0.95:
+            raise InputError(f"Phase {phase} does not cover the {chosen.organ}. Give phases in the twin's own space.")
+        values = found.array if isinstance(found, Image) else found.vectors_mm
+        hashes.setdefault(f"phase {phase}", content_hash(found.grid, values))
         return found
 
-    def around(image: Image) -> Image:
+    def read_field(phase: int) -> Field:
+        return as_field(given[phase], field_format=chosen.field_format, grid=twin.reference.grid, warn=progress.warn)
+
+    def read_image(phase: int) -> Image:
+        image = covering(phase, as_image(scans[phase], warn=progress.warn))
         return image.on(grid, outside=float(image.array.min()))
 
     def registered(image: Image) -> Field:
-        return register(run.reference.on(grid), image, method, progress=progress)
+        return register(twin.reference.on(grid), image, chosen.method, progress=progress)
 
-    with new_run_folder(out, overwrite=overwrite) as folder:
-        for phase in range(len(given)):
-            with progress.stage("Registering" if fields is None else "Reading", until=0.5 * (phase + 1) / len(given)):
-                if fields is None:
-                    image = covering(phase, as_image(scans[phase], warn=progress.warn))
-                    hashes[f"phase {phase}"] = content_hash(image.grid, image.array)
-                    series.append(around(image))
-                    forwards.append(registered(series[-1]).zero_padded().on(grid))
-                    continue
-                field = covering(phase, read_field(phase))
-                hashes[f"phase {phase}"] = content_hash(field.grid, field.vectors_mm)
-                as_read.append(field.zero_padded().on(grid))
-                inverse = as_forward(f"phase {phase}", field, progress) if direction == "backward" else None
-                forwards.append(inverse.zero_padded().on(grid) if inverse else as_read[-1])
-        times_s = interval_s * np.arange(len(given))
-        own = (
-            (lambda phase: registered(around(covering(phase, as_image(scans[phase], warn=progress.warn)))))
-            if scans
-            else None
-        )
-        to_check = None if series or as_given else GivenFields(as_read, read_field, field_direction, own)
-        results = fit_into(folder, run, organ, times_s, forwards, series, per_phase, to_check, progress)
-        read = {"method": method} if series else {"method": "", "direction": direction, "format": field_format}
-        settings = {
-            "organ": organ,
-            "interval_s": interval_s,
-            "per_phase": per_phase,
-            **read,
-            "twin": run.record.settings,
-        }
-        record = RunRecord(KIND, settings, hashes, results, progress.warnings, progress.timings_s)
-        with progress.stage("Writing the report", until=1):
-            write_fit_report(FitRun(folder, record))
-        write_record(folder, record)
-    return load_run(out)
+    for phase in range(len(given)):
+        with progress.stage("Registering" if fields is None else "Reading", until=0.5 * (phase + 1) / len(given)):
+            if fields is None:
+                series.append(read_image(phase))
+                forwards.append(registered(series[-1]).zero_padded().on(grid))
+                continue
+            field = covering(phase, read_field(phase))
+            as_read.append(field.zero_padded().on(grid))
+            inverse = as_forward(f"phase {phase}", field, progress) if chosen.field_direction == "backward" else None
+            forwards.append(inverse.zero_padded().on(grid) if inverse else as_read[-1])
+    own = (lambda phase: registered(read_image(phase))) if scans else None
+    to_check = None if series or chosen.as_given else GivenFields(as_read, read_field, chosen.field_direction, own)
+    return replace(fit_to_motion(twin, forwards, series, to_check, chosen, progress), input_hashes=hashes)
 
 
 def _each_phase(given: Any) -> list[Any]:

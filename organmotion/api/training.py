@@ -18,7 +18,7 @@ from organmotion.learning.settings import ARCHITECTURE, NetworkSettings
 from organmotion.learning.weights import Weights, is_checkpoint, open_weights
 from organmotion.registration.methods import METHODS, check_pair
 from organmotion.runs.workspace import workspace
-from organmotion.twin.result import TwinRun
+from organmotion.twin.result import Twin
 
 
 @job
@@ -26,7 +26,7 @@ def train_network(
     method: str,
     out: PathLike | None = None,
     *,
-    twins: Sequence[PathLike | TwinRun] = (),
+    twins: Sequence[PathLike | Twin] = (),
     pairs: Sequence[Sequence[StructuresLike]] = (),
     labels: Sequence[str] | None = None,
     resume: PathLike | Weights | None = None,
@@ -47,7 +47,7 @@ def train_network(
     began, progress = time.monotonic(), progress or Progress()
     earlier = None if resume is None else open_weights(resume, method)
     chosen = _settings(settings, {**keywords, "method": method}, earlier)
-    opened = [as_run(twin, TwinRun, "a twin") for twin in _listed(twins)]
+    opened = [as_run(twin, Twin, "a twin") for twin in _listed(twins)]
     if not opened and (chosen.true_fields or not pairs):
         what = "True fields come only from twins" if pairs else "There is nothing to train on"
         raise SettingError(f"{what}. Give `twins`{'' if pairs else ' or `pairs`'}.")
@@ -119,5 +119,5 @@ def _read_pair(pair: Sequence[Any], progress: Progress) -> tuple[list[Image], li
     return scans, [drawn_on(scan, segmentation, warn=progress.warn) for segmentation, scan in drawn]
 
 
-def _listed(given: Sequence[Any] | str | Path | TwinRun) -> list[Any]:
-    return [given] if isinstance(given, str | Path | TwinRun) else list(given)
+def _listed(given: Sequence[Any] | str | Path | Twin) -> list[Any]:
+    return [given] if isinstance(given, str | Path | Twin) else list(given)

@@ -1,75 +1,75 @@
-"""`organmotion twin`, and its `build`."""
+"""`organmotion twin`, with its `build`, `segment` and `fit`."""
 
 import argparse
 from pathlib import Path
 
+import organmotion
+from organmotion.anatomy.segmentation_settings import SegmentationSettings
 from organmotion.cli.commissioning import add_evaluate
-from organmotion.cli.options import Commands, add_command, add_group, assignments
-from organmotion.cli.twin_fit import add_fit
-from organmotion.cli.twin_segment import add_segment
+from organmotion.cli.options import Assignments, Commands, add_command, add_group, add_job, add_settings, call
 from organmotion.core.progress import Progress
+from organmotion.twin.fitting.settings import WaveFitSettings
+from organmotion.twin.motion.waves import Wave
+from organmotion.twin.settings import Bag, Breathing, Organ, TwinSettings
 
 
 def add_commands(commands: Commands, summary: str) -> None:
     twin = add_group(commands, "twin", summary)
+    _add_build(twin)
+    segment = add_command(twin, "segment", "find the organs with your TotalSegmentator", _segment, out="DIR")
+    segment.add_argument("image", type=Path, metavar="IMAGE", help="a CT or MR volume")
+    add_settings(segment, SegmentationSettings)
+    add_evaluate(twin)
+    _add_fit(twin)
 
-    build = add_command(twin, "build", "give a scan's stomach, duodenum or colon known motion", _build)
-    build.add_argument("image", type=Path, metavar="IMAGE", help="a CT or MR volume")
-    build.add_argument(
+
+def _add_build(twin: Commands) -> None:
+    parser = add_job(twin, "build", "give a scan's stomach, duodenum or colon known motion", "build_twin")
+    parser.add_argument("image", type=Path, metavar="IMAGE", help="a CT or MR volume")
+    parser.add_argument(
         "--segmentation",
         required=True,
         metavar="SEG",
         help="a label map, .seg.nrrd, RTSTRUCT or folder of masks; or the word auto, to run your TotalSegmentator",
     )
-    build.add_argument(
-        "--organ",
-        action="append",
-        metavar="KIND=SEGMENT",
-        help="stomach, duodenum or colon, and its segment's name or label; repeat for more (default: found by name)",
-    )
-    build.add_argument(
-        "--points", action="append", metavar="KIND=FILE", help="a .mrk.json: oral end, any via-points, anal end"
-    )
-    build.add_argument("--preset", default="physiological", choices=("physiological", "paper"), help="of the waves")
-    build.add_argument("--phases", type=int, default=21, metavar="N", help="over the longest cycle (default: 21)")
-    build.add_argument("--still", action="append", metavar="SEGMENT", help="hold this segment still")
-    build.add_argument(
-        "--set",
-        action="append",
-        metavar="NAME=VALUE",
-        help="such as stomach.wavelength_mm=50, breathing.period_s=5 or noise_sd=10",
-    )
-    build.add_argument("--bag", metavar="SEGMENT", help="small bowel contoured as a bag, to stir at random")
-    build.add_argument("--breathing", metavar="SOURCE", help="regular, a recorded trace's file, or a run's folder")
-    build.add_argument("--dose", type=Path, metavar="FILE", help="the planned dose: RTDOSE, or a volume in Gy")
-
-    add_segment(twin)
-    add_evaluate(twin)
-    add_fit(twin)
+    for flag, keyword, form, help in (
+        ("--organ", "organs", "KIND=SEGMENT", "stomach, duodenum or colon, and its segment (default: found by name)"),
+        ("--points", "points", "KIND=FILE", "a .mrk.json: oral end, any via-points, anal end"),
+        ("--set", "settings", "NAME=VALUE", "one of the settings below, such as stomach.wavelength_mm=50"),
+    ):
+        parser.add_argument(flag, dest=keyword, action=Assignments, metavar=form, help=f"{help}; repeat for more")
+    parser.add_argument("--bag", metavar="SEGMENT", help="small bowel contoured as a bag, to be moved at random")
+    parser.add_argument("--breathing", metavar="SOURCE", help="regular, a recorded trace's file, or a run's folder")
+    parser.add_argument("--dose", type=Path, metavar="FILE", help="the planned dose: RTDOSE, or a volume in Gy")
+    on_or_off = {"action": argparse.BooleanOptionalAction}
+    add_settings(parser, TwinSettings, still={"metavar": "SEGMENT"}, hold_bone=on_or_off, hold_skin=on_or_off)
+    parser.formatter_class, parser.epilog = argparse.RawDescriptionHelpFormatter, "more settings for --set:"
+    for part, kind in (("KIND", Wave), ("KIND", Organ), ("breathing", Breathing), ("bag", Bag)):
+        for name, one in kind.described().items():
+            allowed = "{:g} to {:g}".format(*one.limits) if one.limits else ", ".join(one.choices) or "true, false"
+            parser.epilog += f"\n  {part}.{name} ({allowed})\n      {one.help}"
 
 
-def _build(arguments: argparse.Namespace, progress: Progress) -> str:
-    from organmotion.api.twin import build_twin
+def _add_fit(twin: Commands) -> None:
+    parser = add_command(twin, "fit", "fit a wave to an organ's measured motion", _fit)
+    parser.add_argument("twin", type=Path, metavar="RUN", help="a twin of the reference scan, with any wave")
+    measured = parser.add_argument_group("what was measured", "With both, the images check how the DVFs are read.")
+    measured.add_argument("--fields", nargs="+", metavar="FILE", help="in order, or one with {phase} for 000, 001, ...")
+    measured.add_argument("--images", nargs="+", metavar="FILE", help="the phases of a breathing-free 4D series")
+    add_settings(parser, WaveFitSettings, interval_s={"required": True}, organ={"metavar": "KIND"})
 
-    run = build_twin(
-        arguments.image,
-        arguments.segmentation,
-        assignments("--organ", arguments.organ),
-        arguments.out,
-        points=assignments("--points", arguments.points),
-        preset=arguments.preset,
-        phases=arguments.phases,
-        still=arguments.still or (),
-        settings=assignments("--set", arguments.set),
-        dose=arguments.dose,
-        breathing=arguments.breathing,
-        bag=arguments.bag,
-        overwrite=arguments.overwrite,
-        progress=progress,
-    )
-    lines = [
-        f"{kind}: {organ['length_mm']:.0f} mm long, surface Dice {organ['dice']:.2f}, "
-        f"wall moves {organ['wall_median_mm']:.1f} mm (median), peak {organ['peak_mm']:.1f} mm"
-        for kind, organ in run.organs.items()
-    ]
-    return "\n".join([*lines, f"Phase {run.worst_phase} moves most.", f"Report: {run.report}"])
+
+def _fit(arguments: argparse.Namespace, progress: Progress) -> str:
+    summary, changes = call("fit_twin", arguments, progress), organmotion.load_run(arguments.out).twin_settings
+    return f"{summary}\nTo build a twin with it: " + " ".join(f"--set {name}={changes[name]}" for name in changes)
+
+
+def _segment(arguments: argparse.Namespace, progress: Progress) -> str:
+    from organmotion.anatomy.gi_organs import organs_by_name
+    from organmotion.anatomy.total_segmentator import FILE_NAME
+
+    options = {name: getattr(arguments, name) for name in ("image", "out", "overwrite", "modality", "resolution")}
+    structures = organmotion.segment_organs(**options, progress=progress)
+    voxel_cm3 = structures.grid.voxel_volume_mm3 / 1000
+    lines = [f"{kind}: {structures.mask(kind).array.sum() * voxel_cm3:.0f} cm³" for kind in organs_by_name(structures)]
+    return "\n".join([*lines, f"Review the {len(structures.segments)} segments in {arguments.out / FILE_NAME}"])

@@ -23,7 +23,7 @@ from organmotion.evaluation.dose import (
 from organmotion.evaluation.errors import BinnedRmse
 from organmotion.runs.formats import IMAGE
 from organmotion.runs.scratch import OnDisk
-from organmotion.twin.result import TwinRun
+from organmotion.twin.result import Twin
 
 
 def with_dose_levels(settings: EvaluationSettings, dose: Image) -> EvaluationSettings:
@@ -43,7 +43,7 @@ class DoseScoring:
     """Sums D(x) = Σ wₖ·dose(x + forwardₖ(x)) over the scored phases, on the reference's grid."""
 
     def __init__(
-        self, twin: TwinRun, dose: Image, organs: Mapping[str, Mask], n_phases: int, settings: EvaluationSettings
+        self, twin: Twin, dose: Image, organs: Mapping[str, Mask], n_phases: int, settings: EvaluationSettings
     ) -> None:
         self.dose, self._planned = dose, dose.on(twin.reference.grid, outside=np.nan)
         self._organs, self._n_phases, self._top_gy = organs, n_phases, float(np.nanmax(dose.array))

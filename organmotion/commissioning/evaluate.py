@@ -20,14 +20,14 @@ from organmotion.evaluation.errors import BinnedRmse, RmseMap, field_error
 from organmotion.fields.warp import warp_image
 from organmotion.runs.formats import IMAGE
 from organmotion.runs.scratch import OnDisk
-from organmotion.twin.result import TwinRun
+from organmotion.twin.result import Twin
 
 _MOTION_BINS_MM = np.arange(0.0, 101)
 _COLUMNS = ("method", "structure", "metric")
 
 
 def score_methods(
-    twin: TwinRun,
+    twin: Twin,
     methods: Mapping[str, Callable[[Truth], MethodOutput]],
     phases: Sequence[int],
     dose: Image | None,
@@ -55,14 +55,14 @@ class _Scoresheet:
     """Gathers the scores and maps of every method."""
 
     def __init__(
-        self, twin: TwinRun, methods: list[str], phases: list[int], dose: Image | None, settings: EvaluationSettings
+        self, twin: Twin, methods: list[str], phases: list[int], dose: Image | None, settings: EvaluationSettings
     ) -> None:
         self._twin, self._methods, self._phases, self._settings = twin, methods, phases, settings
         self._shown = twin.worst_phase if twin.worst_phase in phases else phases[0]
         grid, peaks = twin.reference.grid, [peak for peak in (twin.peak, twin.breathing_peak) if peak]
         travel_mm = sum(float(peak.array.max()) for peak in peaks)
         self._organs = {
-            kind: ScoredOrgan(twin.structures.mask(segment), twin.shell_points_mm(kind), travel_mm)
+            kind: ScoredOrgan(twin.structures.mask(segment), twin.shells_mm[kind], travel_mm)
             for kind, segment in twin.organ_segments.items()
         }
         masks = {kind: organ.mask.array for kind, organ in self._organs.items()}

@@ -11,14 +11,14 @@ from organmotion.core.structures import Structures
 from organmotion.evaluation.dose import mapped_dose
 from organmotion.evaluation.readings import better_readings
 from organmotion.fields.warp import warp_image
-from organmotion.twin.result import TwinRun
+from organmotion.twin.result import Twin
 
 _MOST_OTHER_PHASES = 24
 _SURELY_RIGHT = 0.95  # a correlation with the truth, above which no other phase is tried
 _CLEARLY_LESS = 0.75
 
 
-def check_coverage(name: str, field: Field, twin: TwinRun, progress: Progress) -> None:
+def check_coverage(name: str, field: Field, twin: Twin, progress: Progress) -> None:
     """Outside its grid a field is unknown. An organ is scored whole or not at all."""
     known = field.known_on(twin.reference.grid)
     for kind, segment in twin.organ_segments.items():
@@ -30,7 +30,7 @@ def check_coverage(name: str, field: Field, twin: TwinRun, progress: Progress) -
         progress.warn(f"The field {name!r} ends near the organs. Its errors are measured only where it has values.")
 
 
-def check_reading(name: str, field: Field, direction: str, twin: TwinRun, truth: Truth, try_phases: bool) -> None:
+def check_reading(name: str, field: Field, direction: str, twin: Twin, truth: Truth, try_phases: bool) -> None:
     """Stop if the field fits the truth clearly better when read in another way."""
     correlation, better = better_readings(field, direction, truth.forward)
     if try_phases and (better or correlation < _SURELY_RIGHT):
@@ -55,7 +55,7 @@ def as_forward(name: str, backward: Field, progress: Progress) -> Field:
     return forward
 
 
-def organ_contours(name: str, given: Structures, on_phase: bool, twin: TwinRun, progress: Progress) -> dict[str, Image]:
+def organ_contours(name: str, given: Structures, on_phase: bool, twin: Twin, progress: Progress) -> dict[str, Image]:
     """Each organ's mask, found by its segment's name or its kind, or by its label if the contours have no names."""
     masks, unnamed = {}, all(segment.name == str(segment.label) for segment in given)
     for kind, segment in twin.organ_segments.items():

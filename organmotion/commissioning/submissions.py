@@ -19,7 +19,7 @@ from organmotion.io.fields import as_field
 from organmotion.io.images import as_image
 from organmotion.io.segmentations import as_structures
 from organmotion.runs.record import content_hash
-from organmotion.twin.result import TwinRun
+from organmotion.twin.result import Twin
 
 PHASE_MARK = "{phase}"
 FIELD, INVERSE, CONTOURS, DOSE, IMAGE = "field", "inverse field", "contours", "warped dose", "warped image"
@@ -35,7 +35,7 @@ class Submission:
 
     name: str
     given: Mapping[str, Any]
-    twin: TwinRun
+    twin: Twin
     dose: Image | None
     settings: EvaluationSettings
     progress: Progress

@@ -12,7 +12,8 @@ from organmotion.core.errors import SettingError
 
 T = TypeVar("T")
 
-_UNITS = {"_mm_s": "mm/s", "_mm": "mm", "_s": "s", "_ms": "ms", "_gy": "Gy", "_percent": "%", "_deg": "°"}
+_UNITS = {"_per_mm": "/mm", "_per_s": "/s"}  # first, since these also end as lengths and times do
+_UNITS |= {"_mm_s": "mm/s", "_mm": "mm", "_s": "s", "_ms": "ms", "_gy": "Gy", "_percent": "%", "_deg": "°"}
 _EXAMPLES = {bool: "true or false", int: "a whole number", float: "a number such as 2.5", str: "text"}
 
 

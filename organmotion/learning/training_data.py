@@ -19,7 +19,7 @@ from organmotion.learning.settings import MAX_LABELS, NetworkSettings
 from organmotion.learning.twin_samples import TwinSource, size_mm
 from organmotion.learning.weights import Weights
 from organmotion.runs.record import content_hash, frame_hash
-from organmotion.twin.result import TwinRun
+from organmotion.twin.result import Twin
 
 
 class ScanPair(NamedTuple):
@@ -47,7 +47,7 @@ class TrainingData:
 
 
 def training_data(
-    twins: Sequence[TwinRun],
+    twins: Sequence[Twin],
     pairs: Sequence[ScanPair],
     labels: Sequence[str] | None,
     settings: NetworkSettings,
@@ -67,9 +67,9 @@ def training_data(
     sources: list[Source] = []
     described = list(earlier.sources) if earlier else []
     fingerprints = [earlier.fingerprint] if earlier else []
-    everything: list[TwinRun | ScanPair] = [*twins, *pairs]
+    everything: list[Twin | ScanPair] = [*twins, *pairs]
     for given in progress.steps(everything):
-        if isinstance(given, TwinRun):
+        if isinstance(given, Twin):
             scans, frames = [given.reference], [given.record.results.get("frame_hash", "")]
             own = {
                 "kind": "twin",
@@ -96,7 +96,7 @@ def training_data(
 
 
 def _chosen_labels(
-    twins: Sequence[TwinRun], pairs: Sequence[ScanPair], wanted: Sequence[str] | None, earlier: Weights | None
+    twins: Sequence[Twin], pairs: Sequence[ScanPair], wanted: Sequence[str] | None, earlier: Weights | None
 ) -> list[str]:
     if earlier:
         if wanted is not None and list(wanted) != earlier.labels:

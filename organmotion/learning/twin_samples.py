@@ -22,7 +22,7 @@ from organmotion.twin.geometry.lumen import Lumen
 from organmotion.twin.geometry.tract import fit_tract
 from organmotion.twin.motion import limits, voxelise
 from organmotion.twin.motion.waves import PATTERNS, Wave
-from organmotion.twin.result import TwinRun
+from organmotion.twin.result import Twin
 
 WAVELENGTHS_MM = (30.0, 120.0)
 SPEEDS_MM_S = (1.0, 15.0)
@@ -45,7 +45,7 @@ class TwinSource:
 
     def __init__(
         self,
-        twin: TwinRun,
+        twin: Twin,
         labelled: Mapping[str, Image],
         labels: Sequence[str],
         spacing_mm: float,
@@ -98,7 +98,7 @@ class TwinSource:
             squeezed = Field(vectors_mm, grid).jacobian().array < _LEAST_JACOBIAN
             if not squeezed.any():
                 break
-            vectors_mm *= limits.pits(squeezed, 0.65)[..., None]
+            vectors_mm *= limits.local_damping(squeezed, 0.65)[..., None]
         shift_mm = rng.normal(0, _SHIFT_SD_MM, 3) * (rng.random() < _SHARE_SHIFTED)
         return Field(vectors_mm + shift_mm.astype(np.float32), grid)
 

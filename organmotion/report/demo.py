@@ -17,7 +17,7 @@ from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, picture, report_style
 from organmotion.report.page import Card, Cards, Picture, Section, write_page
 from organmotion.surrogate.result import SurrogateRun
-from organmotion.twin.result import TwinRun
+from organmotion.twin.result import Twin
 
 _SIDE_IN = 3.4
 _CLOSE_UP_S = 12
@@ -33,7 +33,7 @@ def write_demo_page(path: Path, cards: Sequence[Card]) -> None:
 
 
 @report_style()
-def twin_card(twin: TwinRun, scores: Evaluation) -> Card:
+def twin_card(twin: Twin, scores: Evaluation) -> Card:
     after_mm, before_mm = (scores.metrics[name, "all organs", "tre_mean_mm"] for name in ("bspline", NO_REGISTRATION))
     line_mm = np.array(twin.organs["stomach"]["centerlines_mm"][0])
     plane = slices.plane_through("coronal", line_mm[2 * len(line_mm) // 3], twin.peak.grid.corners_mm)

@@ -1,6 +1,6 @@
 """The report of a twin: what moves, by how much, and where the wave had to be limited."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -9,51 +9,52 @@ from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
 from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, new_figure, picture, report_style
-from organmotion.report.page import Picture, Section, Table, write_report
-from organmotion.twin.extras import BAG
-from organmotion.twin.result import TwinRun
+from organmotion.report.page import Picture, Section, Table, report_page
+from organmotion.twin.result import AmplitudeRow, MotionRow, Twin
+from organmotion.twin.settings import BAG
 
 _LEAST_STRETCH_MM = 10
 
 
 @report_style()
-def write_twin_report(run: TwinRun) -> None:
-    settings, results = run.settings, run.record.results
+def twin_report(twin: Twin) -> str:
+    settings = twin.settings
     summary = (
-        f"{settings.phases} phases, {run.times_s[1]:.3g} s apart. The scan itself is the reference, and is not one of "
-        f"them. Phase {run.worst_phase} moves most. The gut moves nothing beyond {settings.reach_mm:g} mm of an organ. "
-        f"No phase folds: the least Jacobian at any corner of any cell is {results['least_jacobian']:.2f}. "
+        f"{settings.phases} phases, {twin.times_s[1]:.3g} s apart. The scan itself is the reference, and is not one of "
+        f"them. Phase {twin.worst_phase} moves most. The gut moves nothing beyond {settings.reach_mm:g} mm of an "
+        f"organ. No phase folds: the least Jacobian at any corner of any cell is {twin.least_jacobian:.2f}. "
         "The twin does not test filling, gas, or shifts of centimetres."
     )
     sections = [
-        Section("The twin", summary, *_extras(run), _organ_table(run), _peak_picture(run)),
-        Section("Motion by organ and phase", _motion_table(run), _phase_picture(run)),
-        Section("Amplitude along the wall", _amplitude_picture(run), _limited_table(run)),
+        Section("The twin", summary, *_added_effects(twin), _organ_table(twin), _peak_picture(twin)),
+        Section("Motion by organ and phase", _motion_table(twin), _phase_picture(twin)),
+        Section("Amplitude along the wall", _amplitude_picture(twin), _limited_table(twin)),
     ]
-    write_report(run, "Digital twin", f"{', '.join(run.organs).capitalize()} · {settings.preset} preset", sections)
+    subtitle = f"{', '.join(twin.organs).capitalize()} · {settings.preset} preset"
+    return report_page(twin, "Digital twin", subtitle, sections)
 
 
-def organ_views(run: TwinRun, point_mm: Array) -> dict[str, Grid]:
+def organ_views(twin: Twin, point_mm: Array) -> dict[str, Grid]:
     """The three planes through a point, each showing all that moves."""
-    return {name: slices.plane_through(name, point_mm, run.peak.grid.corners_mm) for name in slices.PLANES}
+    return {name: slices.plane_through(name, point_mm, twin.peak.grid.corners_mm) for name in slices.PLANES}
 
 
-def _extras(run: TwinRun) -> Iterator[str]:
-    settings = run.settings
-    if settings.breathing and run.breathing_peak:
+def _added_effects(twin: Twin) -> Iterator[str]:
+    settings = twin.settings
+    if settings.breathing and twin.breathing_peak:
         sources = {"regular": "a regular trace", "trace": "a recorded trace", "run": "another run's motion"}
         yield (
             f"Breathing, from {sources[settings.breathing.source]}, carries the tissue by up to "
-            f"{run.breathing_peak.array.max():.1f} mm. The motion by phase includes it; the amplitudes do not."
+            f"{twin.breathing_peak.array.max():.1f} mm. The motion by phase includes it; the amplitudes do not."
         )
     if bag := settings.bag:
-        peak_mm = np.percentile(run.peak.at(run.shell_points_mm(BAG)[:, 1:]), 95)
-        yield f"The bowel bag is stirred every {bag.period_s:g} s. 95% of it moves by {peak_mm:.1f} mm or less."
+        peak_mm = np.percentile(twin.peak.at(twin.shells_mm[BAG][:, 1:]), 95)
+        yield f"The bowel bag has a cycle of {bag.period_s:g} s. 95% of it moves by {peak_mm:.1f} mm or less."
     if settings.noise_sd:
         yield f"Each phase has fresh noise with a standard deviation of {settings.noise_sd:g}."
 
 
-def _organ_table(run: TwinRun) -> Table:
+def _organ_table(twin: Twin) -> Table:
     keys = ("cycle_s", "length_mm", "dice", "uncovered_cm3")
     rows = [
         (
@@ -63,9 +64,9 @@ def _organ_table(run: TwinRun) -> Table:
             organ.wave.amplitude_mm,
             *(found[key] for key in ("wall_median_mm", "peak_mm", "moving_percent")),
         )
-        for organ, found in zip(run.settings.organs, run.organs.values(), strict=True)
+        for organ, found in zip(twin.settings.organs, twin.organs.values(), strict=True)
     ]
-    columns = ("Organ", "Pattern", "Cycle (s)", "Length (mm)", "Surface Dice", "Uncovered (cm³)", "Asked for (mm)")
+    columns = ("Organ", "Pattern", "Cycle (s)", "Length (mm)", "Dice", "Uncovered (cm³)", "Requested (mm)")
     return Table(
         "Dice and the uncovered volume compare the NURBS tubes with the segment. The amplitudes are each point's "
         "largest displacement over the phases; a voxel moves if that is 0.5 mm or more.",
@@ -75,18 +76,18 @@ def _organ_table(run: TwinRun) -> Table:
     )
 
 
-def _peak_picture(run: TwinRun) -> Picture:
-    lines = [np.array(line) for organ in run.organs.values() for line in organ["centerlines_mm"]]
-    masks = [run.structures.mask(segment) for segment in run.organ_segments.values()]
+def _peak_picture(twin: Twin) -> Picture:
+    lines = [np.array(line) for organ in twin.organs.values() for line in organ["centerlines_mm"]]
+    masks = [twin.structures.mask(segment) for segment in twin.organ_segments.values()]
     figure, panels, bar = slices.slice_figure(1, 3)
-    window, top_mm = slices.grey_window(run.reference), max(float(run.peak.array.max()), 0.5)
-    for axes, (name, plane) in zip(panels[0], organ_views(run, lines[0][2 * len(lines[0]) // 3]).items(), strict=True):
-        slices.draw_scan(axes, plane, run.reference, window)
-        heat = slices.draw_heat(axes, plane, run.peak, top_mm)
+    window, top_mm = slices.grey_window(twin.reference), max(float(twin.peak.array.max()), 0.5)
+    for axes, (name, plane) in zip(panels[0], organ_views(twin, lines[0][2 * len(lines[0]) // 3]).items(), strict=True):
+        slices.draw_scan(axes, plane, twin.reference, window)
+        heat = slices.draw_heat(axes, plane, twin.peak, top_mm)
         slices.draw_outlines(axes, plane, masks)
         axes.set_title(name.capitalize())
     for line in lines:
-        x, y, _ = organ_views(run, line[0])["coronal"].to_index(line).T
+        x, y, _ = organ_views(twin, line[0])["coronal"].to_index(line).T
         panels[0, 1].plot(
             x, y, color="white", linewidth=0.8, marker="o", markersize=4, markevery=[0], scalex=False, scaley=False
         )
@@ -95,15 +96,15 @@ def _peak_picture(run: TwinRun) -> Picture:
     return picture(figure, caption, photo=True)
 
 
-def _column(rows: list[dict[str, str]], structure: str, name: str) -> Array:
-    return np.array([float(row[name]) for row in rows if row["structure"] == structure])
+def rows_column(rows: Sequence[MotionRow | AmplitudeRow], structure: str, name: str) -> Array:
+    return np.array([getattr(row, name) for row in rows if row.structure == structure])
 
 
-def _motion_table(run: TwinRun) -> Table:
+def _motion_table(twin: Twin) -> Table:
     rows = []
-    for structure in dict.fromkeys(row["structure"] for row in run.statistics):
+    for structure in dict.fromkeys(row.structure for row in twin.statistics):
         largest, means, logs, spreads = (
-            _column(run.statistics, structure, name)
+            rows_column(twin.statistics, structure, name)
             for name in ("max_mm", "mean_mm", "log_jacobian_mean", "log_jacobian_sd")
         )
         rows.append((structure, largest.max(), means.mean(), means.std(), logs.mean(), spreads.mean()))
@@ -118,23 +119,24 @@ def _motion_table(run: TwinRun) -> Table:
     return Table("Displacement over all phases. motion.csv has each phase.", columns, rows, (0, 1, 2, 2, 3, 3))
 
 
-def _phase_picture(run: TwinRun) -> Picture:
+def _phase_picture(twin: Twin) -> Picture:
     figure, panels = new_figure(1, 3)
     titles = {"mean_mm": "Mean displacement (mm)", "max_mm": "Maximum (mm)", "log_jacobian_mean": "Mean log-Jacobian"}
+    marker = "." if len(twin.times_s) < 50 else ""
     for axes, (name, title) in zip(panels[0], titles.items(), strict=True):
-        for kind in run.organ_segments:
-            axes.plot(_column(run.statistics, kind, name), label=kind, marker="." if len(run.times_s) < 50 else "")
-        axes.axvline(run.worst_phase, color=BASELINE_COLOUR, linestyle=":")
+        for kind in twin.organ_segments:
+            axes.plot(rows_column(twin.statistics, kind, name), label=kind, marker=marker)
+        axes.axvline(twin.worst_phase, color=BASELINE_COLOUR, linestyle=":")
         axes.set(title=title, xlabel="Phase", ylim=(0 if name.endswith("_mm") else None, None))
     panels[0, 0].legend()
     return picture(figure, "The dotted line marks the phase that moves most.")
 
 
-def _amplitude_picture(run: TwinRun) -> Picture:
-    figure, panels = new_figure(len(run.organs), 1, row_height_in=1.9)
-    for axes, kind, colour in zip(panels[:, 0], run.organs, COLOURS, strict=False):
+def _amplitude_picture(twin: Twin) -> Picture:
+    figure, panels = new_figure(len(twin.organs), 1, row_height_in=1.9)
+    for axes, kind, colour in zip(panels[:, 0], twin.organs, COLOURS, strict=False):
         tubes, arc, requested, achieved = (
-            _column(run.amplitudes, kind, name) for name in ("tube", "arc_mm", "requested_mm", "achieved_mm")
+            rows_column(twin.amplitudes, kind, name) for name in ("tube", "arc_mm", "requested_mm", "achieved_mm")
         )
         for tube in np.unique(tubes):
             own = tubes == tube
@@ -142,23 +144,21 @@ def _amplitude_picture(run: TwinRun) -> Picture:
             axes.plot(arc[own], achieved[own], color=colour)
         axes.set(title=kind.capitalize(), ylabel="Amplitude (mm)", ylim=(0, None))
     panels[-1, 0].set_xlabel("From the first point (mm)")
-    return picture(figure, "Asked for (dashed), and achieved (the median around the wall). Each tube has its own line.")
+    return picture(figure, "Requested (dashed), and achieved (the median around the wall). Each tube has its own line.")
 
 
-def _limited_table(run: TwinRun) -> Table:
+def _limited_table(twin: Twin) -> Table:
     rows = []
-    for (kind, tube, limited), stretch in groupby(
-        run.amplitudes, lambda r: (r["structure"], r["tube"], bool(r["limited_by"]))
-    ):
+    for (kind, tube, limited), stretch in groupby(twin.amplitudes, lambda r: (r.structure, r.tube, bool(r.limited_by))):
         rings = list(stretch)
-        arc, causes = _column(rings, kind, "arc_mm"), [ring["limited_by"] for ring in rings]
+        arc, causes = rows_column(rings, kind, "arc_mm"), [ring.limited_by for ring in rings]
         if limited and np.ptp(arc) >= _LEAST_STRETCH_MM:
-            means = (_column(rings, kind, name).mean() for name in ("requested_mm", "achieved_mm"))
-            rows.append((kind, int(tube), arc[0], arc[-1], *means, max(causes, key=causes.count)))
+            means = (rows_column(rings, kind, name).mean() for name in ("requested_mm", "achieved_mm"))
+            rows.append((kind, tube, arc[0], arc[-1], *means, max(causes, key=causes.count)))
     return Table(
-        f"Stretches of {_LEAST_STRETCH_MM} mm or more that reach under three quarters of the amplitude asked for. "
+        f"Stretches of {_LEAST_STRETCH_MM} mm or more that reach under three quarters of the requested amplitude. "
         "amplitude.csv has every ring.",
-        ("Organ", "Tube", "From (mm)", "To (mm)", "Asked for (mm)", "Achieved (mm)", "Mainly limited by"),
+        ("Organ", "Tube", "From (mm)", "To (mm)", "Requested (mm)", "Achieved (mm)", "Mainly limited by"),
         rows,
         (0, 0, 0, 0, 1, 1, 0),
     )

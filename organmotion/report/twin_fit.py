@@ -1,11 +1,9 @@
 """The report of a wave fitted to measured motion."""
 
-import numpy as np
-
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, new_figure, picture, report_style
-from organmotion.report.page import Marked, Picture, Section, Table, write_report
-from organmotion.twin.fitting.compare import SMOOTHING_MM
-from organmotion.twin.fitting.result import AGREEMENT, FITTED, MEASURED, FitRun
+from organmotion.report.page import Marked, Picture, Section, Table, report_page
+from organmotion.report.twin import rows_column
+from organmotion.twin.fitting.result import AGREEMENT, FITTED, MEASURED, SMOOTHING_MM, WaveFit
 
 _CURVES = {
     "Mean displacement (mm)": ("mean_mm", "sd_mm"),
@@ -15,13 +13,13 @@ _CURVES = {
 
 
 @report_style()
-def write_fit_report(run: FitRun) -> None:
-    wave, settings, metrics = run.wave, run.record.settings, run.metrics
+def wave_fit_report(fit: WaveFit) -> str:
+    wave, metrics = fit.wave, {name: value for (_, name), value in fit.metrics.items()}
     values = (wave.amplitude_mm, wave.wavelength_mm, wave.speed_mm_s, 60 / wave.cycle_s(0), wave.quiet_share)
     columns = ("Form", "Amplitude (mm)", "Wavelength (mm)", "Speed (mm/s)", "Waves a minute", "Quiet share")
     form = "contraction only" if wave.contraction_only else "in and out"
     fitted = Table(
-        "To build a twin with it: " + " ".join(f"--set {name}={value}" for name, value in run.twin_settings.items()),
+        "The settings for a twin: " + ", ".join(f"{name}={value}" for name, value in fit.twin_settings.items()),
         (*columns, "Decay (1/mm)"),
         [(form, *values, wave.decay_per_mm)],
         (0, 1, 1, 2, 1, 2, 4),
@@ -31,12 +29,12 @@ def write_fit_report(run: FitRun) -> None:
         for title, (name, limit) in zip(_CURVES, AGREEMENT.items(), strict=True)
     ]
     about = (
-        f"Within the {run.organ}, the fitted motion is {metrics['rmse_mm']:.2f} mm (RMS) from the measured one; no "
+        f"Within the {fit.organ}, the fitted motion is {metrics['rmse_mm']:.2f} mm (RMS) from the measured one; no "
         f"motion at all is {metrics['no_wave_rmse_mm']:.2f} mm from it. Both are smoothed by {SMOOTHING_MM:g} mm first."
     )
-    if settings["method"]:
+    if fit.method:
         about += (
-            f" The measured motion is our own registration ({settings['method']}), which misses part of the motion "
+            f" The measured motion is our own registration ({fit.method}), which misses part of the motion "
             "where the images have no detail. The wave itself is fitted to the images."
         )
     caption = "The largest difference in any phase, and the agreement that the paper reports for its own twins."
@@ -46,26 +44,25 @@ def write_fit_report(run: FitRun) -> None:
             "Against the measured motion",
             about,
             Table(caption, ("Measure", "Difference", "Paper"), rows, 3),
-            _curves(run),
+            _curves(fit),
         ),
     ]
-    if settings["per_phase"]:
-        each = list(enumerate(run.record.results["amplitudes_mm"]))
-        caption = "The wave keeps its length, and takes the height and place that fit each phase alone."
+    if fit.per_phase:
+        each = list(enumerate(fit.amplitudes_mm))
+        caption = "The wave keeps its wavelength, and takes the amplitude and position that fit each phase alone."
         sections.append(Section("Phase by phase", Table(caption, ("Phase", "Amplitude (mm)"), each)))
-    write_report(run, "Fitted wave", f"{run.organ.capitalize()} · {len(run.statistics) // 2} phases", sections)
+    return report_page(fit, "Fitted wave", f"{fit.organ.capitalize()} · {len(fit.statistics) // 2} phases", sections)
 
 
-def _curves(run: FitRun) -> Picture:
+def _curves(fit: WaveFit) -> Picture:
     figure, panels = new_figure(1, len(_CURVES))
     for axes, (title, (column, spread)) in zip(panels[0], _CURVES.items(), strict=True):
         for name, colour in ((MEASURED, BASELINE_COLOUR), (FITTED, COLOURS[0])):
-            rows = [row for row in run.statistics if row["structure"] == name]
-            values = np.array([float(row[column]) for row in rows])
+            values = rows_column(fit.statistics, name, column)
             axes.plot(values, color=colour, marker=".", label=name)
             if spread:
-                sds = np.array([float(row[spread]) for row in rows])
-                axes.fill_between(range(len(rows)), values - sds, values + sds, color=colour, alpha=0.12, linewidth=0)
+                sds = rows_column(fit.statistics, name, spread)
+                axes.fill_between(range(len(sds)), values - sds, values + sds, color=colour, alpha=0.12, linewidth=0)
         axes.set(title=title, xlabel="Phase", ylim=(0, 1.1 * axes.get_ylim()[1]) if column.endswith("_mm") else None)
     panels[0, 0].legend()
-    return picture(figure, f"Over the {run.organ}'s voxels. The bands are one standard deviation.")
+    return picture(figure, f"Over the {fit.organ}'s voxels. The bands are one standard deviation.")

@@ -9,8 +9,8 @@ from organmotion.core.errors import InputError
 
 KINDS = {
     # Digital twins
-    "twin": ("twin.result:TwinRun", ""),
-    "twin-fit": ("twin.fitting.result:FitRun", ""),
+    "twin": ("twin.result:Twin", "report.twin:twin_report"),
+    "twin-fit": ("twin.fitting.result:WaveFit", "report.twin_fit:wave_fit_report"),
     # Commissioning and learned registration
     "twin-evaluation": ("commissioning.result:Evaluation", "report.commissioning.evaluation:evaluation_report"),
     "weights": ("learning.weights:Weights", "report.training:weights_report"),

@@ -1,45 +1,91 @@
-"""A twin's run folder. Opening it, and its preview, need no numba."""
+"""A digital twin. Opening it, and its preview, need no numba."""
 
-from __future__ import annotations
-
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any
-
-import numpy as np
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from organmotion.core.arrays import Array
 from organmotion.core.field import Field
 from organmotion.core.image import Image
+from organmotion.core.metrics import Metrics
 from organmotion.core.modes import Modes
 from organmotion.core.motion import Motion
 from organmotion.core.structures import Segment, Structures
-from organmotion.io.fields import read_preview_field
-from organmotion.io.images import read_image
-from organmotion.runs.modes import read_modes
-from organmotion.runs.motion_run import MotionRun
-from organmotion.runs.tables import read_table
-from organmotion.twin.extras import BAG
-from organmotion.twin.settings import TwinSettings
+from organmotion.runs.formats import ARRAY, IMAGE, MODES, PREVIEW_FIELD, Format, table
+from organmotion.runs.motion_result import MotionResult
+from organmotion.runs.parts import recorded, stored
+from organmotion.twin.settings import BAG, TwinSettings
 
-KIND = "twin"
+if TYPE_CHECKING:
+    from organmotion.twin.motion.phases import TwinMotion
 
 
-class TwinRun(MotionRun):
-    @cached_property
-    def settings(self) -> TwinSettings:
-        return TwinSettings.from_record(self.record.settings)
+class MotionRow(NamedTuple):
+    """The displacement and log-Jacobian within one structure, in one phase."""
+
+    phase: int
+    time_s: float
+    structure: str
+    mean_mm: float
+    sd_mm: float
+    max_mm: float
+    log_jacobian_mean: float
+    log_jacobian_sd: float
+
+
+class AmplitudeRow(NamedTuple):
+    """One ring of the wall. `achieved_mm` is the median around it of the largest displacement over the phases."""
+
+    structure: str
+    tube: int
+    arc_mm: float
+    requested_mm: float
+    achieved_mm: float
+    limited_by: str
+
+
+_NURBS = Format[Any](  # geomdl is not bundled with Slicer, so it is imported on use
+    lambda path: import_module("geomdl.exchange").import_json(str(path))[0],
+    lambda surface, path: import_module("geomdl.exchange").export_json(surface, str(path)),
+)
+
+
+class Twin(MotionResult):
+    """A scan with known GI motion. `motion` gives each phase's image and its ground-truth DVFs."""
+
+    kind = "twin"
+    settings: TwinSettings = recorded("settings")
+    times_s: Array
+    worst_phase: int
+    """The phase in which the organs are displaced most, on average."""
+    least_jacobian: float
+    organs: dict[str, dict[str, Any]]
+    """For each organ: its size, the Dice of its tubes and its segment, the amplitude achieved, and its centerlines."""
+    statistics: list[MotionRow] = stored("motion.csv", table(MotionRow))
+    amplitudes: list[AmplitudeRow] = stored("amplitude.csv", table(AmplitudeRow))
+    peak: Image = stored("peak_displacement.nrrd", IMAGE)
+    """Each voxel's largest displacement by the gut over the phases, in mm."""
+    breathing_peak: Image | None = stored("peak_breathing.nrrd", IMAGE, default=None)
+    """The same for breathing alone, if the twin breathes."""
+    surfaces: Mapping[str, Any] = stored("surfaces/{}.json", _NURBS)
+    """Each tube's wall as a geomdl surface in LPS mm, under a name such as "stomach_0"."""
+    shells_mm: Mapping[str, Array] = stored("surfaces/{}_shells.npy", ARRAY)
+    """For each organ, [point, shell, 3]: points of its wall (shell 0) and of the shells inside it."""
+    gut_modes: Modes = stored("modes", MODES)
+    breathing_modes: Modes | None = stored("breathing", MODES, default=None)
+    preview_step: int
+    """The preview has every nth voxel of the modes' grid."""
+    preview_backward: Mapping[int, Field] = stored("preview/backward_{:03}.nrrd", PREVIEW_FIELD)
+    preview_forward: Mapping[int, Field] = stored("preview/forward_{:03}.nrrd", PREVIEW_FIELD)
+    """Empty unless the twin breathes, since the gut's modes give its forward DVF."""
 
     @property
-    def worst_phase(self) -> int:
-        """The phase in which the organs are displaced most, on average."""
-        return self.record.results["worst_phase"]
-
-    @property
-    def organs(self) -> dict[str, dict[str, Any]]:
-        """For each organ: its size, the fit of its surface, and the amplitude achieved."""
-        return self.record.results["organs"]
+    def metrics(self) -> Metrics:
+        """The numbers of `organs`, as in metrics["stomach", "peak_mm"]."""
+        numbers = {(kind, name): value for kind, organ in self.organs.items() for name, value in organ.items()}
+        return Metrics(("structure", "metric"), {key: numbers[key] for key in numbers if key[1] != "centerlines_mm"})
 
     @property
     def cycles_s(self) -> dict[str, float]:
@@ -48,46 +94,28 @@ class TwinRun(MotionRun):
 
     @property
     def organ_segments(self) -> dict[str, Segment]:
-        """Of each organ, and of any bowel bag."""
+        """The segment of each organ, and of any bowel bag."""
         return {kind: self.structures.find(name) for kind, name in self.settings.segments.items()}
 
     @cached_property
-    def statistics(self) -> list[dict[str, str]]:
-        return read_table(self.folder / "motion.csv")
-
-    @cached_property
-    def amplitudes(self) -> list[dict[str, str]]:
-        return read_table(self.folder / "amplitude.csv")
-
-    @cached_property
-    def peak(self) -> Image:
-        """Each voxel's largest displacement over the phases, in mm, where the gut moves it."""
-        return read_image(self.folder / "peak_displacement.nrrd")
-
-    @cached_property
-    def breathing_peak(self) -> Image | None:
-        """The same for breathing alone, if the twin breathes."""
-        return read_image(self.folder / "peak_breathing.nrrd") if self.settings.breathing else None
-
-    def shell_points_mm(self, kind: str) -> Array:
-        """[point, shell, 3]: points of the organ's NURBS wall (shell 0) and of the shells inside it."""
-        return np.load(self.folder / "surfaces" / f"{kind}_shells.npy", allow_pickle=False)
-
-    @cached_property
-    def motion(self) -> Motion:
+    def motion(self) -> "TwinMotion":
         from organmotion.twin.motion.phases import TwinMotion
 
-        modes, settings = read_modes(self.folder / "modes"), self.settings
-        breathing = read_modes(self.folder / "breathing") if settings.breathing else None
-        return TwinMotion(
-            self.reference, self.structures, self.times_s, modes, breathing, settings.noise_sd, settings.seed
-        )
+        modes, noise = (self.gut_modes, self.breathing_modes), (self.settings.noise_sd, self.settings.seed)
+        return TwinMotion(self.reference, self.structures, self.times_s, *modes, *noise)
 
     @cached_property
     def preview(self) -> Motion:
-        step = self.record.results["preview_step"]
-        modes = None if self.settings.breathing else read_modes(self.folder / "modes").every(step)
-        return _Preview(self.reference, self.structures, self.times_s, modes, self.folder)
+        forward = self.preview_forward or self.gut_modes.every(self.preview_step)
+        return _Preview(self.reference, self.structures, self.times_s, forward, self.preview_backward)
+
+    def summary(self) -> str:
+        lines = [
+            f"{kind}: {organ['length_mm']:.0f} mm long, Dice of tube and segment {organ['dice']:.2f}, "
+            f"wall moves {organ['wall_median_mm']:.1f} mm (median), peak {organ['peak_mm']:.1f} mm"
+            for kind, organ in self.organs.items()
+        ]
+        return "\n".join([*lines, f"Phase {self.worst_phase} moves most."])
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,19 +123,13 @@ class _Preview(Motion):
     reference: Image
     structures: Structures
     times_s: Array
-    modes: Modes | None
-    """None if the twin breathes: its forward fields are then stored too."""
-    folder: Path
+    forwards: Modes | Mapping[int, Field]
+    backwards: Mapping[int, Field]
 
     def forward(self, state: int) -> Field:
-        if self.modes is None:
-            return read_preview_field(preview_path(self.folder, range(len(self))[state], "forward"))
-        return replace(self.modes.field(state), is_zero_outside=True)
+        if isinstance(self.forwards, Modes):
+            return replace(self.forwards.field(state), is_zero_outside=True)
+        return self.forwards[range(len(self))[state]]
 
     def backward(self, state: int) -> Field:
-        field = read_preview_field(preview_path(self.folder, range(len(self))[state]))
-        return replace(field, is_zero_outside=self.modes is not None)
-
-
-def preview_path(folder: Path, phase: int, direction: str = "backward") -> Path:
-    return folder / "preview" / f"{direction}_{phase:03}.nrrd"
+        return replace(self.backwards[range(len(self))[state]], is_zero_outside=isinstance(self.forwards, Modes))

@@ -1,63 +1,52 @@
-"""What a twin is built from and with, and the presets."""
-
-from __future__ import annotations
+"""The settings of a twin, and their presets. Those of an organ's wave are in `motion/waves.py`."""
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from organmotion.anatomy.gi_organs import KINDS
-from organmotion.core.changes import changed
-from organmotion.core.checks import check_choice, check_count, check_range
+from organmotion.core.checks import check_choice
 from organmotion.core.errors import SettingError
-from organmotion.twin.extras import BAG, Bag, Breathing
-from organmotion.twin.motion.waves import PATTERNS, Wave
+from organmotion.core.settings import Settings, setting
+from organmotion.twin.motion.waves import Wave
 
-PRESETS = ("physiological", "paper")
-CENTERLINES = ("ridge", "skeleton")
+S = TypeVar("S", bound=Settings)
+BAG = "bowel bag"
 MAX_POINTS = 50
 
 _PAPER_STOMACH = Wave(amplitude_mm=16 / math.sqrt(3), wavelength_mm=55.0, speed_mm_s=5.0, contraction_only=False)
-_WAVES = {
-    "paper": {
-        "stomach": _PAPER_STOMACH,
-        "duodenum": _PAPER_STOMACH,  # the paper gives none, but twice has the duodenum in the stomach's mask
-        "colon": replace(_PAPER_STOMACH, wavelength_mm=40.0, speed_mm_s=8.0),
-    },
+PRESETS = {
     "physiological": {
         "stomach": Wave(amplitude_mm=9.0, wavelength_mm=60.0, speed_mm_s=3.0, quiet_share=0.25),
         "duodenum": Wave(amplitude_mm=4.0, wavelength_mm=60.0, speed_mm_s=12.0, period_s=5.0),
         "colon": Wave("segmentation", amplitude_mm=5.0, wavelength_mm=50.0, period_s=20.0),
     },
+    "paper": {
+        "stomach": _PAPER_STOMACH,
+        "duodenum": _PAPER_STOMACH,  # the paper gives none, but twice has the duodenum in the stomach's mask
+        "colon": replace(_PAPER_STOMACH, wavelength_mm=40.0, speed_mm_s=8.0),
+    },
 }
 
 
 @dataclass(frozen=True)
-class Organ:
-    """One moving organ.
-
-    `points_mm` are the first point, any via-points and the last point (LPS); with none, they are proposed.
-    With `sections` 0 there is one section every 3 mm.
-    """
+class Organ(Settings):
+    """One moving organ: its `kind` (stomach, duodenum or colon), its segment's name or label, and its wave."""
 
     kind: str
     segment: str
     wave: Wave
     points_mm: tuple[tuple[float, ...], ...] = ()
-    sections: int = 0
-    smoothness_mm: float = 10.0
-    centerline: str = "ridge"
+    """The oral end, any via-points and the anal end, in LPS. Without them, the ends are proposed."""
+    sections: int = setting(0, "the number of cross-sections in the surface; by default one every 3 mm", (4, 2000))
+    smoothness_mm: float = setting(10.0, "the length over which the centerline and the sections are smoothed", (0, 40))
+    centerline: str = setting("ridge", "what the centerline follows between the points", choices=("ridge", "skeleton"))
 
     def __post_init__(self) -> None:
-        check_choice("organ", self.kind, KINDS)
-        check_choice("centerline", self.centerline, CENTERLINES)
-        check_range("smoothness_mm", self.smoothness_mm, 0, 40)
-        if self.sections:
-            check_count("sections", self.sections, 4, 2000)
+        super().__post_init__()
+        check_choice("organ", self.kind, PRESETS["paper"])
         points = np.asarray(self.points_mm, float)
         if points.size and not (points.shape[1:] == (3,) and 2 <= len(points) <= MAX_POINTS):
             raise SettingError(
@@ -69,106 +58,114 @@ class Organ:
 
 
 @dataclass(frozen=True)
-class TwinSettings:
-    """Nothing moves farther than `reach_mm` from an organ. `still` names more segments to hold still."""
+class Breathing(Settings):
+    """Breathing on top of the gut's motion. The scan is taken to be at exhale. A run's motion keeps its own size."""
 
-    organs: tuple[Organ, ...]
-    preset: str = PRESETS[0]
-    phases: int = 21
-    reach_mm: float = 30.0
-    hold_bone: bool = True
-    hold_skin: bool = True
-    still: tuple[str, ...] = ()
-    noise_sd: float = 0.0
-    """Of the fresh noise that each phase gets, in the scan's own units."""
-    seed: int = 0
-    """Of that noise, and of the bag's motion."""
+    source: str = "regular"
+    """Or "trace" or "run", as the argument `breathing` of `build_twin` decides."""
+    amplitude_mm: float = setting(10.0, "how far the diaphragm descends in a usual breath", (0.1, 40))
+    period_s: float = setting(4.0, "the time from one regular breath to the next", (1, 60))
+    start_s: float = setting(0.0, "the time in the trace or run at which phase 0 falls", (0, 100_000))
+    inhale_is_up: bool = setting(True, "the trace rises at inhale")
+
+
+@dataclass(frozen=True)
+class Bag(Settings):
+    """A bowel bag: a segment around loops of small bowel, which a smooth random DVF moves."""
+
+    segment: str
+    amplitude_mm: float = setting(5.0, "95% of the bag moves by this or less", (0.1, 20))
+    size_mm: float = setting(40.0, "about the width of a patch that moves together", (15, 150))
+    period_s: float = setting(10.0, "the time after which the bag's motion repeats", (0.5, 600))
+
+
+@dataclass(frozen=True)
+class TwinSettings(Settings):
+    """All that a twin is built with. `build_twin` takes from the `preset` any organs and holds that are left out."""
+
+    organs: tuple[Organ, ...] = ()
+    preset: str = setting("physiological", "the waves of all organs, and what is held still", choices=PRESETS)
+    phases: int = setting(21, "the number of phases, spread evenly over the longest cycle", (2, 1000))
+    reach_mm: float = setting(30.0, "the gut moves nothing that is farther than this from an organ", (15, 60))
+    hold_bone: bool | None = setting(None, "hold ribs and spine still, as all presets but the paper's do")
+    hold_skin: bool | None = setting(None, "hold the body's outline still, as all presets but the paper's do")
+    still: tuple[str, ...] = setting((), "another segment to hold still")
+    noise_sd: float = setting(0.0, "the standard deviation of each phase's fresh noise, in the scan's units", (0, 1e6))
+    seed: int = setting(0, "the same seed gives the same noise, and the same motion of a bowel bag", (0, 2**32))
     breathing: Breathing | None = None
     bag: Bag | None = None
 
     def __post_init__(self) -> None:
-        kinds = [organ.kind for organ in self.organs]
-        if not kinds or len(set(kinds)) < len(kinds):
-            raise SettingError(f"Name at least one organ, and each once: {', '.join(KINDS)}.")
-        check_choice("preset", self.preset, PRESETS)
-        check_count("phases", self.phases, 2, 1000)
-        check_range("reach_mm", self.reach_mm, 15, 60)
-        check_range("noise_sd", self.noise_sd, 0, 1e6)
-        check_count("seed", self.seed, 0, 2**32)
+        super().__post_init__()
+        if len({organ.kind for organ in self.organs}) < len(self.organs):
+            raise SettingError("An organ is given twice. Give each once.")
 
     @property
     def segments(self) -> dict[str, str]:
-        """Of each organ, and of any bag."""
+        """The segment of each organ, and of any bowel bag."""
         return {organ.kind: organ.segment for organ in self.organs} | ({BAG: self.bag.segment} if self.bag else {})
 
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> TwinSettings:
-        organs = tuple(Organ(**{**organ, "wave": Wave(**organ["wave"])}) for organ in record["organs"])
-        extras = {name: kind(**record[name]) for name, kind in (("breathing", Breathing), ("bag", Bag)) if record[name]}
-        return cls(**{**record, "organs": organs, "still": tuple(record["still"]), **extras})
 
-
-def preset_organ(kind: str, preset: str = PRESETS[0], segment: str = "") -> Organ:
-    check_choice("organ", kind, KINDS)
-    check_choice("preset", preset, PRESETS)
-    return Organ(kind, segment, _WAVES[preset][kind], centerline="skeleton" if preset == "paper" else "ridge")
+def preset_organ(kind: str, preset: str = TwinSettings.preset) -> Organ:
+    check_choice("organ", kind, PRESETS[preset])
+    return Organ(kind, "", PRESETS[preset][kind], centerline="skeleton" if preset == "paper" else "ridge")
 
 
 def twin_settings(
     organs: Mapping[str, str | int],
+    settings: TwinSettings | Mapping[str, Any] | None = None,
     *,
-    points: Mapping[str, ArrayLike] | None = None,
-    preset: str = PRESETS[0],
-    phases: int = 21,
-    still: Iterable[str | int] = (),
-    changes: Mapping[str, Any] | None = None,
+    points: Mapping[str, Any] | None = None,
     breathing: str | None = None,
     bag: str | int | None = None,
+    **keywords: Any,
 ) -> TwinSettings:
-    """A preset for the organs {kind: segment}, with `changes` such as {"stomach.wavelength_mm": 50, "reach_mm": 25}."""
-    points, by_owner = points or {}, dict[str, dict[str, Any]]()
-    for key, value in (changes or {}).items():
-        owner, _, name = key.rpartition(".")
-        by_owner.setdefault(owner, {})[name] = value
-    extras: dict[str, Any] = {
-        "breathing": breathing and Breathing(breathing),
-        "bag": None if bag is None else Bag(str(bag)),
+    """The full settings for the `organs` {kind: segment}, from the arguments of `build_twin`."""
+    points, changes = points or {}, dict[str, dict[str, Any]]()
+    if isinstance(settings, Mapping):
+        for key, value in settings.items():
+            part, _, name = key.rpartition(".")
+            changes.setdefault(part, {})[name] = value
+        settings = None
+    given = _changed(TwinSettings.of(settings, **keywords), changes.pop("", {}))
+    if settings and settings.organs and given.preset != settings.preset:
+        raise SettingError("`preset` cannot replace the organs that `settings` holds. Give one of the two.")
+    parts: dict[str, Any] = {
+        "breathing": replace(given.breathing or Breathing(), source=breathing) if breathing else given.breathing,
+        "bag": given.bag if bag is None else replace(given.bag or Bag(""), segment=str(bag)),
     }
-    for owner, extra in extras.items():
-        if own := by_owner.pop(owner, None):
-            if not extra:
-                raise SettingError(f"There are settings for the {owner}, but the twin has none. Add --{owner}.")
-            extras[owner] = changed(extra, own, allowed=[field.name for field in fields(extra)[1:]])
-    for kind in (*points, *filter(None, by_owner)):
+    for name, part in parts.items():
+        if name in changes and not part:
+            raise SettingError(f"There are settings for the {name}, but the twin has none. Give `{name}`.")
+        parts[name] = part and _changed(part, changes.pop(name, {}))
+    for kind in (*points, *changes):
         if kind not in organs:
             raise SettingError(f"There are points or settings for {kind!r}, but the organs are: {', '.join(organs)}.")
-    chosen = tuple(
-        _changed_organ(preset_organ(kind, preset, str(segment)), points.get(kind, ()), by_owner.get(kind, {}))
-        for kind, segment in organs.items()
-    )
-    held = preset != "paper"
-    settings = TwinSettings(
-        chosen, preset, phases, hold_bone=held, hold_skin=held, still=tuple(map(str, still)), **extras
-    )
-    return changed(settings, by_owner.get("", {}), allowed=("reach_mm", "hold_bone", "hold_skin", "noise_sd", "seed"))
+    known, chosen = {organ.kind: organ for organ in given.organs}, []
+    for kind, segment in organs.items():
+        organ = _changed_organ(known.get(kind) or preset_organ(kind, given.preset), changes.get(kind, {}))
+        chosen.append(replace(organ, segment=str(segment), points_mm=points.get(kind, organ.points_mm)))
+    parts |= {name: given.preset != "paper" for name in ("hold_bone", "hold_skin") if getattr(given, name) is None}
+    return replace(given, organs=tuple(chosen), **parts)
 
 
 def unused_changes(settings: TwinSettings, changes: Iterable[str]) -> list[str]:
-    """The changes that their organ's pattern takes no notice of."""
-    optional = {name for names in PATTERNS.values() for name in names}
-    unused = {
-        f"{organ.kind}.{name}" for organ in settings.organs for name in optional - {*PATTERNS[organ.wave.pattern]}
-    }
+    """The changed settings that their organ's pattern does not use."""
+    unused = {f"{organ.kind}.{name}" for organ in settings.organs for name in organ.wave.unused_settings}
     return [key for key in changes if key in unused]
 
 
-def _changed_organ(organ: Organ, points_mm: Any, changes: Mapping[str, Any]) -> Organ:
-    of_wave, of_shape = [field.name for field in fields(Wave)], ["sections", "smoothness_mm", "centerline"]
+def _changed(settings: S, changes: Mapping[str, Any]) -> S:
+    for name in changes:
+        check_choice("setting", name, settings.described())
+    return settings.changed(changes)
+
+
+def _changed_organ(organ: Organ, changes: Mapping[str, Any]) -> Organ:
+    """`changes` may name settings of the organ's surface or of its wave."""
+    of_surface = {name: value for name, value in changes.items() if name in Organ.described()}
     try:
-        for name in changes:
-            check_choice("setting", name, of_wave + of_shape)
-        wave = changed(organ.wave, {name: value for name, value in changes.items() if name in of_wave})
-        organ = changed(organ, {name: value for name, value in changes.items() if name in of_shape})
+        wave = organ.wave.changed({name: value for name, value in changes.items() if name not in of_surface})
+        return replace(organ, wave=wave, **of_surface)
     except SettingError as error:
         raise SettingError(f"{organ.kind}: {error}") from None
-    return replace(organ, wave=wave, points_mm=points_mm)

@@ -1,44 +1,25 @@
 """How much a twin moves: by organ and phase (the paper's tables 2 and 3), and along each organ."""
 
-from typing import NamedTuple
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from organmotion.core.arrays import Array
+from organmotion.core.arrays import Array, Mask
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
+from organmotion.core.modes import Modes
 from organmotion.twin.geometry.tract import Tract
 from organmotion.twin.motion.waves import Wave
+from organmotion.twin.result import AmplitudeRow, MotionRow
 
 WHOLE_SCAN = "whole scan"
 _LIMITED_BELOW = 0.75
 
 
-class MotionRow(NamedTuple):
-    phase: int
-    time_s: float
-    structure: str
-    mean_mm: float
-    sd_mm: float
-    max_mm: float
-    log_jacobian_mean: float
-    log_jacobian_sd: float
-
-
-class AmplitudeRow(NamedTuple):
-    """One ring of the wall. `achieved_mm` is the median around it of the largest displacement over the phases."""
-
-    structure: str
-    tube: int
-    arc_mm: float
-    requested_mm: float
-    achieved_mm: float
-    limited_by: str
-
-
 def motion_rows(phase: int, time_s: float, forward: Field, voxels: dict[str, Array], scan: Grid) -> list[MotionRow]:
-    """`voxels` holds each organ's flat indices on the field's grid."""
+    """A row for each organ, and one for the whole scan. `voxels` holds each organ's flat indices in the DVF."""
     sizes_mm = forward.magnitude().array.ravel()
     log_jacobians = np.log(np.maximum(forward.jacobian().array.ravel(), 1e-6))
     in_scan = max(scan.n_voxels * scan.voxel_volume_mm3 / forward.grid.voxel_volume_mm3, sizes_mm.size)
@@ -49,15 +30,17 @@ def motion_rows(phase: int, time_s: float, forward: Field, voxels: dict[str, Arr
     ]
 
 
-def worst_phase(rows: list[MotionRow], volumes_cm3: dict[str, float]) -> int:
+def worst_phase(rows: list[MotionRow], organs: dict[str, Mask]) -> int:
     """The phase with the largest mean displacement over all the organs' voxels."""
-    phases, moved = zip(*((row.phase, row.mean_mm * volumes_cm3.get(row.structure, 0)) for row in rows), strict=True)
+    voxels = {kind: np.count_nonzero(inside) for kind, inside in organs.items()}
+    phases, moved = zip(*((row.phase, row.mean_mm * voxels.get(row.structure, 0)) for row in rows), strict=True)
     return int(np.bincount(phases, moved).argmax())
 
 
 def amplitude_rows(
-    kind: str, tract: Tract, wave: Wave, times_s: Array, peak: Image, freedom: Image, gain: Image
+    kind: str, tract: Tract, wave: Wave, times_s: Array, peak: Image, mobility: Image, gain: Image
 ) -> list[AmplitudeRow]:
+    """The requested and the achieved amplitude of each ring of the wall, and the main cause of any shortfall."""
     rows = []
     for number, tube in enumerate(tract.tubes):
         heights = wave.weights(times_s, tract.length_mm) @ wave.shapes(tube.arc_mm, tract.length_mm)
@@ -66,7 +49,7 @@ def amplitude_rows(
         shares = {
             "end of the tube": tube.taper,
             "narrow lumen": np.median(tube.allowed_mm(wave.amplitude_mm), axis=1) / max(wave.amplitude_mm, 1e-6),
-            "held structure": freedom.at(tube.wall_mm).mean(axis=1),
+            "held structure": mobility.at(tube.wall_mm).mean(axis=1),
             "would fold": gain.at(tube.wall_mm).mean(axis=1),
         }
         shares["neighbour or scan border"] = achieved_mm / (requested_mm * np.prod([*shares.values()], axis=0) + 1e-6)
@@ -75,6 +58,27 @@ def amplitude_rows(
         columns = (tube.arc_mm, requested_mm, achieved_mm, causes)
         rows += [AmplitudeRow(kind, number, *ring) for ring in zip(*(c.tolist() for c in columns), strict=True)]
     return rows
+
+
+def organ_summary(tract: Tract, wave: Wave, peak: Image) -> dict[str, Any]:
+    lumen, peak_mm = tract.lumen, peak.at(tract.lumen.points_mm)
+    return {
+        "volume_cm3": lumen.cubic_cm(len(lumen.voxels)),
+        "length_mm": tract.length_mm,
+        "cycle_s": wave.cycle_s(tract.length_mm),
+        "dice": tract.dice,
+        "uncovered_cm3": tract.uncovered_cm3,
+        "wall_median_mm": float(np.median(peak.at(tract.shell_points_mm[:, 0]))),
+        "peak_mm": float(peak_mm.max()),
+        "moving_percent": float(100 * np.mean(peak_mm >= 0.5)),
+        "centerlines_mm": [np.round(tube.centres_mm, 2).tolist() for tube in tract.tubes],
+    }
+
+
+def peak_displacement(modes: Modes) -> Image:
+    """Each voxel's largest displacement over the phases, in mm."""
+    sizes_mm = (modes.field(phase).magnitude().array for phase in range(len(modes.weights)))
+    return Image(reduce(np.maximum, sizes_mm), modes.grid)
 
 
 def _mean_and_sd(values: Array, count: float) -> tuple[float, float]:

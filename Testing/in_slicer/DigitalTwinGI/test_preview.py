@@ -147,7 +147,7 @@ def test_what_the_console_gets_wrong_changes_nothing(logic, case):
     before = logic.preview.fingerprint()
     with pytest.raises(InputError, match=r"no segment 'liver'\. The segments are: Stomach_PRV, STOMACH"):
         logic.build(organs={"stomach": "liver"})
-    with pytest.raises(SettingError, match="wavelength_mm must be"):
+    with pytest.raises(SettingError, match="`wavelength_mm` must be"):
         logic.build(preset="paper", changes={"stomach.wavelength_mm": -5})
     assert logic.preview.fingerprint() == before
 

@@ -23,7 +23,7 @@ from organmotion.phantom.torso import make_torso
 from organmotion.runs.record import content_hash
 from organmotion.runs.scratch import Scratch
 from organmotion.runs.staging import check_free_space, writing
-from organmotion.twin.result import TwinRun
+from organmotion.twin.result import Twin
 
 
 @job
@@ -32,7 +32,7 @@ def simulate_radial_scan(
     *,
     image: ImageLike | None = None,
     segmentation: StructuresLike | None = None,
-    twin: PathLike | TwinRun | None = None,
+    twin: PathLike | Twin | None = None,
     trace: PathLike | None = None,
     settings: SimulationSettings | Mapping[str, Any] | None = None,
     overwrite: bool = False,
@@ -84,11 +84,11 @@ def make_patient(
     settings: SimulationSettings,
     image: ImageLike | None = None,
     segmentation: StructuresLike | None = None,
-    twin: PathLike | TwinRun | None = None,
+    twin: PathLike | Twin | None = None,
     trace: Trace | None = None,
 ) -> tuple[MovingPatient, Structures]:
     """The moving anatomy that `simulate_radial_scan` scans, and its structures at rest."""
-    peristalsis = None if twin is None else as_run(twin, TwinRun, "a twin").motion
+    peristalsis = None if twin is None else as_run(twin, Twin, "a twin").motion
     if peristalsis:
         image, segmentation = peristalsis.reference, peristalsis.structures
     scan = None if image is None else as_image(image)

@@ -10,7 +10,7 @@ from organmotion.core.errors import InputError
 from organmotion.core.field import Field
 from organmotion.core.modes import Modes
 from organmotion.evaluation.readings import DIRECTIONS, better_readings, opposite
-from organmotion.twin.fitting.wave import Probes, only_swells
+from organmotion.twin.fitting.wave import WallSamples, only_swells
 
 _LEAST_PEAK_MM = 2.0
 _LEAST_CORRELATION = 0.3
@@ -18,7 +18,7 @@ _LEAST_CORRELATION = 0.3
 _CLEARLY_WRONG, _SURE_ENOUGH = 0.8, 0.9
 _SAME_SIZE = 0.02
 _INVERSE_STEPS = 8
-_REMEDY = "Set --field-direction or --field-format. To fit them as they are, add --as-given."
+_REMEDY = "Set `field_direction` or `field_format`. To fit them as they are, give `as_given=True`."
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class GivenFields:
     def direction(self) -> str:
         return self.stated_direction or DIRECTIONS[0]
 
-    def check_before_fitting(self, probes: Probes, measured_mm: Array, kind: str) -> None:
+    def check_before_fitting(self, wall: WallSamples, measured_mm: Array, kind: str) -> None:
         if self.register:
             phase = _most_moved(measured_mm)
             correlation = self._compare(phase, self.register(phase), "the motion in its image")
@@ -44,23 +44,23 @@ class GivenFields:
                     f"The field of phase {phase} does not match the motion in its image: their correlation is "
                     f"{correlation:.2f}. Give both in the same order. {_REMEDY}"
                 )
-        elif only_swells(probes, measured_mm):
+        elif only_swells(wall, measured_mm):
             raise InputError(
                 f"Read as {self.direction} fields, these only ever push the {kind}'s wall outward, and a gut "
                 f"contracts. They may be {opposite(self.direction)} fields, or in RAS. {_REMEDY}"
             )
 
-    def check_against_wave(self, probes: Probes, measured_mm: Array, modes: Modes) -> None:
+    def check_against_wave(self, wall: WallSamples, measured_mm: Array, modes: Modes) -> None:
         """The wave was fitted to the given reading, so another that suits it clearly better is suspect indeed."""
         if self.register:
             return
-        other, basis_mm = opposite(self.direction), probes.of_modes(modes)
+        other, basis_mm = opposite(self.direction), wall.of_modes(modes)
         # Reversed, a wave that goes in and out is nearly the same wave half a cycle later. But it is skewed.
         (size_mm, miss), (other_size_mm, other_miss) = (
-            _size_and_miss(self.around_organ, direction, probes, basis_mm) for direction in (self.direction, other)
+            _size_and_miss(self.around_organ, direction, wall, basis_mm) for direction in (self.direction, other)
         )
         found = f"The wave misses {miss:.0%} of them as {self.direction} fields, and {other_miss:.0%} as {other} ones."
-        contracts = only_swells(probes, -measured_mm)  # and so would swell in the other direction
+        contracts = only_swells(wall, -measured_mm)  # and so would swell in the other direction
         if not contracts and other_miss < _CLEARLY_WRONG * miss:
             raise InputError(f"The fields seem to be {other} fields. {found} {_REMEDY}")
 
@@ -72,8 +72,8 @@ class GivenFields:
         is_known = self.stated_direction or contracts or miss < _SURE_ENOUGH * other_miss
         if not is_known and abs(size_mm - other_size_mm) > _SAME_SIZE * size_mm:
             raise InputError(
-                f"The fields do not show their direction. {found} Set --field-direction: forward if the scan was the "
-                "fixed image, backward if each phase was. Or give --images too."
+                f"The fields do not show their direction. {found} Set `field_direction`: forward if the scan was the "
+                "fixed image, backward if each phase was. Or give `images` too."
             )
 
     def _compare(self, phase: int, forward: Field, description: str) -> float:
@@ -90,17 +90,17 @@ def _most_moved(measured_mm: Array) -> int:
     return int(np.linalg.norm(measured_mm, axis=-1).mean(axis=1).argmax())
 
 
-def _size_and_miss(fields: Sequence[Field], direction: str, probes: Probes, basis_mm: Array) -> tuple[float, float]:
+def _size_and_miss(fields: Sequence[Field], direction: str, wall: WallSamples, basis_mm: Array) -> tuple[float, float]:
     """The RMS of the wall's outward motion, and the share of it that the wave's modes miss, each phase on its own.
 
     A backward field is read where the wave has taken the wall. Inverting it would smooth its noise, and so favour it.
     """
-    outward_basis_mm = np.einsum("mpi,pi->pm", basis_mm, probes.spokes)
-    moved_mm = np.zeros((len(fields), *probes.points_mm.shape))
+    outward_basis_mm = np.einsum("mpi,pi->pm", basis_mm, wall.spokes)
+    moved_mm = np.zeros((len(fields), *wall.points_mm.shape))
     sign, n_steps = (1, 1) if direction == "forward" else (-1, _INVERSE_STEPS)
     for _ in range(n_steps):
-        seen_mm = [sign * field.at(probes.points_mm + own) for field, own in zip(fields, moved_mm, strict=True)]
-        outward_mm = np.einsum("tpi,pi->pt", np.nan_to_num(seen_mm), probes.spokes)
+        seen_mm = [sign * field.at(wall.points_mm + own) for field, own in zip(fields, moved_mm, strict=True)]
+        outward_mm = np.einsum("tpi,pi->pt", np.nan_to_num(seen_mm), wall.spokes)
         weights = np.linalg.lstsq(outward_basis_mm, outward_mm)[0]
         moved_mm = np.einsum("mt,mpi->tpi", weights, basis_mm)
     size_mm, miss_mm = (np.sqrt(np.square(mm).mean()) for mm in (outward_mm, outward_mm - outward_basis_mm @ weights))

@@ -1,27 +1,45 @@
-"""The run folder of a fitted wave. Opening it needs no numba."""
+"""A wave that was fitted to measured motion. Opening it needs no numba."""
 
-from functools import cached_property
 from typing import Any
 
-from organmotion.runs.record import Run
-from organmotion.runs.tables import read_table
+from organmotion.core.metrics import Metrics
+from organmotion.runs.formats import METRICS, table
+from organmotion.runs.parts import recorded, stored
+from organmotion.runs.result import Result
 from organmotion.twin.motion.waves import Wave
+from organmotion.twin.result import MotionRow
+from organmotion.twin.settings import TwinSettings
 
-KIND = "twin-fit"
 MEASURED, FITTED = "measured", "fitted"
-# How closely the paper's twins matched, and the metric that gives each largest difference over the phases.
+SMOOTHING_MM = 2.0
+"""Noise raises the maximum and lowers the log-Jacobian, so both DVFs are smoothed by this before they are compared."""
 AGREEMENT = {"mean_difference_mm": 0.8, "max_difference_mm": 0.8, "log_jacobian_difference": 0.01}
+"""The metrics of the largest difference in any phase, with the agreement that the paper reports."""
 WAVE_SETTINGS = ("amplitude_mm", "wavelength_mm", "speed_mm_s", "contraction_only", "quiet_share", "decay_per_mm")
 
 
-class FitRun(Run):
-    @property
-    def organ(self) -> str:
-        return self.record.settings["organ"]
+class WaveFit(Result):
+    """The peristaltic wave that best explains an organ's measured motion."""
 
-    @property
-    def wave(self) -> Wave:
-        return Wave(**self.record.results["wave"])
+    kind = "twin-fit"
+    organ: str = recorded("settings.organ")
+    interval_s: float = recorded("settings.interval_s")
+    per_phase: bool = recorded("settings.per_phase")
+    method: str = recorded("settings.method")
+    """The DIR method that measured the motion. It is empty if DVFs were given; the next two are if they were not."""
+    field_direction: str = recorded("settings.direction", default="")
+    field_format: str = recorded("settings.format", default="")
+    twin: TwinSettings = recorded("settings.twin")
+    """The settings of the twin that gave the organ's shape."""
+    wave: Wave
+    start_s: float
+    """The time in the wave's cycle at which the first measured phase falls."""
+    amplitudes_mm: list[float]
+    """The wave's amplitude in each phase."""
+    metrics: Metrics = stored("metrics.csv", METRICS)
+    """By organ and name: the wave's numbers, those of `AGREEMENT`, `rmse_mm`, and `no_wave_rmse_mm` as its baseline."""
+    statistics: list[MotionRow] = stored("motion.csv", table(MotionRow))
+    """For each phase, a row whose structure is `measured` and one whose structure is `fitted`."""
 
     @property
     def twin_settings(self) -> dict[str, Any]:
@@ -29,12 +47,10 @@ class FitRun(Run):
         values = {name: getattr(self.wave, name) for name in ("pattern", *WAVE_SETTINGS)}
         return {f"{self.organ}.{name}": round(v, 4) if isinstance(v, float) else v for name, v in values.items()}
 
-    @cached_property
-    def metrics(self) -> dict[str, float]:
-        """The wave's numbers, those of `AGREEMENT`, `rmse_mm`, and `no_wave_rmse_mm` to compare it with."""
-        return {row["metric"]: float(row["value"]) for row in read_table(self.folder / "metrics.csv")}
-
-    @cached_property
-    def statistics(self) -> list[dict[str, str]]:
-        """For each phase, a row whose structure is `measured` and one whose structure is `fitted`."""
-        return read_table(self.folder / "motion.csv")
+    def summary(self) -> str:
+        wave, (mean_mm, max_mm, log_jacobian) = self.wave, (self.metrics[self.organ, name] for name in AGREEMENT)
+        return (
+            f"{self.organ}: amplitude {wave.amplitude_mm:.1f} mm, wavelength {wave.wavelength_mm:.1f} mm, "
+            f"{wave.speed_mm_s:.2f} mm/s\n"
+            f"Largest differences: mean {mean_mm:.2f} mm, maximum {max_mm:.2f} mm, log-Jacobian {log_jacobian:.3f}"
+        )

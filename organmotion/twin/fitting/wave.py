@@ -22,7 +22,7 @@ from organmotion.fields.smooth import gaussian
 from organmotion.fields.warp import warp_image
 from organmotion.twin.geometry.tract import Tract
 from organmotion.twin.motion.phases import TwinMotion
-from organmotion.twin.motion.waves import RANGES, Wave
+from organmotion.twin.motion.waves import Wave
 
 _DEPTHS = (-0.1, 0, 0.15, 0.4)
 _MOST_POINTS = 2500
@@ -34,6 +34,7 @@ _STILL_MM = 0.05
 _SWELLS = 0.5  # the mean over the oscillation: 0 for a sine that goes in and out, and √2 for one that only goes out
 _FITTED = ("amplitude_mm", "wavelength_mm", "speed_mm_s", "quiet_share", "decay_per_mm")
 _SCALES = (1, 3, 0.2, 0.05, 1e-3, 0.3)
+_LIMITS = {name: one.limits for name, one in Wave.described().items() if one.limits}
 Misfit: TypeAlias = Callable[[Array], Array]
 """The residuals of displacements [phase, point, 3]."""
 
@@ -47,7 +48,7 @@ class TimedWave:
 
 
 @dataclass(frozen=True, eq=False)
-class Probes:
+class WallSamples:
     """Points on and about an organ's wall, at which the measured motion is read."""
 
     tract: Tract
@@ -59,7 +60,7 @@ class Probes:
     column: Array
 
     @classmethod
-    def of(cls, tract: Tract, scan: Grid) -> "Probes":
+    def of(cls, tract: Tract, scan: Grid) -> "WallSamples":
         walls, spokes = (np.vstack([getattr(t, name) for t in tract.tubes]) for name in ("wall_mm", "spokes_mm"))
         rng = np.random.default_rng(0)
         row, column = (rng.integers(count, size=_MOST_POINTS) for count in walls.shape[:2])
@@ -105,7 +106,7 @@ class Probes:
 
 
 def fit_wave(
-    probes: Probes,
+    wall: WallSamples,
     times_s: Array,
     measured_mm: Array,
     series: tuple[Image, Sequence[Image]] | None,
@@ -116,7 +117,7 @@ def fit_wave(
 
     A registration misses part of the motion, so with a `series` of (reference, phases) the wave is fitted to those.
     """
-    misfit = probes.image_misfit(*series) if series else probes.field_misfit(measured_mm)
+    misfit = wall.image_misfit(*series) if series else wall.field_misfit(measured_mm)
     rest = _phase_at_rest(measured_mm)
 
     def from_reference(by_phase: Array) -> Array:
@@ -125,33 +126,31 @@ def fit_wave(
     def refined(
         start: TimedWave, misfit: Misfit, extra_mm: Array | float = 0, bias: Array | float = 0
     ) -> tuple[float, TimedWave]:
-        return _least_squares(
-            start, lambda fit: misfit(from_reference(probes.unlimited(fit, times_s) + extra_mm)) - bias
-        )
+        return _least_squares(start, lambda fit: misfit(from_reference(wall.unlimited(fit, times_s) + extra_mm)) - bias)
 
-    first = _strongest_wave(probes, times_s, measured_mm)
+    first = _strongest_wave(wall, times_s, measured_mm)
     starts = (
         TimedWave(replace(first.wave, contraction_only=inward, quiet_share=quiet), first.start_s)
         for inward in ((False, True) if rest is None else (False,))  # against a phase, a steady part does not show
         for quiet in (0.01, 0.3)
     )
-    fit = min((refined(start, probes.field_misfit(measured_mm)) for start in starts), key=lambda found: found[0])[1]
+    fit = min((refined(start, wall.field_misfit(measured_mm)) for start in starts), key=lambda found: found[0])[1]
     fit = refined(fit, misfit)[1]
     for attempt in progress.steps(range(_MOST_BUILDS)):
-        weights, unlimited_mm = fit.wave.weights(times_s + fit.start_s, 0), probes.unlimited(fit, times_s)
+        weights, unlimited_mm = fit.wave.weights(times_s + fit.start_s, 0), wall.unlimited(fit, times_s)
         built = build_motion(fit.wave)
         built = replace(built, times_s=times_s, modes=replace(built.modes, weights=weights))
-        built_mm = probes.of_fields(map(built.forward, range(len(built))))
+        built_mm = wall.of_fields(map(built.forward, range(len(built))))
         modes = replace(built.modes, weights=from_reference(weights))
         bias: Array | float = 0
         if series:  # blur and interpolation leave a misfit even in the twin's own images
             own = [
-                warp_image(series[0], modes.field(phase).invert(check=False), probes.scan)
+                warp_image(series[0], modes.field(phase).invert(check=False), wall.scan)
                 for phase in range(len(times_s))
             ]
-            bias = probes.image_misfit(series[0], own)(from_reference(built_mm))
+            bias = wall.image_misfit(series[0], own)(from_reference(built_mm))
         better = refined(fit, misfit, built_mm - unlimited_mm, bias)[1]
-        change_mm = np.sqrt(np.square(probes.unlimited(better, times_s) - unlimited_mm).sum(axis=-1).mean())
+        change_mm = np.sqrt(np.square(wall.unlimited(better, times_s) - unlimited_mm).sum(axis=-1).mean())
         if change_mm < _SETTLED_MM or attempt == _MOST_BUILDS - 1:
             break
         fit = better
@@ -160,15 +159,15 @@ def fit_wave(
     return fit, modes
 
 
-def fit_each_phase(probes: Probes, modes: Modes, measured_mm: Array) -> Modes:
+def fit_each_phase(wall: WallSamples, modes: Modes, measured_mm: Array) -> Modes:
     """The wave keeps its length, and takes the height and place that fit each phase alone."""
-    basis = probes.of_modes(modes).reshape(modes.weights.shape[1], -1)
+    basis = wall.of_modes(modes).reshape(modes.weights.shape[1], -1)
     return replace(modes, weights=np.linalg.lstsq(basis.T, measured_mm.reshape(len(measured_mm), -1).T)[0].T)
 
 
-def only_swells(probes: Probes, measured_mm: Array) -> bool:
+def only_swells(wall: WallSamples, measured_mm: Array) -> bool:
     """Whether the wall stays outside its place in the scan, as a contraction does whose fields are read backward."""
-    outward_mm = np.einsum("tpi,pi->tp", measured_mm, probes.spokes)
+    outward_mm = np.einsum("tpi,pi->tp", measured_mm, wall.spokes)
     wave_mm = np.sqrt(outward_mm.var(axis=0).mean())
     return _phase_at_rest(measured_mm) is None and bool(outward_mm.mean() > _SWELLS * wave_mm > _SWELLS * _STILL_MM)
 
@@ -178,15 +177,15 @@ def _phase_at_rest(measured_mm: Array) -> int | None:
     return int(sizes_mm.argmin()) if sizes_mm.min() < _AT_REST * np.median(sizes_mm) else None
 
 
-def _strongest_wave(probes: Probes, times_s: Array, measured_mm: Array) -> TimedWave:
+def _strongest_wave(wall: WallSamples, times_s: Array, measured_mm: Array) -> TimedWave:
     """The peak of the wall's periodogram over wavelength and frequency, in either direction."""
-    outward_mm = np.einsum("tpi,pi->tp", measured_mm - measured_mm.mean(axis=0), probes.spokes)
+    outward_mm = np.einsum("tpi,pi->tp", measured_mm - measured_mm.mean(axis=0), wall.spokes)
     if np.abs(outward_mm).max() < _STILL_MM:
         raise InputError("The organ's wall does not move from phase to phase. Give fields of this scan, in mm.")
-    step_s, (shortest_mm, longest_mm) = float(np.median(np.diff(times_s))), RANGES["wavelength_mm"]
+    step_s, (shortest_mm, longest_mm) = float(np.median(np.diff(times_s))), _LIMITS["wavelength_mm"]
     per_s = np.linspace(0.25 / np.ptp(times_s), 0.49 / step_s, 16 * len(times_s))
     per_mm = np.outer((1, -1), np.linspace(1 / longest_mm, 1 / shortest_mm, 300)).ravel()
-    along = np.exp(-2j * np.pi * np.outer(probes.arcs_mm[probes.row], per_mm))
+    along = np.exp(-2j * np.pi * np.outer(wall.arcs_mm[wall.row], per_mm))
     spectrum = np.exp(2j * np.pi * np.outer(per_s, times_s)) @ (outward_mm @ along)
     i, j = np.unravel_index(np.abs(spectrum).argmax(), spectrum.shape)
     if per_mm[j] < 0:
@@ -195,7 +194,7 @@ def _strongest_wave(probes: Probes, times_s: Array, measured_mm: Array) -> Timed
             "reversed, or check the order of the phases and that there are three or more in a cycle."
         )
     amplitude_mm = np.clip(3 * np.abs(spectrum[i, j]) / outward_mm.size, 0.1, 15)
-    speed_mm_s = np.clip(per_s[i] / per_mm[j], *RANGES["speed_mm_s"])
+    speed_mm_s = np.clip(per_s[i] / per_mm[j], *_LIMITS["speed_mm_s"])
     wave = Wave(
         "peristalsis", float(amplitude_mm), float(np.clip(1 / per_mm[j], shortest_mm, longest_mm)), float(speed_mm_s)
     )
@@ -215,7 +214,7 @@ def _least_squares(start: TimedWave, residuals: Callable[[TimedWave], Array]) ->
         here, steps = residuals(fit_of(values)), np.where(values + 0.03 < highs / scales, 0.03, -0.03)
         return np.column_stack([residuals(fit_of(values + step)) - here for step in np.diag(steps)]) / steps
 
-    lows, highs = np.array([*(RANGES[name] for name in _FITTED), (-np.inf, np.inf)], float).T
+    lows, highs = np.array([*(_LIMITS[name] for name in _FITTED), (-np.inf, np.inf)], float).T
     values = np.array([*(getattr(start.wave, name) for name in _FITTED), start.start_s]) / scales
     bounds = (lows / scales, highs / scales)
     found = least_squares(lambda x: residuals(fit_of(x)), values, slopes, bounds, "dogbox", 1e-5, 1e-5, max_nfev=25)

@@ -22,7 +22,7 @@ def smooth_centerline(lumen: Lumen, path: Array, smoothness_mm: float, short_end
         depth_mm.max(), 4 * lumen.spacing_mm
     ):  # a blob has no direction of its own
         first, last = 0, len(path) - 1
-    track = evenly(np.column_stack([points_mm, depth_mm])[first : last + 1], lumen.spacing_mm)
+    track = resampled_line(np.column_stack([points_mm, depth_mm])[first : last + 1], lumen.spacing_mm)
     raw, leash_mm = track[:, :3], _LEASH * (track[:, 3:] - lumen.spacing_mm / 2)
 
     line = raw.copy()
@@ -44,7 +44,7 @@ def arc_mm(points_mm: Array) -> Array:
     return np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(points_mm[:, :3], axis=0), axis=1))])
 
 
-def evenly(points_mm: Array, spacing_mm: float) -> Array:
+def resampled_line(points_mm: Array, spacing_mm: float) -> Array:
     """The line at four or more equal steps. Columns after the third are carried along."""
     arc = arc_mm(points_mm)
     wanted = np.linspace(0, arc[-1], max(round(arc[-1] / spacing_mm) + 1, 4))

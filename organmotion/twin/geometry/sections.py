@@ -5,7 +5,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from organmotion.core.arrays import Array
-from organmotion.twin.geometry.centerline import evenly, twist_free_frames
+from organmotion.twin.geometry.centerline import resampled_line, twist_free_frames
 from organmotion.twin.geometry.lumen import Lumen
 
 N_RAYS = 32
@@ -31,7 +31,7 @@ def cast_sections(lumen: Lumen, centres_mm: list[Array], blur_mm: float) -> list
 
 def centred(lumen: Lumen, line_mm: Array) -> Array:
     """The line moved by up to a voxel toward the middle of its sections, which a path of voxels cannot resolve."""
-    line_mm = evenly(line_mm, lumen.spacing_mm)
+    line_mm = resampled_line(line_mm, lumen.spacing_mm)
     rays = _rays(line_mm)
     radii_mm = _to_wall(lumen, line_mm, rays)
     # In a circle, the ends of the rays average half way to the centre.

@@ -11,7 +11,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from organmotion.core.arrays import Array, Mask
-from organmotion.twin.geometry.centerline import arc_mm, evenly, smooth_centerline, unit
+from organmotion.twin.geometry.centerline import arc_mm, resampled_line, smooth_centerline, unit
 from organmotion.twin.geometry.lumen import Lumen
 from organmotion.twin.geometry.route import propose_endpoints, retraced_mm, trace_route
 from organmotion.twin.geometry.sections import cast_sections, centred
@@ -19,6 +19,7 @@ from organmotion.twin.geometry.tube import N_AROUND, Tube
 from organmotion.twin.motion.waves import Wave
 from organmotion.twin.settings import Organ
 
+SHELL_DEPTHS = (0, 0.25, 0.5, 0.75)
 _SECTION_MM = 3.0
 _BRANCH_ROUNDS = 3
 _LEAST_BRANCH_SHARE = 0.01
@@ -30,7 +31,7 @@ _LEAST_RETRACED_MM = 10
 
 
 @dataclass(frozen=True)
-class Places:
+class TubeCoordinates:
     """Where points lie in the tubes. `row` counts through all tubes; `turn` is the angle in columns of the wall."""
 
     row: Array
@@ -59,12 +60,18 @@ class Tract:
         """Between the tubes and the mask."""
         rim = ndimage.maximum_filter(self.lumen.inside, 5) & ~self.lumen.inside
         spilt = np.count_nonzero(self.locate(self.lumen.grid.points_mm(rim)).outside_mm <= 0)
-        covered = np.count_nonzero(self.own_places.outside_mm <= 0)
+        covered = np.count_nonzero(self.voxel_coordinates.outside_mm <= 0)
         return float(2 * covered / (covered + spilt + len(self.lumen.voxels)))
 
     @property
     def uncovered_cm3(self) -> float:
-        return self.lumen.cubic_cm(int(np.count_nonzero(self.own_places.outside_mm > 0)))
+        return self.lumen.cubic_cm(int(np.count_nonzero(self.voxel_coordinates.outside_mm > 0)))
+
+    @cached_property
+    def shell_points_mm(self) -> Array:
+        """[point, shell, 3]: points of the wall (shell 0), and of the shells between it and the centerline."""
+        shells = [np.stack([tube.shell_mm(depth)[::2, ::2] for depth in SHELL_DEPTHS], axis=2) for tube in self.tubes]
+        return np.vstack(shells).reshape(-1, len(SHELL_DEPTHS), 3).astype(np.float32)
 
     def warnings(self, kind: str) -> Iterator[str]:
         if self.doubles_back:
@@ -79,7 +86,7 @@ class Tract:
             )
 
     @cached_property
-    def own_places(self) -> Places:
+    def voxel_coordinates(self) -> TubeCoordinates:
         return self.locate(self.lumen.points_mm)
 
     def walls_at(self, wave: Wave, time_s: float) -> list[Array]:
@@ -90,7 +97,7 @@ class Tract:
             walls.append(tube.wall_mm + (outward_mm / (tube.radii_mm + 1e-9))[..., None] * tube.spokes_mm)
         return walls
 
-    def locate(self, points_mm: Array) -> Places:
+    def locate(self, points_mm: Array) -> TubeCoordinates:
         """A point belongs to the section whose centre is nearest, just as far as that section's rays reach."""
         centres, frames, arcs, radii = (
             np.concatenate([getattr(tube, name) for tube in self.tubes])
@@ -106,7 +113,7 @@ class Tract:
         outside_mm = np.hypot(across, up) - wall_radius_mm
         outside_mm = np.where(beyond_mm > 0, np.hypot(beyond_mm, np.maximum(outside_mm, 0)), outside_mm)
         offset_mm -= along[:, None] * frames[row, 2]
-        return Places(row, turn, arcs[row] + along, offset_mm, wall_radius_mm, outside_mm, beyond_mm > 0)
+        return TubeCoordinates(row, turn, arcs[row] + along, offset_mm, wall_radius_mm, outside_mm, beyond_mm > 0)
 
 
 def on_wall(values: Array, row: Array, turn: Array) -> Array:
@@ -134,7 +141,7 @@ def fit_tract(lumen: Lumen, organ: Organ) -> Tract:
     doubles_back = len(points_mm) > 2 and sum(retraced_mm(lumen, path) for path in route) > _LEAST_RETRACED_MM
 
     def tubes_along_lines() -> Tract:
-        centres = [evenly(line, section_mm) for line in lines]
+        centres = [resampled_line(line, section_mm) for line in lines]
         rings = cast_sections(lumen, centres, blur_mm=organ.smoothness_mm / 6)
         return Tract(lumen, tuple(map(Tube, centres, rings, starts_mm)), length_mm, doubles_back)
 
@@ -146,7 +153,7 @@ def fit_tract(lumen: Lumen, organ: Organ) -> Tract:
             break
         for nodes in skipped:
             path = lumen.path(*lumen.tips(nodes), lumen.cost_within(nodes))
-            joins_mm = tract.own_places.arc_mm[path[[0, -1]]]
+            joins_mm = tract.voxel_coordinates.arc_mm[path[[0, -1]]]
             lines.append(line_along(path if joins_mm[0] <= joins_mm[1] else path[::-1]))
             starts_mm.append(max(float(joins_mm.min()), 0))
         tract = tubes_along_lines()
@@ -164,7 +171,7 @@ def _level_mm(line_mm: Array, point_mm: Array) -> float:
 
 def _meant_to_move(tract: Tract, route: list[Array], short_ends: list[int]) -> Mask:
     """The pieces on the route, less what lies beyond a first or last point that stops short of the organ's end."""
-    lumen, places = tract.lumen, tract.own_places
+    lumen, places = tract.lumen, tract.voxel_coordinates
     chosen = np.zeros(len(lumen.voxels), bool)
     for piece in lumen.pieces:
         chosen[piece] = any(path[0] in piece for path in route)
@@ -180,6 +187,6 @@ def _meant_to_move(tract: Tract, route: list[Array], short_ends: list[int]) -> M
 def _skipped_parts(tract: Tract, chosen: Mask) -> list[Array]:
     """Where loops touch, the route takes a short cut, and leaves a stretch that needs a tube of its own."""
     least_cm3 = max(_LEAST_BRANCH_CM3, _LEAST_BRANCH_SHARE * tract.lumen.cubic_cm(len(chosen)))
-    outside_mm = tract.own_places.outside_mm
+    outside_mm = tract.voxel_coordinates.outside_mm
     parts = tract.lumen.connected(chosen & (outside_mm > tract.lumen.spacing_mm), least_cm3)
     return [nodes for nodes in parts if outside_mm[nodes].max() > _LEAST_BRANCH_MM]

@@ -18,10 +18,9 @@ from organmotion.core.structures import Structures, same_organ
 from organmotion.fields.distance import distance_to
 from organmotion.fields.jacobian import least_corner_jacobians
 from organmotion.fields.smooth import gaussian
-from organmotion.twin.extras import Breathing
 from organmotion.twin.motion.held import held_mask
 from organmotion.twin.motion.limits import slide_along_border
-from organmotion.twin.settings import TwinSettings
+from organmotion.twin.settings import Breathing, TwinSettings
 
 BreathSource: TypeAlias = Trace | Motion | None
 _SPACING_MM = 5.0

@@ -25,7 +25,7 @@ _GUT_CONTENTS_MM = 6  # oral contrast is as bright as bone
 _RAMP_MM = 12
 
 
-def freedom(
+def mobility(
     scan: Image, structures: Structures, settings: TwinSettings, organs: Mask, grid: Grid, progress: Progress
 ) -> Array:
     """A gain on `grid`: 0 in and beside what is held, and rising to 1 away from it."""
@@ -55,7 +55,7 @@ def held_mask(
             clear = distance_to(organs, contents) > contents
             held |= (gaussian(scan.on(grid).array, 0.6) > bone_hu) & clear & ~_bowel(structures, grid)
         elif not named:
-            progress.warn("No bone was found, so none is held still. Segment it, and name it with --still.")
+            progress.warn("No bone was found, so none is held still. Segment it, and name it in `still`.")
         still += named
     if still:
         held |= _union(structures, still).on(grid).array > 0.3

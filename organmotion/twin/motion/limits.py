@@ -11,13 +11,16 @@ from organmotion.fields.distance import parabolic_erosion
 from organmotion.fields.smooth import gaussian
 from organmotion.kernels import strain
 from organmotion.kernels.slabs import over_slices
+from organmotion.twin.settings import TwinSettings
 
 LEAST_THICKNESS = 0.22
 _AIMED_THICKNESS = 0.28
 _REST_THICKNESS = 3**-0.5
-_PIT_VOXELS = 7
+_DAMPING_VOXELS = 7
 _BORDER_MM = 16.0
 _MOST_PASSES = 40
+_MOST_OVERSHOOT = 1.2
+_NEGLIGIBLE_MM = 0.5
 
 
 def scale_modes(modes: Modes, gain: Array) -> None:
@@ -51,35 +54,45 @@ def packed(modes: Modes) -> Modes:
     return replace(modes, vectors_mm=tuple(p.reshape(v.shape) for p, v in zip(parts, modes.vectors_mm, strict=True)))
 
 
+def displacement_caps(settings: TwinSettings, organs: list[Mask]) -> Array:
+    """The largest displacement that each voxel may have: a little over its organ's amplitude, or over the largest."""
+    waves = [organ.wave for organ in settings.organs]
+    largest_mm = max(part.amplitude_mm for part in (*waves, settings.bag) if part)
+    most_mm = np.full(organs[0].shape, _MOST_OVERSHOOT * largest_mm, np.float32)
+    for inside, wave in zip(organs, waves, strict=True):
+        most_mm[inside] = max(_MOST_OVERSHOOT * wave.amplitude_mm, _NEGLIGIBLE_MM)
+    return most_mm
+
+
 def limit_strain(modes: Modes, suspect: Mask, most_mm: Array) -> Array:
     """Scale `packed` modes in place, looking where `suspect`, and return the gain. `most_mm` caps each voxel."""
     gain = np.ones(modes.grid.shape, np.float32)
     for _ in range(_MOST_PASSES):
-        thickness, peak_mm = worst_strain(modes, suspect)
+        thickness, peak_mm = strain_extremes(modes, suspect)
         failing = (thickness < LEAST_THICKNESS) | (peak_mm > most_mm)
         if not failing.any():
             break
         thickness, peak_mm, cap_mm = thickness[failing], peak_mm[failing], most_mm[failing]
         thinning = (_REST_THICKNESS - _AIMED_THICKNESS) / np.maximum(_REST_THICKNESS - thickness, 1e-6)
-        step = pits(failing, np.clip(np.minimum(thinning, 0.96 * cap_mm / np.maximum(peak_mm, 1e-6)), 0.3, 1))
+        step = local_damping(failing, np.clip(np.minimum(thinning, 0.96 * cap_mm / np.maximum(peak_mm, 1e-6)), 0.3, 1))
         scale_modes(modes, step)
         gain *= step
         suspect = step < 1
     return gain
 
 
-def pits(where: Mask, floors: Array | float) -> Array:
+def local_damping(where: Mask, floors: Array | float) -> Array:
     """A smooth gain that dips to about `floors` at the marked voxels, and is 1 away from them."""
     gain = np.ones(where.shape, np.float32)
-    if box := bounding_box(where, margin=_PIT_VOXELS + 4):
+    if box := bounding_box(where, margin=_DAMPING_VOXELS + 4):
         values = np.ones(where[box].shape)
         values[where[box]] = floors
-        depth = gaussian(1 - parabolic_erosion(values, 0.5 / _PIT_VOXELS**2, _PIT_VOXELS + 2), 1.2)
+        depth = gaussian(1 - parabolic_erosion(values, 0.5 / _DAMPING_VOXELS**2, _DAMPING_VOXELS + 2), 1.2)
         gain[box] = 1 - np.maximum(depth - 1e-3, 0)
     return gain
 
 
-def worst_strain(modes: Modes, where: Mask) -> tuple[Array, Array]:
+def strain_extremes(modes: Modes, where: Mask) -> tuple[Array, Array]:
     """Over all phases of `packed` modes: the least share of its thickness that tissue keeps, and its largest move."""
     boxes = [
         [end for part in box for end in (part.start, part.stop)]

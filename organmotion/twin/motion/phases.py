@@ -37,13 +37,13 @@ class TwinMotion(Motion):
         if self.breathing is None:
             gut = gut_backward.zero_padded().on(scan.crop(scan.box_around(gut_backward.grid.corners_mm)))
             return replace(gut, is_zero_outside=True)
-        return followed_by(self.breathing.field(state).zero_padded().on(scan), gut_backward)
+        return compose_locally(self.breathing.field(state).zero_padded().on(scan), gut_backward)
 
     def forward(self, state: int) -> Field:
         return self.backward(state).invert(check=False)
 
 
-def followed_by(first: Field, then: Field) -> Field:
+def compose_locally(first: Field, then: Field) -> Field:
     """As `compose`, for large fields: `then` repeats its edge, and is sampled only where `first` can reach it."""
     reach_mm = 2 * max(first.vectors_mm.max(), -first.vectors_mm.min())
     box, total = first.grid.box_around(then.grid.corners_mm, reach_mm), first.vectors_mm.copy()

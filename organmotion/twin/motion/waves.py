@@ -1,4 +1,4 @@
-"""How the wall moves along the organ and in time (Subashi et al. 2023).
+"""How the wall moves along the organ and in time: the paper's step (e), after Subashi et al. 2023.
 
 Every pattern is a short sum of fixed shapes along the organ, each with a weight in time. So a twin
 voxelises and stores the shapes, however many phases it has.
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from organmotion.core.arrays import Array
-from organmotion.core.checks import check_choice, check_range
+from organmotion.core.settings import Settings, setting
 
 PATTERNS = {
     "peristalsis": ("wavelength_mm", "speed_mm_s", "contraction_only"),
@@ -28,23 +28,11 @@ DECAYS: dict[str, Callable[[Array], Array]] = {
     "inverse_power": lambda extent: (1 + extent) ** -2.0,
 }
 
-RANGES = {
-    "amplitude_mm": (0, 20),
-    "wavelength_mm": (20, 500),  # the field's smoothing would erase a shorter wave
-    "speed_mm_s": (0.1, 100),
-    "period_s": (0.5, 600),
-    "width_mm": (5, 100),
-    "position": (0, 1),
-    "quiet_share": (0, 0.9),
-    "decay_per_mm": (0, 0.1),
-    "decay_per_s": (0, 1),
-}
-
-_BELL_REACH = 4  # in standard deviations
+_GAUSSIAN_REACH = 4  # in standard deviations
 
 
 @dataclass(frozen=True)
-class Wave:
+class Wave(Settings):
     """A motion of the wall, outward positive, that runs from the organ's first point to its last.
 
     - `peristalsis`: a travelling sine. `segmentation`: a standing sine. With `contraction_only` each
@@ -55,41 +43,41 @@ class Wave:
     The first `quiet_share` of the length is still, and the wave then grows over as much again.
     """
 
-    pattern: str = "peristalsis"
-    amplitude_mm: float = 8.0
-    wavelength_mm: float = 60.0
-    speed_mm_s: float = 3.0
-    period_s: float = 20.0
-    width_mm: float = 12.0
-    position: float = 0.5
-    contraction_only: bool = True
-    quiet_share: float = 0.0
-    decay: str = "exponential"
-    decay_per_mm: float = 0.0
-    decay_per_s: float = 0.0
+    pattern: str = setting("peristalsis", "a sine or a single contraction, which travels or stands", choices=PATTERNS)
+    amplitude_mm: float = setting(8.0, "the wall's largest displacement, which is lowered in a narrow lumen", (0, 20))
+    # The DVF's smoothing would erase a wave of under 20 mm.
+    wavelength_mm: float = setting(60.0, "the distance from one contraction to the next", (20, 500))
+    speed_mm_s: float = setting(3.0, "how fast the contractions travel", (0.1, 100))
+    period_s: float = setting(20.0, "the time from one standing contraction to the next", (0.5, 600))
+    width_mm: float = setting(12.0, "the standard deviation of a single contraction along the organ", (5, 100))
+    position: float = setting(0.5, "where a tonic contraction lies: 0 at the start, 1 at the end", (0, 1))
+    contraction_only: bool = setting(True, "the wall moves only inward, instead of equally in and out")
+    quiet_share: float = setting(0.0, "the first share of the length, which stays still as the fundus does", (0, 0.9))
+    decay: str = setting("exponential", "how the wave fades along the organ and in time", choices=DECAYS)
+    decay_per_mm: float = setting(0.0, "the rate at which the wave fades with distance", (0, 0.1))
+    decay_per_s: float = setting(0.0, "the rate at which the wave fades with time", (0, 1))
 
-    def __post_init__(self) -> None:
-        check_choice("pattern", self.pattern, PATTERNS)
-        check_choice("decay", self.decay, DECAYS)
-        for name, (least, most) in RANGES.items():
-            check_range(name, getattr(self, name), least, most)
+    @property
+    def unused_settings(self) -> set[str]:
+        """The settings that only other patterns use."""
+        return {name for names in PATTERNS.values() for name in names} - {*PATTERNS[self.pattern]}
 
     def cycle_s(self, length_mm: float) -> float:
         """The time after which the motion repeats, decay aside."""
         if self.pattern == "peristalsis":
             return self.wavelength_mm / self.speed_mm_s
-        return self._journey_mm(length_mm) / self.speed_mm_s if self.pattern == "propagating" else self.period_s
+        return self._travel_mm(length_mm) / self.speed_mm_s if self.pattern == "propagating" else self.period_s
 
     def at(self, arc_mm: Array, length_mm: float, time_s: float) -> Array:
         """The wall's displacement as a share of the amplitude, at distances along the organ."""
         return self.weights([time_s], length_mm)[0] @ self.shapes(arc_mm, length_mm)
 
     def shapes(self, arc_mm: Array, length_mm: float, blur_mm: float = 0) -> Array:
-        """[shape, place], made taller by as much as a Gaussian blur of `blur_mm` will flatten them."""
+        """[shape, place]: the pattern's fixed shapes, raised by as much as a blur of `blur_mm` will flatten them."""
         if self.pattern == "tonic":
-            shapes = _bell(arc_mm - self.position * length_mm, self.width_mm)[None]
+            shapes = _gaussian(arc_mm - self.position * length_mm, self.width_mm)[None]
         elif self.pattern == "propagating":
-            shapes = _bell(arc_mm - self._stations_mm(length_mm)[:, None], self.width_mm / math.sqrt(2))
+            shapes = _gaussian(arc_mm - self._centres_mm(length_mm)[:, None], self.width_mm / math.sqrt(2))
         else:
             angle = 2 * np.pi * arc_mm / self.wavelength_mm
             shapes = np.array([np.sin(angle), np.cos(angle)] if self.pattern == "peristalsis" else [np.sin(angle)])
@@ -104,29 +92,29 @@ class Wave:
         return shapes * onset * DECAYS[self.decay](self.decay_per_mm * np.maximum(arc_mm, 0))
 
     def weights(self, times_s: ArrayLike, length_mm: float) -> Array:
-        """[time, shape]."""
+        """[time, shape]: the weight of each of the `shapes`."""
         times = np.asarray(times_s, float)[:, None]
         turns = times / self.cycle_s(length_mm)
         cos, sin = np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)
         if self.pattern == "tonic":
             weights = (cos - 1) / 2
         elif self.pattern == "propagating":
-            # A Gaussian is the convolution of two narrower ones: one stands at each station, and one travels.
-            stations = self._stations_mm(length_mm)
-            centre_mm = turns % 1 * self._journey_mm(length_mm) - 3 * self.width_mm
-            share = (stations[1] - stations[0]) / self.width_mm * math.sqrt(2 / math.pi)
-            weights = -share * _bell(stations - centre_mm, self.width_mm / math.sqrt(2))
+            # A Gaussian is the convolution of two narrower ones: the shapes stand still, and the weights travel.
+            centres = self._centres_mm(length_mm)
+            peak_mm = turns % 1 * self._travel_mm(length_mm) - 3 * self.width_mm
+            share = (centres[1] - centres[0]) / self.width_mm * math.sqrt(2 / math.pi)
+            weights = -share * _gaussian(centres - peak_mm, self.width_mm / math.sqrt(2))
         else:
             weights = np.hstack([cos, -sin]) if self.pattern == "peristalsis" else cos
             if self.contraction_only:
                 weights = np.hstack([weights, -np.ones_like(cos)]) / 2
         return weights * DECAYS[self.decay](self.decay_per_s * times)
 
-    def _journey_mm(self, length_mm: float) -> float:
+    def _travel_mm(self, length_mm: float) -> float:
         """A propagating contraction starts before the organ and ends past it."""
         return length_mm + 6 * self.width_mm
 
-    def _stations_mm(self, length_mm: float) -> Array:
+    def _centres_mm(self, length_mm: float) -> Array:
         return np.arange(-3 * self.width_mm, length_mm + 3 * self.width_mm, 0.8 * self.width_mm)
 
 
@@ -136,5 +124,5 @@ def smooth_step(share: Array) -> Array:
     return share * share * (3 - 2 * share)
 
 
-def _bell(offset_mm: Array, sigma_mm: float) -> Array:
-    return np.exp(-0.5 * (offset_mm / sigma_mm) ** 2) * (np.abs(offset_mm) < _BELL_REACH * sigma_mm)
+def _gaussian(offset_mm: Array, sigma_mm: float) -> Array:
+    return np.exp(-0.5 * (offset_mm / sigma_mm) ** 2) * (np.abs(offset_mm) < _GAUSSIAN_REACH * sigma_mm)
