@@ -10,8 +10,8 @@ import numpy as np
 
 from organmotion.api.inputs import FieldLike, ImageLike, as_field, as_image
 from organmotion.api.job import as_result, job
-from organmotion.api.submissions import PHASE_MARK, of_phase
 from organmotion.commissioning.returned import as_forward
+from organmotion.commissioning.submissions import PHASE_MARK, of_phase
 from organmotion.core.checks import check_choice, check_count
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.field import Field
