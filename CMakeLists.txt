@@ -366,6 +366,7 @@ set(LIBRARY_SCRIPTS
   organmotion/runs/modes.py
   organmotion/runs/motion_result.py
   organmotion/runs/motion_run.py
+  organmotion/runs/objects.py
   organmotion/runs/parts.py
   organmotion/runs/record.py
   organmotion/runs/result.py
@@ -396,13 +397,14 @@ set(LIBRARY_SCRIPTS
   organmotion/signals/batches.py
   organmotion/signals/depth.py
   organmotion/signals/edges.py
+  organmotion/signals/extraction.py
   organmotion/signals/flags.py
   organmotion/signals/forecast.py
   organmotion/signals/guided.py
   organmotion/signals/intensities.py
   organmotion/signals/landmarks.py
+  organmotion/signals/names.py
   organmotion/signals/pca.py
-  organmotion/signals/sensors.py
   organmotion/signals/timing.py
   organmotion/study/__init__.py
   organmotion/study/cohort.py
@@ -413,22 +415,22 @@ set(LIBRARY_SCRIPTS
   organmotion/study/result.py
   organmotion/study/workers.py
   organmotion/surrogate/__init__.py
+  organmotion/surrogate/annotations.py
   organmotion/surrogate/artefacts.py
+  organmotion/surrogate/contours.py
   organmotion/surrogate/external.py
+  organmotion/surrogate/field_error.py
   organmotion/surrogate/fit.py
   organmotion/surrogate/frames.py
   organmotion/surrogate/masks.py
+  organmotion/surrogate/measure_motion.py
+  organmotion/surrogate/measure_signals.py
   organmotion/surrogate/models.py
   organmotion/surrogate/motion.py
-  organmotion/surrogate/plan.py
-  organmotion/surrogate/planning.py
-  organmotion/surrogate/preparing.py
+  organmotion/surrogate/preprocessing.py
+  organmotion/surrogate/ranking.py
   organmotion/surrogate/result.py
-  organmotion/surrogate/save.py
-  organmotion/surrogate/scoring.py
   organmotion/surrogate/settings.py
-  organmotion/surrogate/storage.py
-  organmotion/surrogate/study.py
   organmotion/surrogate/tracker.py
   organmotion/surrogate/tracking.py
   organmotion/twin/__init__.py

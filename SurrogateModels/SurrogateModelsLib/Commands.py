@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from organmotion.cli.options import options_of
 from organmotion.core.cine import Cine, ImageSeries
 from organmotion.io.images import write_image
 from organmotion.io.segmentations import write_segmentation
 from organmotion.panels.logic import Command
 from organmotion.scene.volumes import image_of
 from organmotion.scene.waiting import in_background
+from organmotion.surrogate.settings import TrackingSettings
 from SurrogateModelsLib.Inputs import Inputs
 from SurrogateModelsLib.Proposals import EVALUATION, SLIDING, Proposals
 
@@ -16,17 +18,14 @@ _MASK_OPTIONS = {SLIDING: "sliding-region", EVALUATION: "evaluation-mask"}
 
 
 def fitCommand(inputs: Inputs, proposals: Proposals, folder: Path) -> Command:
-    state, (surrogate, motion) = inputs.state, inputs.read()
+    surrogate, motion = inputs.read()
     command = ["surrogate", "fit", _written(surrogate, folder / "cine.seq.nrrd")]
     if motion is not surrogate:
         command.append("--motion=" + _written(motion, folder / "motion.seq.nrrd"))
-    command += [f"--reference-frame={state['referenceFrame']}", f"--preset={state['preset']}"]
-    command += [f"--set={name}={value}" for name, value in state["changes"].items()]
-    if excluded := inputs.excluded():
-        command.append("--exclude=" + ",".join(map(str, excluded)))
-    pointsMm, pointsFrame = proposals.placedPoints()
-    command += [f"--{kind}=" + ",".join(map(str, pointMm)) for kind, pointMm in pointsMm.items()]
-    command += [f"--points-frame={pointsFrame}"] * bool(pointsMm)
+    settings = proposals.settings()
+    command += options_of(settings.changed({"exclude": ()}))
+    command += ["--exclude=" + ",".join(map(str, settings.exclude))] * bool(settings.exclude)
+    command += [f"--{kind}=" + ",".join(map(str, pointMm)) for kind, pointMm in proposals.placedPoints()[0].items()]
     for name, mask in proposals.masks().items():
         in_background(write_image, mask, path := folder / f"{_MASK_OPTIONS[name]}.nrrd")
         command.append(f"--{_MASK_OPTIONS[name]}={path}")
@@ -36,14 +35,20 @@ def fitCommand(inputs: Inputs, proposals: Proposals, folder: Path) -> Command:
     if inputs.planningScan:
         in_background(write_image, image_of(inputs.planningScan), path := folder / "planning.nrrd")
         command.append(f"--planning-scan={path}")
-    return [*command, *_signals(state["signals"], state["signalOffsetS"])]
+    return [*command, *_signals(inputs.state["signals"])]
 
 
 def applyCommand(
-    run: Path, cine: Cine, model: str, signals: Mapping[str, str], offsetS: float, folder: Path
+    run: Path, cine: Cine, settings: TrackingSettings, signals: Mapping[str, str], folder: Path
 ) -> Command:
-    path = _written(cine, folder / "cine.seq.nrrd")
-    return ["surrogate", "apply", run, path, f"--model={model}", *_signals(signals, offsetS)]
+    return [
+        "surrogate",
+        "apply",
+        run,
+        _written(cine, folder / "cine.seq.nrrd"),
+        *options_of(settings),
+        *_signals(signals),
+    ]
 
 
 def _written(cine: ImageSeries, path: Path) -> str:
@@ -53,5 +58,5 @@ def _written(cine: ImageSeries, path: Path) -> str:
     return str(path)
 
 
-def _signals(signals: Mapping[str, str], offsetS: float) -> list[str]:
-    return [*(f"--signal={name}={path}" for name, path in signals.items()), f"--signal-offset-s={offsetS}"]
+def _signals(signals: Mapping[str, str]) -> list[str]:
+    return [f"--signal={name}={path}" for name, path in signals.items()]

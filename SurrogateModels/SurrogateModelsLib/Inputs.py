@@ -14,6 +14,7 @@ from organmotion.core.errors import InputError, OrganMotionError
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.panels.output_controls import parse_states
+from organmotion.panels.settings import settings_in
 from organmotion.scene import cines
 from organmotion.scene.group import is_result
 from organmotion.scene.playback import SEQUENCE
@@ -22,8 +23,8 @@ from organmotion.scene.space import Node
 from organmotion.scene.state import State
 from organmotion.scene.volumes import image_of
 from organmotion.scene.waiting import waiting
-from organmotion.surrogate.plan import warn_of_other_space
-from organmotion.surrogate.settings import SurrogateSettings, surrogate_settings
+from organmotion.surrogate.preprocessing import warn_of_other_space
+from organmotion.surrogate.settings import SurrogateSettings
 
 _OF_THE_MOTION = ("referenceFrame", "excluded", "motionDelayS", "volumeIntervalS")
 _OF_THE_CINE = (*_OF_THE_MOTION, "intervalS", "timesS", "points", "signals", "signalOffsetS", "target")
@@ -106,9 +107,11 @@ class Inputs:
         return self.state["changes"].get(name, getattr(SurrogateSettings, name))
 
     def settings(self) -> SurrogateSettings:
-        return surrogate_settings(self.state["preset"], None, self.state["changes"])
+        """Without the timing and the planes, which `read` has already applied to the cines."""
+        chosen = settings_in(self.state, SurrogateSettings, "preset", "reference_frame", "signal_offset_s")
+        return chosen.changed({**self.state["changes"], "exclude": self._excluded()})
 
-    def excluded(self) -> list[int]:
+    def _excluded(self) -> list[int]:
         text = self.state["excluded"]
         try:
             return parse_states(text, self.motionCine.GetNumberOfDataNodes()) if text.strip() else []
@@ -129,10 +132,8 @@ class Inputs:
             intervalS = 1 if timesS else self.state["intervalS"] or None
             with waiting(_("Reading the cine")):
                 cine, motion = cines.cine_of(self.cine, intervalS), self._motion(intervalS)
-            timed = surrogate_and_motion(
-                cine, motion, Progress(), times=timesS, motion_delay_s=delayS if motion else None
-            )
-            self._read = self.version(), *timed
+            delayed = SurrogateSettings(motion_delay_s=delayS if motion else None)
+            self._read = self.version(), *surrogate_and_motion(cine, motion, delayed, Progress(), timesS)
         return self._read[1:]
 
     def structures(self) -> Structures | None:

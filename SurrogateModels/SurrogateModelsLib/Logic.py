@@ -8,7 +8,7 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from organmotion.api.runs import as_run
+from organmotion.api.job import as_result
 from organmotion.core.checks import check_choice, check_count, check_range
 from organmotion.core.errors import InputError, OrganMotionError, SettingError
 from organmotion.core.image import Image
@@ -18,6 +18,7 @@ from organmotion.io.segmentations import read_segmentation
 from organmotion.io.traces import read_times
 from organmotion.panels.dependencies import require_packages
 from organmotion.panels.logic import MOTION, MotionLogic
+from organmotion.panels.settings import state_defaults
 from organmotion.panels.worker import Job
 from organmotion.scene import cines, views
 from organmotion.scene.group import Group
@@ -25,15 +26,15 @@ from organmotion.scene.markups import points_of
 from organmotion.scene.segmentations import SEGMENTATION, find_segment, set_structures, show_as_outlines, structures_of
 from organmotion.scene.space import Node
 from organmotion.scene.waiting import in_background, waiting
-from organmotion.surrogate.result import SurrogateRun, TrackingRun
-from organmotion.surrogate.settings import PRESETS, surrogate_settings
+from organmotion.surrogate.result import SurrogateModel, Tracking
+from organmotion.surrogate.settings import SurrogateMethodSettings, SurrogateSettings, TrackingSettings
 from SurrogateModelsLib.Commands import applyCommand, fitCommand
 from SurrogateModelsLib.Inputs import Inputs, absolute
 from SurrogateModelsLib.Playback import CinePlayer
 from SurrogateModelsLib.Proposals import EVALUATION, SLIDING, Proposals
 from SurrogateModelsLib.Results import ERROR, JACOBIAN, OVERLAY, VIEWS, Results
 from SurrogateModelsLib.SignalPlot import KINDS
-from SurrogateModelsLib.Views import PREVIEW, TRACKING, Views
+from SurrogateModelsLib.Views import PREVIEW, TRACKING, CineViews
 
 Nodes = dict[str, Node]
 
@@ -45,12 +46,11 @@ class SurrogateModelsLogic(MotionLogic):
     derived_runs = ("tracking",)
     defaults: ClassVar = {
         "view": PREVIEW,
-        "preset": PRESETS[0],
+        **state_defaults(SurrogateSettings, "preset", "signal_offset_s"),
         "showError": False,
         **dict.fromkeys(("changes", "points", "proposed", "signals"), {}),  # noqa: RUF024  (replaced, never changed)
         **dict.fromkeys(("excluded", "target"), ""),
-        **dict.fromkeys(("intervalS", "volumeIntervalS", "motionDelayS", "signalOffsetS"), 0),
-        **dict.fromkeys(("laterIntervalS", "laterOffsetS"), 0),
+        **dict.fromkeys(("intervalS", "volumeIntervalS", "motionDelayS", "laterIntervalS", "laterOffsetS"), 0),
     }
     player: CinePlayer
 
@@ -61,7 +61,7 @@ class SurrogateModelsLogic(MotionLogic):
         self.inputs = Inputs(self.state)
         self.proposals = Proposals(self.inputs)
         self.results = Results(self.player, lambda: self.run)
-        self.views = Views(self.inputs, self.proposals, self.player, self.tracker)
+        self.views = CineViews(self.inputs, self.proposals, self.player, self.tracker)
         self._runs: dict[type, Any] = {}
         for event in (slicer.mrmlScene.StartCloseEvent, slicer.mrmlScene.StartImportEvent):
             self.addObserver(slicer.mrmlScene, event, self._detachTracker)
@@ -144,7 +144,7 @@ class SurrogateModelsLogic(MotionLogic):
         """
         state, inputs = self.state, self.inputs
         merged = {**state["changes"], **(changes or {})}
-        settings = surrogate_settings(preset or state["preset"], None, merged)
+        settings = SurrogateMethodSettings.of(merged, preset=preset)
         if frameIntervalS:
             check_range("frameIntervalS", frameIntervalS, 0.01, 10)
         timesS = None if times is None else read_times(times).tolist()
@@ -199,7 +199,7 @@ class SurrogateModelsLogic(MotionLogic):
         cine, fingerprint = self.inputs.motionCine, self.proposals.fingerprint
 
         def load(folder: Path) -> Nodes:
-            run = self._opened(folder, SurrogateRun)
+            run = self._opened(folder, SurrogateModel)
             in_background(lambda: (run.preview, run.measured, run.is_3d and run.focus_mm))
             with views.one_render(), self.state.batch():
                 self._clearTracking()
@@ -208,7 +208,7 @@ class SurrogateModelsLogic(MotionLogic):
                 self.state["model"], self.state["fitted"] = run.model, [fingerprint, run.warnings]
                 self.show_motion(folder, like=cine.GetScene() and cines.proxy_of(cine))
                 self.results.load(run)
-                self.player.go_to(run.record.results["deepest_inhale_frame"])
+                self.player.go_to(run.deepest_inhale_frame)
                 self.show(ERROR)
                 if run.is_3d:
                     self.views.focus(run.focus_mm)
@@ -246,7 +246,7 @@ class SurrogateModelsLogic(MotionLogic):
 
         Returns the nodes `image`, `contours`, `forward`, `backward` and `browser`.
         """
-        run, state, model = self.run, self.state, model or self.state["model"]
+        run, fitted, state, model = self.run, self.require_run()[0], self.state, model or self.state["model"]
         check_choice("model", model, self.results.models)
         if cine:
             self.chooseLaterCine(cine)
@@ -257,10 +257,10 @@ class SurrogateModelsLogic(MotionLogic):
             raise InputError(_("Choose a later cine."))
         with waiting(_("Reading the cine")):
             later = cines.cine_of(sequence, state["laterIntervalS"] or None)
-        isSameSlice = run.record.results["surrogate_plane"] is None
+        isSameSlice = run.surrogate_plane is None
 
         def load(folder: Path) -> Nodes:
-            tracked = self._opened(folder, TrackingRun)
+            tracked = self._opened(folder, Tracking)
             with views.one_render(), state.batch():
                 self._clearTracking()
                 state.set_node("trackedCine", sequence if isSameSlice and sequence.GetScene() else None)
@@ -269,8 +269,8 @@ class SurrogateModelsLogic(MotionLogic):
                 self.show(TRACKING)
             return self.tracker.group.nodes()
 
-        options = later, model, absolute(signals or {}), state["laterOffsetS"]
-        return self.run_job("tracking", lambda folder: applyCommand(run.folder, *options, folder), load, wait=wait)
+        options = later, TrackingSettings(model=model, signal_offset_s=state["laterOffsetS"]), absolute(signals or {})
+        return self.run_job("tracking", lambda folder: applyCommand(fitted, *options, folder), load, wait=wait)
 
     def chooseLaterCine(self, cine: Node | PathLike) -> None:
         sequence = self.sequencesOf(cine)[0] if cine else None
@@ -279,14 +279,14 @@ class SurrogateModelsLogic(MotionLogic):
             self.state.set_node("laterCine", sequence)
 
     @property
-    def run(self) -> SurrogateRun:
-        """The library's own view of the fit: its ranking, signals, errors and fields."""
-        return self._opened(self.require_run()[0], SurrogateRun)
+    def run(self) -> SurrogateModel:
+        """The result of the fit: its ranking, signals, errors and fields."""
+        return self._opened(self.require_run()[0], SurrogateModel)
 
     @property
-    def trackingRun(self) -> TrackingRun | None:
+    def trackingRun(self) -> Tracking | None:
         folder = self.folder_of("tracking")
-        return self._opened(folder, TrackingRun) if folder else None
+        return self._opened(folder, Tracking) if folder else None
 
     def showFrame(self, frame: int) -> None:
         """Show a frame of the cine, with the points and masks."""
@@ -297,7 +297,7 @@ class SurrogateModelsLogic(MotionLogic):
 
     def open_motion(self, run: Path) -> Motion:
         require_packages()
-        opened = self._opened(run, SurrogateRun)
+        opened = self._opened(run, SurrogateModel)
         self.player.measured = opened.measured
         return opened.motion_of(self.state["model"]).coarse()
 
@@ -323,9 +323,9 @@ class SurrogateModelsLogic(MotionLogic):
         self.views.arrange(view)
 
     def _opened(self, folder: Path, kind: type) -> Any:
-        """A run keeps what it has read."""
+        """The result in `folder`. It is kept, so that its files are read only once."""
         if kind not in self._runs or self._runs[kind].folder != folder.resolve():
-            self._runs[kind] = as_run(folder, kind, _("the folder of a surrogate model"))
+            self._runs[kind] = as_result(folder, kind, _("the folder of a surrogate model"))
         return self._runs[kind]
 
     def _requireCine(self) -> Node:

@@ -31,8 +31,9 @@ from organmotion.scene.segmentations import (
 from organmotion.scene.space import Node
 from organmotion.scene.waiting import in_background, waiting
 from organmotion.signals.edges import edge_signal
-from organmotion.surrogate.plan import Plan, make_plan
-from organmotion.surrogate.settings import Choices
+from organmotion.surrogate.annotations import Annotations
+from organmotion.surrogate.preprocessing import CineDataset, preprocess
+from organmotion.surrogate.settings import SurrogateSettings
 from SurrogateModelsLib.Inputs import VALUES, Inputs
 from SurrogateModelsLib.Playback import addOutline
 from SurrogateModelsLib.SignalPlot import KIND_COLOURS, KINDS, edgeCurves, externalCurves, frameSpans
@@ -46,13 +47,13 @@ _THREAD = futures.ThreadPoolExecutor(1)
 
 class _Work(NamedTuple):
     version: tuple[Any, ...]
-    future: "futures.Future[tuple[Plan, list[Curve]]]"
+    future: "futures.Future[tuple[CineDataset, list[Curve]]]"
     knownMasks: set[str]
     progress: Progress
 
 
 class Proposals:
-    """`update` brings `plan`, or else `problem`, into line with the scene.
+    """`update` computes `dataset`, or else `problem`, from the scene.
 
     The reference frame is proposed once and then stays, since contours may be drawn on it.
     """
@@ -60,7 +61,7 @@ class Proposals:
     def __init__(self, inputs: Inputs) -> None:
         self._inputs, self._state = inputs, inputs.state
         self.group = Group(self._state, "proposals", _("Surrogate points and masks"))
-        self.plan: Plan | None = None
+        self.dataset: CineDataset | None = None
         self.problem = self.fingerprint = ""
         self.needsTiming = False
         self.warnings: list[str] = []
@@ -90,10 +91,10 @@ class Proposals:
                 self._finish(self._work)
             self.problem, self.needsTiming = "", False
         except OrganMotionError as error:
-            self.plan, self.problem, self.needsTiming = None, str(error), isinstance(error, NoTimingError)
+            self.dataset, self.problem, self.needsTiming = None, str(error), isinstance(error, NoTimingError)
             self.warnings, self.curves, self.spans = [], [], []
         except BaseException:
-            self.plan, self._work, self._version = None, None, self._currentVersion()
+            self.dataset, self._work, self._version = None, None, self._currentVersion()
             raise
         self._work, self._version = None, self._currentVersion()
 
@@ -133,6 +134,9 @@ class Proposals:
         placed = {kind: points[kind] for kind in KINDS if kind in points and points[kind]["frame"] is not None}
         frame = next((point["frame"] for point in placed.values()), None)
         return {kind: np.array(point["mm"]) for kind, point in placed.items()}, frame
+
+    def settings(self) -> SurrogateSettings:
+        return self._inputs.settings().changed({"points_frame": self.placedPoints()[1]})
 
     def masks(self) -> dict[str, Image]:
         """Those that are not empty, on the motion cine's grid."""
@@ -190,7 +194,7 @@ class Proposals:
         inputs, state, progress = self._inputs, self._state, Progress()
         if self._work:
             self._work.future.cancel()
-        (surrogate, motion), settings, excluded = inputs.read(), inputs.settings(), inputs.excluded()
+        surrogate, motion = inputs.read()
         planes = [cine.grid.corners_mm.tolist() for cine in (surrogate, motion)]
         if state["planes"] and not np.allclose(state["planes"], planes, atol=_MOVED_MM):
             self.clear()  # a transform has moved the cine from under the proposals
@@ -198,26 +202,29 @@ class Proposals:
         self._readPoints()
         edited = self.editedMasks()
         state["masksAreEdited"] = bool(edited)
-        # Proposing the masks takes longest, so they are kept while all that they rest on stays.
+        # Proposing the masks takes longest, so they are kept until one of their inputs changes.
         known = self.masks() if state["masksRestOn"] == self._basis(state["referenceFrame"]) else edited
-        choices = Choices(state["referenceFrame"], tuple(excluded), *self.placedPoints(), *map(known.get, MASKS))
+        settings, annotations = (
+            self.settings(),
+            Annotations(self.placedPoints()[0], known.get(SLIDING), known.get(EVALUATION)),
+        )
 
-        def propose() -> tuple[Plan, list[Curve]]:
-            plan = make_plan(surrogate, motion, settings, choices, progress)
-            return plan, edgeCurves(plan)
+        def propose() -> tuple[CineDataset, list[Curve]]:
+            dataset = preprocess(surrogate, motion, settings, annotations, progress)
+            return dataset, edgeCurves(dataset)
 
         self._work = _Work(self._currentVersion(), _THREAD.submit(propose), set(known), progress)
 
     def _finish(self, work: _Work) -> None:
-        (plan, curves), state = work.future.result(), self._state
-        state["referenceFrame"], state["masksRestOn"] = plan.reference_frame, self._basis(plan.reference_frame)
-        proposed = dict(zip(MASKS, (plan.sliding_region, plan.evaluation_mask), strict=True))
+        (dataset, curves), state = work.future.result(), self._state
+        state["referenceFrame"], state["masksRestOn"] = dataset.reference_frame, self._basis(dataset.reference_frame)
+        proposed = dict(zip(MASKS, (dataset.sliding_region, dataset.evaluation_mask), strict=True))
         self._showProposed({name: mask for name, mask in proposed.items() if name not in work.knownMasks})
-        self._showEdges(plan)
+        self._showEdges(dataset)
         self.curves = curves + externalCurves(self._inputs.traces(work.progress), curves[0])
         self._inputs.checkSpaces(work.progress)
-        self.spans, self.fingerprint = frameSpans(plan), self._fingerprint()
-        self.plan, self.warnings = plan, work.progress.warnings
+        self.spans, self.fingerprint = frameSpans(dataset), self._fingerprint()
+        self.dataset, self.warnings = dataset, work.progress.warnings
 
     def _showProposed(self, masks: Mapping[str, Image | None]) -> None:
         """One that is None is emptied."""
@@ -231,7 +238,7 @@ class Proposals:
             self._state["proposed"] = self._state["proposed"] | {name: _checksum(mask) for name, mask in shown.items()}
 
     def _fingerprint(self) -> str:
-        """Of all that a fit rests on. It must come out the same after the scene has been saved and loaded."""
+        """A checksum of all the inputs of a fit. It must be the same after the scene has been saved and loaded."""
         inputs, masks = self._inputs, list(self.editedMasks().values())
         if structures := inputs.structures():
             masks += map(structures.mask, structures)
@@ -258,11 +265,11 @@ class Proposals:
             self.setPoint(kind, pointMm, cines.shown_frame(self._inputs.cine))
         self._state["points"] = {kind: self._state["points"][kind] for kind in self._placedNow()}
 
-    def _showEdges(self, plan: Plan) -> None:
-        grid, placed = plan.surrogate.grid, self.placedPoints()[0]
+    def _showEdges(self, dataset: CineDataset) -> None:
+        grid, placed = dataset.surrogate.grid, self.placedPoints()[0]
         for kind in KINDS:
             role = f"{kind}Window"
-            if edge := plan.edges.get(kind):
+            if edge := dataset.edges.get(kind):
                 window = self.group[role] or addOutline(self.group, role, f"{KINDS[kind]} window", _COLOURS[kind], 1)
                 cornersMm = edge.corners_mm(grid)[[0, 1, 2, 3, 0]]
                 window.SetAndObservePolyData(meshes.outline_mesh([cornersMm], normal_of(grid)))

@@ -1,6 +1,6 @@
 """Steps 3 and 4 of the panel: look at one model of the ranking, and apply it to a later cine."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import qt
@@ -14,21 +14,19 @@ from organmotion.panels.playback_controls import PlaybackControls
 from organmotion.panels.plot import BLUE, GREY, RED, Curve, Plot, Span, spans_where
 from organmotion.panels.status import errors_shown
 from organmotion.panels.tables import fill_table
+from organmotion.panels.widget import MotionWidget
 from organmotion.scene.playback import Player
 from organmotion.scene.tables import table_of
 from organmotion.surrogate.models import NO_MODEL
-from organmotion.surrogate.result import ModelRun
+from organmotion.surrogate.result import SurrogateModel, Tracking
+from SurrogateModelsLib.Dialogs import askForSignal, connectOpenButtons
 from SurrogateModelsLib.Logic import SurrogateModelsLogic
 from SurrogateModelsLib.Results import ERROR, JACOBIAN, OVERLAY, PLANNING
-from SurrogateModelsLib.SignalControls import askForSignal
 from SurrogateModelsLib.Views import TRACKING
-
-if TYPE_CHECKING:
-    from SurrogateModelsLib.Widget import SurrogateModelsWidget
 
 
 class RankingControls:
-    def __init__(self, panel: "SurrogateModelsWidget", logic: SurrogateModelsLogic) -> None:
+    def __init__(self, panel: MotionWidget, logic: SurrogateModelsLogic) -> None:
         self._panel, self._logic, self._state, self._ui = panel, logic, logic.state, panel.ui
         self._plotted: Any = None
         ui = self._ui
@@ -95,18 +93,18 @@ class RankingControls:
 
 
 class TrackingControls:
-    def __init__(self, panel: "SurrogateModelsWidget", logic: SurrogateModelsLogic) -> None:
+    def __init__(self, panel: MotionWidget, logic: SurrogateModelsLogic) -> None:
         self._panel, self._logic, self._state, self._ui = panel, logic, logic.state, panel.ui
         self._plotted: Any = None
         ui = self._ui
         self.status = panel.status(ui.applyStatus, "tracking")
         self.playback = PlaybackControls(panel, ui.trackingPlace, logic.tracker, TRACKING)
         self.plot = Plot(ui.trackingPlotPlace, lambda timeS: _goToTime(logic.tracker, timeS), n_lines=7)
-        later, choose = lambda: self._state.node("laterCine"), panel.guarded(logic.chooseLaterCine)
+        later, choose = lambda: self._state.node("laterCine"), errors_shown()(logic.chooseLaterCine)
         panel.bind.selector(ui.laterSelector, later, choose, logic.inputs.mayBeCine)
         panel.bind.value(ui.laterIntervalSBox, "laterIntervalS")
         panel.bind.value(ui.laterOffsetSBox, "laterOffsetS")
-        panel.openButtons(ui.laterFileButton, ui.laterFolderButton, logic.chooseLaterCine)
+        connectOpenButtons(panel, ui.laterFileButton, ui.laterFolderButton, logic.chooseLaterCine)
         panel.action(ui.applyButton, self._apply, self._obstacle)
         panel.action(ui.trackingReportButton, lambda: open_path(logic.report("tracking")), self._reportObstacle)
 
@@ -125,12 +123,12 @@ class TrackingControls:
             notes += [] if tracker.cine else [_("The image is the model's estimate.")]
         self.status.say(" ".join(filter(None, notes)) or self._obstacle())
 
-    def _curves(self, run: Any) -> tuple[list[Curve], list[Span], str]:
+    def _curves(self, run: Tracking) -> tuple[list[Curve], list[Span], str]:
         """How far the target moves toward the head, or else the model's first signal."""
-        target = self._logic.run.record.results["target"]
-        if centresMm := [[row[f"{axis}_mm"] for axis in "xyz"] for row in run.centroids if row["structure"] == target]:
+        target = self._logic.run.target
+        if target and target in run.tracked_structures:
             down = (0, 0, -1) if run.is_3d else run.fitted.space.grid.axes[:, 1]
-            upMm = (self._logic.run.focus_mm - np.array(centresMm, float)) @ down
+            upMm = (self._logic.run.focus_mm - run.centroids_mm(target)) @ down
             curve = Curve(_("{0}, toward the head").format(target), run.times_s, upMm)
             return [curve], _flagged(run), "mm"
         names = run.fitted.model(run.model).signals[:1]
@@ -142,7 +140,7 @@ class TrackingControls:
             used = self._logic.run.fitted.model(self._state["model"]).signals
         except OrganMotionError:
             return []
-        return [name for name in used if f"signal {name}" in self._logic.run.record.inputs]
+        return [name for name in used if f"signal {name}" in self._logic.run.input_hashes]
 
     def _obstacle(self) -> str:
         if not self._logic.results.models:
@@ -168,11 +166,11 @@ def _goToTime(player: Player, timeS: float) -> None:
         player.go_to(int(abs(player.motion.times_s - timeS).argmin()))
 
 
-def _flagged(run: ModelRun) -> list[Span]:
-    return spans_where(_("Flagged"), run.times_s, np.array([bool(row["flags"]) for row in run.frames]), RED)
+def _flagged(run: SurrogateModel | Tracking) -> list[Span]:
+    return spans_where(_("Flagged"), run.times_s, np.array([bool(row.flags) for row in run.frames]), RED)
 
 
-def _flagsOf(run: ModelRun, frame: int) -> str:
+def _flagsOf(run: SurrogateModel | Tracking, frame: int) -> str:
     """In a few words, so that the panel does not jump while it plays. The report explains them."""
-    flags = run.frames[frame]["flags"].split()
+    flags = run.frames[frame].flags.split()
     return _("Flagged: {0}.").format(", ".join(flags)) if flags else ""

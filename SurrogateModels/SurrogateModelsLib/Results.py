@@ -22,7 +22,7 @@ from organmotion.scene.tables import TABLE, set_table, table_of
 from organmotion.scene.volumes import SCALAR_VOLUME, display_window, set_image
 from organmotion.scene.waiting import in_background, waiting
 from organmotion.surrogate.motion import warped
-from organmotion.surrogate.result import SurrogateRun
+from organmotion.surrogate.result import SurrogateModel
 from SurrogateModelsLib.Playback import CinePlayer
 
 ERROR, OVERLAY, JACOBIAN, PLANNING = VIEWS = ("error", "overlay", "jacobian", "planning")
@@ -39,7 +39,7 @@ MEASURES = {
 
 
 class Results:
-    def __init__(self, player: CinePlayer, run: Callable[[], SurrogateRun]) -> None:
+    def __init__(self, player: CinePlayer, run: Callable[[], SurrogateModel]) -> None:
         self._player, self._state, self._run = player, player.group.state, run
         self.group = Group(self._state, "results", _("Surrogate ranking"))
         self.heatmaps = Heatmaps(self.group, "error")
@@ -57,7 +57,7 @@ class Results:
             del columns[5]
         return list(columns.values()), [[row[column] for column in columns] for row in rows]
 
-    def load(self, run: SurrogateRun) -> None:
+    def load(self, run: SurrogateModel) -> None:
         titles = {score.model: run.title(score.model) for score in run.ranking}
         maps = {title: in_background(run.heatmap, model) for model, title in titles.items()}
         self.group.clear()
@@ -75,8 +75,8 @@ class Results:
         for title, volume in self.heatmaps.volumes.items():
             if not run.is_3d:
                 _shrinkLegend(volume, f"{textwrap.fill(title, _LEGEND_LETTERS)}\n{legend}")
-        if run.planning_images:
-            self._loadPlanning(run)
+        if run.planning_registered:
+            self._loadPlanning(run, run.planning_registered)
         self._state["models"] = titles
 
     def arrange(self, view: str) -> None:
@@ -97,8 +97,7 @@ class Results:
             check = self._overlay() if view == OVERLAY else self._jacobian()
             views.show_in_slices(self._player.group["image"], check, 1 if view == OVERLAY else 0.7)
 
-    def _loadPlanning(self, run: SurrogateRun) -> None:
-        registered = run.planning_images[1]
+    def _loadPlanning(self, run: SurrogateModel, registered: Image) -> None:
         # A CT and an MR share no grey window, so the scan's is stretched to the frame's.
         window = display_window(run.reference, self.group["reference"])
         alike = Image(np.interp(registered.array, display_window(registered), window), registered.grid)

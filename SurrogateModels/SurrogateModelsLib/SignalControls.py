@@ -1,10 +1,8 @@
 """Step 2 of the panel: the points and their signals, the reference frame and the masks."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
-import qt
 import slicer
 import vtk
 from slicer.i18n import tr as _
@@ -15,25 +13,25 @@ from organmotion.panels.bindings import set_choices, set_property, silenced
 from organmotion.panels.logic import MOTION
 from organmotion.panels.plot import Curve, Plot
 from organmotion.panels.segment_editor import edit_segments
-from organmotion.panels.status import errors_shown
+from organmotion.panels.status import errors_shown, in_panel_words
+from organmotion.panels.widget import MotionWidget
 from organmotion.scene import cines, markups
 from organmotion.scene.segmentations import SEGMENTATION, show_as_outlines
 from organmotion.scene.space import Node
 from organmotion.surrogate.external import external_values
+from organmotion.surrogate.settings import SurrogateSettings
+from SurrogateModelsLib.Dialogs import askForSignal
 from SurrogateModelsLib.Logic import SurrogateModelsLogic
 from SurrogateModelsLib.Results import JACOBIAN, OVERLAY
 from SurrogateModelsLib.SignalPlot import KINDS
 from SurrogateModelsLib.Views import PREVIEW, REFERENCE
-
-if TYPE_CHECKING:
-    from SurrogateModelsLib.Widget import SurrogateModelsWidget
 
 _PAUSE_MS = 80
 _FITTED_VIEWS = (MOTION, OVERLAY, JACOBIAN)
 
 
 class SignalControls:
-    def __init__(self, panel: "SurrogateModelsWidget", logic: SurrogateModelsLogic) -> None:
+    def __init__(self, panel: MotionWidget, logic: SurrogateModelsLogic) -> None:
         self._panel, self._logic, self._state, self._ui = panel, logic, logic.state, panel.ui
         self._inputs, self._proposals = logic.inputs, logic.proposals
         self._timer = panel.timer(_PAUSE_MS, self._propose)
@@ -46,11 +44,11 @@ class SignalControls:
         panel.view_button(ui.referenceButton, REFERENCE, self._cineObstacle)
         panel.bind.custom(ui.referenceBox, lambda: self._state["referenceFrame"] or 0, self._setReference)
         panel.bind.value(ui.excludedEdit, "excluded")
-        panel.bind.value(ui.signalOffsetSBox, "signalOffsetS")
+        panel.bind.setting(ui.signalOffsetSBox, SurrogateSettings, "signal_offset_s")
         for kind in KINDS:
             panel.action(getattr(ui, f"{kind}Button"), partial(self._place, kind), self._cineObstacle)
-        panel.action(ui.useFrameButton, lambda: self._setReference(self._motionFrame()), self._planObstacle)
-        panel.action(ui.excludeButton, self._exclude, self._planObstacle)
+        panel.action(ui.useFrameButton, lambda: self._setReference(self._motionFrame()), self._datasetObstacle)
+        panel.action(ui.excludeButton, self._exclude, self._datasetObstacle)
         panel.action(ui.masksButton, lambda: self._edit(self._proposals.group["masks"]), self._masksObstacle)
         panel.action(ui.drawButton, self._draw, self._drawObstacle)
         panel.action(ui.proposeButton, logic.startAgain, self._cineObstacle)
@@ -70,17 +68,17 @@ class SignalControls:
             ui.frameSlider.maximum = cine.GetNumberOfDataNodes() - 1 if cine else 0
             ui.frameSlider.value = frame = cines.shown_frame(cine) if cine else 0
             set_property(ui.referenceBox, "maximum", self._inputs.motionCine.GetNumberOfDataNodes() - 1 if cine else 0)
-        plan = None if proposals.isStale() else proposals.plan
-        ui.frameLabel.text = f"{frame}: {plan.surrogate.times_s[frame]:.1f} s" if plan else str(frame)
+        dataset = None if proposals.isStale() else proposals.dataset
+        ui.frameLabel.text = f"{frame}: {dataset.surrogate.times_s[frame]:.1f} s" if dataset else str(frame)
         if self._plotted is not proposals.curves:
             self._plotted = proposals.curves
             self.plot.draw(proposals.curves, proposals.spans)
-        if plan:
+        if dataset:
             self.plot.set_cursor(self._timeS())
         set_choices(ui.signalsBox, ((name, name) for name in self._state["signals"]))
         notes = [proposals.problem] if proposals.problem and not proposals.needsTiming else proposals.warnings
         notes = [_("Finding the breathing...")] if isDue and not proposals.curves else notes
-        self.status.say(self._panel.packages_obstacle() or self._panel.inWords(*notes) if cine else "")
+        self.status.say(self._panel.packages_obstacle() or self.inWords(*notes) if cine else "")
 
     def stop(self) -> None:
         self._timer.stop()
@@ -110,8 +108,8 @@ class SignalControls:
             if proposals.isStale():
                 self._timer.start(0)
                 return
-            if isFirst and (plan := proposals.plan) and self._state["view"] == PREVIEW:
-                self._logic.showFrame(plan.points_frame)  # the one that the proposed points lie on
+            if isFirst and (dataset := proposals.dataset) and self._state["view"] == PREVIEW:
+                self._logic.showFrame(dataset.points_frame)  # the one that the proposed points lie on
             self._logic.views.arrangeProposals(self._state["view"])
         self._panel.refresh_soon()
 
@@ -137,14 +135,19 @@ class SignalControls:
             else:
                 self._logic.showFrame(int(abs(surrogate.times_s - timeS).argmin()))
 
+    def inWords(self, *messages: str) -> str:
+        return in_panel_words("\n".join(messages), self._panel.option_controls)
+
     def _cineObstacle(self) -> str:
         return "" if self._inputs.cine else _("Choose a cine, or load the sample.")
 
-    def _planObstacle(self) -> str:
-        return self._panel.packages_obstacle() or self._cineObstacle() or self._panel.inWords(self._proposals.problem)
+    def _datasetObstacle(self) -> str:
+        return self._panel.packages_obstacle() or self._cineObstacle() or self.inWords(self._proposals.problem)
 
     def _masksObstacle(self) -> str:
-        return "" if self._inputs.cine and self._proposals.group["masks"] else self._planObstacle() or _("Proposing...")
+        return (
+            "" if self._inputs.cine and self._proposals.group["masks"] else self._datasetObstacle() or _("Proposing...")
+        )
 
     def _drawObstacle(self) -> str:
         if self._inputs.planningScan:
@@ -190,8 +193,3 @@ class SignalControls:
     def _removeSignal(self) -> None:
         chosen = self._ui.signalsBox.currentText
         self._state["signals"] = {name: path for name, path in self._state["signals"].items() if name != chosen}
-
-
-def askForSignal(caption: str) -> str:
-    kinds = _("Signals (*.csv *.txt *.vxp);;All files (*)")
-    return qt.QFileDialog.getOpenFileName(slicer.util.mainWindow(), caption, "", kinds)

@@ -19,7 +19,7 @@ PREVIEW, REFERENCE, TRACKING = "preview", "reference", "tracking"
 _MARGIN_MM = 30
 
 
-class Views:
+class CineViews:
     def __init__(self, inputs: Inputs, proposals: Proposals, player: Player, tracker: Player) -> None:
         self._inputs, self._proposals, self._state = inputs, proposals, inputs.state
         self._player, self._tracker = player, tracker
@@ -74,7 +74,7 @@ class Views:
         self._state.reset("faced")
 
     def _face(self, volume: Node) -> None:
-        """Only for another grid, so that the user's own zoom and layout stay."""
+        """Turn the views to the volume, but only if its grid is new, so that the user's own zoom and layout stay."""
         image = _untransformed(volume) if is_result(volume) else image_of(volume)
         if self._state["faced"] == (corners := image.grid.corners_mm.round(1).tolist()):
             return

@@ -11,24 +11,26 @@ from slicer.i18n import tr as _
 from organmotion.core.cine import Cine
 from organmotion.core.errors import InputError
 from organmotion.io.notes import Warn
-from organmotion.panels.bindings import set_choices, set_property, set_visible
+from organmotion.panels.bindings import describe, set_choices, set_property, set_visible
 from organmotion.panels.dicom_chooser import DicomChooser
 from organmotion.panels.output_controls import LostRunNotice, OutputControls, open_path
-from organmotion.panels.status import errors_shown, in_panel_words, note_label
+from organmotion.panels.status import errors_shown, note_label
 from organmotion.panels.widget import MotionWidget
 from organmotion.scene.cines import FRAME_UID
 from organmotion.scene.segmentations import segment_names
 from organmotion.scene.space import Node
 from organmotion.scene.tables import table_of
 from organmotion.scene.volumes import is_scan
-from organmotion.scene.waiting import waiting
-from organmotion.surrogate.settings import FEWEST_BUILDING, FEWEST_BUILDING_VOLUMES, SurrogateSettings
+from organmotion.surrogate.settings import (
+    FEWEST_BUILDING,
+    FEWEST_BUILDING_VOLUMES,
+    SurrogateMethodSettings,
+    SurrogateSettings,
+)
+from SurrogateModelsLib.Dialogs import connectOpenButtons
 from SurrogateModelsLib.Logic import SurrogateModelsLogic
 from SurrogateModelsLib.ResultControls import RankingControls, TrackingControls
 from SurrogateModelsLib.SignalControls import SignalControls
-
-_SETTINGS = [name for name in SurrogateSettings.__dataclass_fields__ if name != "preset"]
-"""Each has a control of the same name in the form."""
 
 
 class SurrogateModelsWidget(MotionWidget):
@@ -52,11 +54,13 @@ class SurrogateModelsWidget(MotionWidget):
         ui, bind, logic, inputs = self.ui, self.bind, self.logic, self.logic.inputs
         self.cineStatus = self.status(ui.cineStatus, "sample")
         self.action(ui.sampleButton, partial(logic.loadSample, wait=False), self.job_obstacle)
-        self.openButtons(ui.fileButton, ui.folderButton, lambda path: logic.chooseCines(*logic.sequencesOf(path)))
-        self.openButtons(ui.motionFileButton, ui.motionFolderButton, self._chooseMotion, self._cineObstacle)
-        bind.selector(ui.cineSelector, lambda: inputs.cine, self.guarded(self._chooseCine), inputs.mayBeCine)
+        connectOpenButtons(
+            self, ui.fileButton, ui.folderButton, lambda path: logic.chooseCines(*logic.sequencesOf(path))
+        )
+        connectOpenButtons(self, ui.motionFileButton, ui.motionFolderButton, self._chooseMotion, self._cineObstacle)
+        bind.selector(ui.cineSelector, lambda: inputs.cine, errors_shown()(self._chooseCine), inputs.mayBeCine)
         motion = partial(logic.state.node, "motionCine")
-        bind.selector(ui.motionSelector, motion, self.guarded(self._chooseMotion), inputs.mayBeMotion)
+        bind.selector(ui.motionSelector, motion, errors_shown()(self._chooseMotion), inputs.mayBeMotion)
         bind.custom(ui.intervalSBox, lambda: logic.state["intervalS"], inputs.setTiming)
         self.action(ui.timesButton, self._readTimes, self._cineObstacle)
         bind.node(ui.segmentationSelector, "segmentation")
@@ -64,14 +68,18 @@ class SurrogateModelsWidget(MotionWidget):
         self.dicom = DicomChooser(
             self, ui.dicomButton, ui.zipButton, ui.dicomPlace, self._loadPlanning, ("image", "segmentation")
         )
-        for name in ("motionDelayS", "volumeIntervalS", "target", "preset"):
-            bind.value(getattr(ui, f"{name}Box"), name)
+        bind.value(ui.targetBox, "target")
+        bind.setting(ui.motionDelaySBox, SurrogateSettings, "motion_delay_s")
+        bind.setting(ui.volumeIntervalSBox, SurrogateSettings, "volume_interval_s")
 
         self.signals = SignalControls(self, logic)
 
         set_choices(ui.presetBox, {"default": _("Regularised"), "paper": _("As in the paper")}.items())
-        for name in _SETTINGS:
-            bind.custom(getattr(ui, name), partial(inputs.value, name), partial(self._change, name))
+        bind.setting(ui.presetBox, SurrogateSettings, "preset")
+        for name, setting in SurrogateMethodSettings.described().items():
+            if control := getattr(ui, name, None):  # all but the preset, which the state keeps apart
+                describe(control, setting)
+                bind.custom(control, partial(inputs.value, name), partial(self._change, name))
         self.fitStatus = self.status(ui.fitStatus, "surrogate")
         fit = partial(logic.fit, wait=False)
         self.action(ui.fitButton, fit, self._fitObstacle)
@@ -112,29 +120,6 @@ class SurrogateModelsWidget(MotionWidget):
         super().cleanup()
         self.signals.stop()
 
-    def inWords(self, *messages: str) -> str:
-        return in_panel_words("\n".join(messages), self.option_controls)
-
-    def guarded(self, choose: Any) -> Any:
-        """If the choice is refused, the user hears why and the selector goes back."""
-
-        def tryToChoose(node: Node) -> None:
-            with errors_shown():
-                choose(node)
-
-        return tryToChoose
-
-    def openButtons(self, fileButton: Any, folderButton: Any, load: Any, obstacle: Any = None) -> None:
-        def browse(ask: Any, caption: str) -> None:
-            if path := ask(slicer.util.mainWindow(), caption):
-                with waiting(_("Reading the frames")):
-                    load(path)
-
-        file = partial(browse, qt.QFileDialog.getOpenFileName, _("Choose a file"))
-        folder = partial(browse, qt.QFileDialog.getExistingDirectory, _("Choose a folder of frames"))
-        self.action(fileButton, file, obstacle or self.packages_obstacle)
-        self.action(folderButton, folder, obstacle or self.packages_obstacle)
-
     def _chooseCine(self, node: Node) -> None:
         inputs, sequences = self.logic.inputs, self.logic.sequencesOf(node) if node else []
         if sequences == [inputs.motionCine]:  # two slices change places
@@ -169,22 +154,22 @@ class SurrogateModelsWidget(MotionWidget):
         self.refresh_soon()
 
     def _cineSummary(self) -> str:
-        inputs, plan = self.logic.inputs, self.logic.proposals.plan
-        if plan is None:
-            return self.inWords(self.logic.proposals.problem) if self.logic.proposals.needsTiming else ""
-        cine, text = plan.surrogate, _("{0} {1} frames, {2:.3g} s apart.")
+        inputs, dataset = self.logic.inputs, self.logic.proposals.dataset
+        if dataset is None:
+            return self.signals.inWords(self.logic.proposals.problem) if self.logic.proposals.needsTiming else ""
+        cine, text = dataset.surrogate, _("{0} {1} frames, {2:.3g} s apart.")
         summary = text.format(len(cine), cine.plane, cine.interval_s)
         if inputs.motionCine is not inputs.cine:
-            kind = _("{0} frames").format(plan.motion.plane) if isinstance(plan.motion, Cine) else _("volumes")
+            kind = _("{0} frames").format(dataset.motion.plane) if isinstance(dataset.motion, Cine) else _("volumes")
             summary += " " + _("The motion: {0} {1}, {2:.3g} s apart.").format(
-                len(plan.motion), kind, plan.motion.interval_s
+                len(dataset.motion), kind, dataset.motion.interval_s
             )
         if inputs.segmentation and not inputs.planningScan:
-            summary += " " + _("The contours belong to frame {0}.").format(plan.reference_frame)
+            summary += " " + _("The contours belong to frame {0}.").format(dataset.reference_frame)
         return summary
 
     def _fitObstacle(self) -> str:
-        return self.job_obstacle() or self.inWords(self.logic.proposals.problem)
+        return self.job_obstacle() or self.signals.inWords(self.logic.proposals.problem)
 
     def _fitNotes(self) -> str:
         if not self.logic.results.models or self.logic.proposals.isStale():
@@ -196,4 +181,4 @@ class SurrogateModelsWidget(MotionWidget):
         if shifts := self.logic.results.group["shifts"]:
             mostMm = max((math.hypot(*row[1:]) for row in table_of(shifts)[1]), default=0)
             notes.append(_("The planning contours moved by up to {0:.1f} mm. Check that in step 1.").format(mostMm))
-        return self.inWords(*notes)
+        return self.signals.inWords(*notes)

@@ -28,7 +28,7 @@ RENAMED = {
     "twin-evaluation": {},
     "weights": {"summary": lambda weights: weights.summary()},
     # Surrogate models
-    "surrogate": {},
+    "surrogate": {"planning_images": lambda run: [run.planning_cut, run.planning_registered]},
     "surrogate-tracking": {},
     # Scans for prediction
     "simulated-scan": {},

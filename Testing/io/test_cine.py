@@ -17,6 +17,7 @@ from organmotion.core.progress import Progress
 from organmotion.io.cine.read import read_cine, read_cines, read_volumes
 from organmotion.io.images import write_image
 from organmotion.io.nrrd_series import write_cine
+from organmotion.surrogate.settings import SurrogateSettings
 
 TILT = Rotation.from_euler("xyz", (12, -9, 17), degrees=True).as_matrix()
 SAGITTAL = Grid((14, 18, 1), (1.5, 2, 6), (3, -8, 40), TILT @ [[0, 0, -1], [1, 0, 0], [0, -1, 0]])
@@ -317,7 +318,7 @@ def test_dicom_volumes_beside_their_cine_are_timed_by_their_middle_on_its_clock(
         tmp_path,
         lambda t, z: {"AcquisitionTime": clock(86398 + starts_s[t] + 0.04 * z), "SeriesInstanceUID": series(t)},
     )
-    cine, volumes = surrogate_and_motion(tmp_path, tmp_path, Progress())
+    cine, volumes = surrogate_and_motion(tmp_path, tmp_path, SurrogateSettings(), Progress())
     assert_is_the_cine(cine)
     assert_are_the_volumes(volumes, starts_s + 0.14)
     (tmp_path / "volume2_5").unlink()

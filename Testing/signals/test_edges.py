@@ -13,7 +13,7 @@ from organmotion.signals.edges import edge_signal
 from organmotion.signals.intensities import count_breaths
 from organmotion.signals.landmarks import find_edge
 from organmotion.signals.pca import fit_pca
-from organmotion.surrogate.plan import make_plan
+from organmotion.surrogate.preprocessing import preprocess
 
 TILT = Rotation.from_euler("xyz", (8, -6, 10), degrees=True).as_matrix()
 TIMES_S = 0.3 * np.arange(50)
@@ -67,9 +67,9 @@ def test_without_a_diaphragm_the_depth_still_rises_with_inhale():
     rows, columns = np.indices((60, 50))
     frames = np.array([1 + np.exp(-((rows - 25 - mm / 8) ** 2 + (columns - 20) ** 2) / 6) for mm in DESCENT_MM])
     frames += np.random.default_rng(0).normal(0, 0.01, frames.shape)
-    gauge = DepthEstimator.learn(Cine(frames[:, None], Grid((50, 60, 1), (2, 2, 5)), TIMES_S).frame(0), frames)
-    assert gauge.diaphragm is None
-    assert np.corrcoef(gauge.depths_mm(frames), DESCENT_MM)[0, 1] > 0.95
+    depth = DepthEstimator.learn(Cine(frames[:, None], Grid((50, 60, 1), (2, 2, 5)), TIMES_S).frame(0), frames)
+    assert depth.diaphragm is None
+    assert np.corrcoef(depth.depths_mm(frames), DESCENT_MM)[0, 1] > 0.95
 
 
 @pytest.mark.parametrize("at_once", [False, True])
@@ -101,5 +101,5 @@ def test_the_proposed_diaphragm_leaves_the_recess_beside_the_spine_for_the_dome(
 
 def test_the_depth_does_not_jump_where_vessels_pulse_over_a_dim_dome(shared):
     real = read_cine(shared / "data/cine/liver_KS81/cine.nrrd", 0.1675)
-    depths_mm = make_plan(real).motion_gauge.depths_mm(real.upright().frames[:, 0])
+    depths_mm = preprocess(real).motion_depth.depths_mm(real.upright().frames[:, 0])
     assert abs(np.diff(depths_mm)).max() < 8

@@ -1,12 +1,6 @@
-import numpy as np
 import pytest
 
 import organmotion
-from organmotion.core.progress import Progress
-from organmotion.surrogate.fit import fit
-from organmotion.surrogate.plan import make_plan
-from organmotion.surrogate.preparing import prepared
-from organmotion.surrogate.settings import Choices, SurrogateSettings
 
 
 @pytest.fixture(scope="session")
@@ -31,11 +25,9 @@ def run(sample, tmp_path_factory):
 @pytest.fixture
 def quick_fit(monkeypatch):
     """A fit without its run folder, its report and the sweep of training sizes."""
-    monkeypatch.setattr("organmotion.surrogate.study.Study.sweep", lambda study, candidates: [])
+    monkeypatch.setattr("organmotion.surrogate.ranking.ModelComparison.sweep", lambda comparison: [])
 
-    def quick_fit(cine, motion=None, n_building=28, **choices):
-        settings = SurrogateSettings(build_frames=n_building)
-        plan = make_plan(cine, motion, settings, Choices(reference_frame=0, **choices))
-        return fit(prepared(plan, settings), {}, np.zeros(plan.motion.grid.shape, bool), settings, Progress())
+    def quick_fit(cine, motion=None, n_building=28):
+        return organmotion.fit_surrogate_model(cine, motion=motion, build_frames=n_building, reference_frame=0)
 
     return quick_fit

@@ -12,7 +12,8 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.phantom.torso import make_torso
-from organmotion.surrogate.planning import carry_contours
+from organmotion.surrogate.annotations import Annotations
+from organmotion.surrogate.contours import reference_contours
 
 
 def mean_error_mm(field_of, sample, frames):
@@ -21,10 +22,6 @@ def mean_error_mm(field_of, sample, frames):
         points_mm = sample.cine.grid.points_mm(sample.body.array)
         errors.append(np.linalg.norm(field_of(frame).at(points_mm) - sample.backward(frame).at(points_mm), axis=-1))
     return np.mean(errors)
-
-
-def estimate_of(fit, frame):
-    return fit.tested[0].model.control_points_mm({name: values[frame] for name, values in fit.study.signals.items()})
 
 
 def test_with_no_clicks_the_model_follows_the_true_motion(run, sample):
@@ -61,7 +58,7 @@ def test_the_scores_and_the_heatmap_match_a_plain_calculation(run):
 
 
 def test_contours_move_with_the_true_tumour(run, sample):
-    frame, at_rest = run.record.results["deepest_inhale_frame"], run.measured.shapes(0)
+    frame, at_rest = run.deepest_inhale_frame, run.measured.shapes(0)
     shapes = run.motion.shapes(frame)
     for found_mm, rest_mm in (
         (shapes.centroids_mm["tumour"][None], at_rest.centroids_mm["tumour"][None]),
@@ -70,12 +67,12 @@ def test_contours_move_with_the_true_tumour(run, sample):
         assert found_mm[:, 1:] == pytest.approx(sample.breaths[frame].moved(rest_mm)[:, 1:], abs=0.8)
     breaths = sorted(sample.breaths, key=lambda breath: breath.descent_mm)
     heights_mm = [breaths[end].moved(at_rest.centroids_mm["tumour"][None])[0, 2] for end in (0, -1)]
-    assert run.record.results["target_range_mm"][2] == pytest.approx(np.ptp(heights_mm), abs=1.5)
+    assert run.target_range_mm[2] == pytest.approx(np.ptp(heights_mm), abs=1.5)
 
 
 def test_forward_undoes_backward_on_both_sides_of_the_sliding_border(run):
     frame, points_mm = (
-        run.record.results["deepest_inhale_frame"],
+        run.deepest_inhale_frame,
         run.reference.grid.points_mm(run.evaluation_mask.array),
     )
     moved_mm = points_mm + run.motion.forward(frame).at(points_mm)
@@ -85,14 +82,14 @@ def test_forward_undoes_backward_on_both_sides_of_the_sliding_border(run):
 
 
 def test_an_exported_state_looks_like_its_frame(run, sample, tmp_path):
-    frame = run.record.results["deepest_inhale_frame"]
+    frame = run.deepest_inhale_frame
     organmotion.export(run, tmp_path / "out", states=[frame], what=["image", "segmentation", "forward"])
     exported, actual = organmotion.read_image(tmp_path / "out" / f"image_{frame:03}.nrrd"), sample.cine.frames[frame]
     assert abs(exported.array - actual).mean() < 0.6 * abs(run.reference.array - actual).mean()
 
 
 def test_an_export_follows_the_model_that_is_named(run, tmp_path):
-    frame, model = run.record.results["deepest_inhale_frame"], "skin+skin_rate"
+    frame, model = run.deepest_inhale_frame, "skin+skin_rate"
     command = ["export", run.folder, "--states", frame, "--what", "backward", "--out", tmp_path / "out", "--model"]
     assert main(list(map(str, [*command, "belt"]))) == 2
     assert main(list(map(str, [*command, model]))) == 0
@@ -104,17 +101,17 @@ def test_an_export_follows_the_model_that_is_named(run, tmp_path):
     assert abs(field.at(points_mm) - run.motion.backward(frame).at(points_mm)).max() > 0.5
 
 
-def test_a_moved_run_opens_and_proposals_are_made_without_numba(run, sample, tmp_path):
+def test_a_moved_run_opens_and_proposals_are_made_without_numba_or_scikit_learn(run, sample, tmp_path):
     shutil.copytree(run.folder, tmp_path / "run")
     organmotion.write_cine(sample.cine, tmp_path / "cine.nrrd")
     script = """
-import sys; sys.modules["numba"] = None
+import sys; sys.modules["numba"] = sys.modules["sklearn"] = None
 import organmotion
-from organmotion.surrogate.plan import make_plan
+from organmotion.surrogate.preprocessing import preprocess
 run = organmotion.load_run("run")
 motion = run.motion_of(run.ranking[3].model)
 print(motion.forward(5).vectors_mm.any(), run.heatmap().array.any(), *motion.shapes(5).contours_mm)
-print(*make_plan(organmotion.read_cine("cine.nrrd")).edges)
+print(*preprocess(organmotion.read_cine("cine.nrrd")).edges)
 """
     printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert printed.stdout.split() == ["True", "True", "tumour", "liver", "diaphragm", "skin"]
@@ -131,10 +128,24 @@ def test_test_frames_change_neither_the_ranking_nor_the_models(sample, quick_fit
     held = cine.frames.copy()
     held[28:] = cine.frames[np.argmax([breath.descent_mm for breath in sample.breaths[:40]])] // 2
     first, second = quick_fit(cine), quick_fit(replace(cine, frames=held))
-    assert first.tested[0].score.mean_mm != second.tested[0].score.mean_mm
-    for one, other in zip(first.tested, second.tested, strict=True):
-        assert one.score[:2] == other.score[:2]
-        assert np.array_equal(one.model.coefficients_mm, other.model.coefficients_mm)
+    assert first.ranking[0].mean_mm != second.ranking[0].mean_mm
+    assert [score[:2] for score in first.ranking] == [score[:2] for score in second.ranking]
+    for one, other in zip(first.fitted.models, second.fitted.models, strict=True):
+        assert np.array_equal(one.coefficients_mm, other.coefficients_mm)
+
+
+def test_an_unsaved_model_keeps_no_cine_or_uid_and_tracks_as_the_saved_one_does(sample, quick_fit, tmp_path):
+    cine = replace(sample.cine[:34], grid=replace(sample.cine.grid, frame="1.2.3"))
+    unsaved = quick_fit(cine)
+    images = unsaved.reference, unsaved.heatmap(), unsaved.fitted.extractor.registration.reference
+    assert not any(image.grid.frame or np.shares_memory(image.array, cine.frames) for image in images)
+    assert not unsaved.motion.forward(3).grid.frame
+    first = organmotion.apply_surrogate_model(unsaved, sample.cine[40:44])
+    saved = unsaved.save(tmp_path / "run")
+    second = organmotion.apply_surrogate_model(saved, sample.cine[40:44], tmp_path / "tracked")
+    assert first.motion.backward(3).vectors_mm == pytest.approx(second.motion.backward(3).vectors_mm, abs=1e-3)
+    assert (first.fitted_with, first.settings.model) == (second.fitted_with, saved.model)
+    assert dict(unsaved.metrics) == pytest.approx(dict(saved.metrics), rel=1e-5, nan_ok=True)
 
 
 def test_later_surrogate_frames_change_no_estimate_of_an_earlier_motion_frame(sample, quick_fit):
@@ -142,7 +153,7 @@ def test_later_surrogate_frames_change_no_estimate_of_an_earlier_motion_frame(sa
     surrogate = organmotion.make_cine(n_frames=38, interval_s=0.45, start_s=0.2, pixel_mm=5).cine
     frames = surrogate.frames.copy()
     frames[32:] = frames[3]
-    first, second = (quick_fit(cine, motion).study.signals for cine in (surrogate, replace(surrogate, frames=frames)))
+    first, second = (quick_fit(cine, motion).signals for cine in (surrogate, replace(surrogate, frames=frames)))
     for name, values in first.items():
         assert np.array_equal(values[:33], second[name][:33])
         assert values[33] != second[name][33]
@@ -152,8 +163,8 @@ def test_a_ruined_frame_is_flagged_and_does_not_spoil_the_fit(sample, quick_fit)
     frames = sample.cine.frames[:40].copy()
     frames[11], frames[17] = np.random.default_rng(0).integers(0, 600, frames[0].shape), 0
     fit = quick_fit(replace(sample.cine[:40], frames=frames))
-    assert fit.failed.tolist() == [11, 17]
-    assert mean_error_mm(lambda i: fit.fitted.space.field(estimate_of(fit, i)), sample, range(30, 40, 2)) < 0.45
+    assert [row.frame for row in fit.frames if row.set == "not registered"] == [11, 17]
+    assert mean_error_mm(fit.motion.backward, sample, range(30, 40, 2)) < 0.45
 
 
 def test_the_command_runs_the_papers_study_on_interleaved_slices_stored_upside_down(tmp_path, capsys):
@@ -204,7 +215,7 @@ def test_an_independent_sliding_cine_is_followed_up_to_its_interface(shared, tmp
     tool = [sys.executable, shared / "tools/make_sliding_cine.py", tmp_path, "--frames", "50", "--seed", "5"]
     subprocess.run(tool, check=True)
     fit, test = quick_fit(organmotion.read_cine(tmp_path / "cine.nrrd", 0.34), n_building=36), slice(36, None)
-    fields = [fit.fitted.space.field(estimate_of(fit, frame)).vectors_mm[0] for frame in range(50)[test]]
+    fields = [fit.motion.backward(frame).vectors_mm[0] for frame in range(50)[test]]
     with np.load(tmp_path / "truth.npz") as truth:
         errors_mm = np.linalg.norm(fields - truth["backward"][test], axis=-1)
         assert errors_mm[truth["body"][test]].mean() < 0.35
@@ -212,7 +223,7 @@ def test_an_independent_sliding_cine_is_followed_up_to_its_interface(shared, tmp
 
 
 def test_the_jacobian_runs_from_the_reference_so_that_the_lungs_swell_on_inhaling(run, sample):
-    frame = run.record.results["deepest_inhale_frame"]
+    frame = run.deepest_inhale_frame
     jacobian = run.jacobian(frame).array
     assert np.nanmean(jacobian[run.sliding_region.array & (sample.cine.frames[frame] < 60)]) > 1.03
     assert np.isnan(jacobian[0, 0, 0]), "The air does not count"
@@ -220,5 +231,7 @@ def test_the_jacobian_runs_from_the_reference_so_that_the_lungs_swell_on_inhalin
 
 def test_a_planning_scan_in_another_frame_of_reference_is_warned_of(sample):
     scan, reference = (Image(sample.cine.frames[0], replace(sample.cine.grid, frame=uid)) for uid in ("1.2", "1.3"))
-    carry_contours(scan, sample.structures, reference, None, progress := Progress())
+    reference_contours(
+        Annotations(structures=sample.structures, planning_scan=scan), reference, None, progress := Progress()
+    )
     assert "another DICOM frame of reference" in progress.warnings[0]

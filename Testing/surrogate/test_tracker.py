@@ -26,7 +26,7 @@ def test_frame_by_frame_it_gives_the_estimates_of_the_run_which_so_use_no_later_
 
 def test_bulk_motion_and_a_deeper_breath_are_flagged_and_usual_frames_are_not(run, sample, monkeypatch):
     tracker, cine = run.tracker("cp1+cp2"), sample.cine
-    assert np.mean([bool(run.frames[frame]["flags"]) for frame in run.test_frames]) < 0.1
+    assert np.mean([bool(run.frames[frame].flags) for frame in run.test_frames]) < 0.1
     assert tracker.step(cine.frame(45), 0).flags == ()
     assert "unfamiliar" in tracker.step(Image(np.roll(cine.frames[45], 1, axis=2), cine.grid), 1).flags
     deep = [replace(sample.breaths[0], descent_mm=28, chest_mm=8)]
@@ -58,9 +58,7 @@ def test_a_saved_model_follows_a_later_cine_with_other_pixels(run, tmp_path):
     at_rest_mm = run.measured.shapes(0).centroids_mm["tumour"][None]
     true_mm = [breath.moved(at_rest_mm)[0, 2] for breath in later.breaths]
     assert np.ptp(true_mm) > 8
-    assert [float(row["z_mm"]) for row in tracked.centroids if row["structure"] == "tumour"] == pytest.approx(
-        true_mm, abs=1
-    )
+    assert tracked.centroids_mm("tumour")[:, 2] == pytest.approx(true_mm, abs=1)
     assert [tracked.motion.shapes(i).centroids_mm["tumour"][2] for i in range(12)] == pytest.approx(true_mm, abs=1)
 
 

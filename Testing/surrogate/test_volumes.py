@@ -8,10 +8,11 @@ import organmotion
 from organmotion.cli.main import main
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.progress import Progress
+from organmotion.surrogate.annotations import Annotations
+from organmotion.surrogate.contours import reference_contours
 from organmotion.surrogate.frames import training_folds
-from organmotion.surrogate.plan import make_plan
-from organmotion.surrogate.planning import carry_contours
-from organmotion.surrogate.settings import Choices, SurrogateSettings
+from organmotion.surrogate.preprocessing import preprocess
+from organmotion.surrogate.settings import SurrogateSettings
 
 LATE_S = 5
 
@@ -55,7 +56,7 @@ def test_the_tumour_is_within_0_7_mm_along_each_axis_in_every_test_volume(run, m
 
 def test_volumes_give_models_of_the_whole_liver_in_both_directions(run, made):
     rest_mm = points_in(made, "liver")[::9]
-    assert made.breaths[run.record.results["deepest_inhale_frame"]].descent_mm > 15
+    assert made.breaths[run.deepest_inhale_frame].descent_mm > 15
     for frame in run.test_frames:
         true_mm = made.breaths[frame].moved(rest_mm) - rest_mm
         assert np.linalg.norm(run.motion.forward(frame).at(rest_mm) - true_mm, axis=1).mean() < 1.5
@@ -99,7 +100,7 @@ def test_a_later_cine_alone_moves_the_tumour_in_3d_and_exports_as_volumes(run, m
     later = organmotion.make_cine(n_frames=10, interval_s=0.4, pixel_mm=4, seed=7)
     tracked, rest_mm = organmotion.apply_surrogate_model(run, later.cine, tmp_path / "run"), points_in(made, "tumour")
     true_mm = np.array([breath.moved(rest_mm).mean(axis=0) for breath in later.breaths])
-    found_mm = [[float(row[f"{a}_mm"]) for a in "xyz"] for row in tracked.centroids if row["structure"] == "tumour"]
+    found_mm = tracked.centroids_mm("tumour")
     assert np.ptp(true_mm[:, 2]) > 8
     assert np.linalg.norm(found_mm - true_mm, axis=1).mean() < 1
     deepest = int(true_mm[:, 2].argmin())
@@ -127,17 +128,19 @@ def test_volumes_that_miss_the_deep_inhales_are_reported_and_intensities_rank_la
 
 def test_volumes_that_span_the_breaths_are_not_reported(made):
     progress, settings = Progress(), SurrogateSettings(build_frames=13)  # the 13th is a full inhale
-    assert not make_plan(made.cine, made.volumes, settings, progress=progress).misses_breaths
+    assert not preprocess(made.cine, made.volumes, settings, progress=progress).misses_breaths
     assert not any("span only" in warning for warning in progress.warnings)
 
 
 def test_a_reference_from_before_the_cine_trains_no_model_and_takes_the_depth_of_its_like(made):
     progress = Progress()
-    plan = make_plan(made.cine[3:], made.volumes, choices=Choices(0, excluded_frames=(0,)), progress=progress)
-    assert (plan.reference_frame, list(plan.dropped), plan.building[0]) == (0, [0], 1)
+    dataset = preprocess(
+        made.cine[3:], made.volumes, SurrogateSettings(reference_frame=0, exclude=(0,)), progress=progress
+    )
+    assert (dataset.reference_frame, list(dataset.dropped), dataset.building[0]) == (0, [0], 1)
     assert any("outside the cine's time" in warning for warning in progress.warnings)
-    assert plan.depths_mm()[0] == pytest.approx(
-        plan.depths_mm()[14], abs=1
+    assert dataset.depths_mm()[0] == pytest.approx(
+        dataset.depths_mm()[14], abs=1
     )  # both are at rest; the cine starts at 9 mm
 
 
@@ -148,7 +151,7 @@ def test_volumes_that_are_shrunk_and_played_coarsely_move_the_tumour_from_a_refe
     options = {"motion": made.volumes, "reference_frame": 0, "settings": {"volume_grid_spacing_mm": 38}}
     run = organmotion.fit_surrogate_model(made.cine[3:], tmp_path / "run", **options)
     assert run.preview.space.grid.n_voxels < run.motion.space.grid.n_voxels < made.volumes.grid.n_voxels
-    assert (run.frames[0]["set"], run.building_frames[0]) == ("reference", 1)
+    assert (run.frames[0].set, run.building_frames[0]) == ("reference", 1)
     rest_mm = points_in(made, "tumour")
     for frame in run.test_frames:
         true_mm = made.breaths[frame].moved(rest_mm) - rest_mm
@@ -162,7 +165,9 @@ def test_volumes_that_are_shrunk_and_played_coarsely_move_the_tumour_from_a_refe
 def test_contours_are_carried_from_a_planning_scan_to_a_volume_in_another_state(made):
     frame, rest_mm = np.argmax([breath.descent_mm for breath in made.breaths]), points_in(made, "tumour")
     volumes = made.volumes
-    carried = carry_contours(volumes.frame(0), made.structures, volumes.frame(frame), None, Progress())
+    carried = reference_contours(
+        Annotations(structures=made.structures, planning_scan=volumes.frame(0)), volumes.frame(frame), None, Progress()
+    )
     assert carried.shifts_mm["tumour"] == pytest.approx((made.breaths[frame].moved(rest_mm) - rest_mm).mean(0), abs=2.5)
 
 
@@ -172,7 +177,7 @@ def test_the_papers_folds_of_a_few_volumes_outnumber_a_models_coefficients():
 
 @pytest.mark.parametrize(
     ("timing", "message"),
-    [({}, "`volume_interval_s`"), ({"volume_interval_s": 2, "motion_delay_s": 14}, "has 7, .*--motion-delay-s")],
+    [({}, "`volume_interval_s`"), ({"volume_interval_s": 2, "motion_delay_s": 14}, "has 7, .*`motion_delay_s`")],
 )
 def test_volumes_without_times_or_outside_the_cines_time_are_refused(folder, tmp_path, timing, message):
     with pytest.raises(InputError, match=message):
@@ -181,8 +186,8 @@ def test_volumes_without_times_or_outside_the_cines_time_are_refused(folder, tmp
 
 def test_settings_of_the_other_kind_of_motion_are_refused(made, tmp_path):
     with pytest.raises(SettingError, match="not cropped"):
-        make_plan(made.cine, made.volumes, SurrogateSettings(crop_top_mm=10))
+        preprocess(made.cine, made.volumes, SurrogateSettings(crop_top_mm=10))
     with pytest.raises(SettingError, match="at least 24"):
-        make_plan(made.cine, settings=SurrogateSettings(build_frames=12))
+        preprocess(made.cine, settings=SurrogateSettings(build_frames=12))
     with pytest.raises(SettingError, match="for a series of volumes"):
         organmotion.fit_surrogate_model(made.cine, tmp_path / "run", volume_interval_s=2)

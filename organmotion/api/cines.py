@@ -17,6 +17,7 @@ from organmotion.io.cine.read import are_volumes, choose_plane, cine_from_sitk, 
 from organmotion.io.images import PathLike, series_from_sitk
 from organmotion.io.notes import Warn
 from organmotion.io.traces import read_times, read_trace
+from organmotion.surrogate.settings import SurrogateSettings
 
 CineLike: TypeAlias = PathLike | sitk.Image | Cine
 SeriesLike: TypeAlias = PathLike | sitk.Image | ImageSeries
@@ -27,13 +28,13 @@ TraceLike: TypeAlias = PathLike | Trace
 def as_cines(
     cine: CineLike, frame_interval_s: float | None = None, times: TimesLike | None = None, *, warn: Warn = warn_user
 ) -> list[Cine]:
-    """A cine for each plane. Milliseconds are not taken for seconds."""
+    """A cine for each plane. Times that cannot show breathing, such as milliseconds taken for seconds, are refused."""
     cines = _as_timed(cine, frame_interval_s, times, warn)
     for one in cines:
         if len(one) > 2 and not SHORTEST_INTERVAL_S <= round(one.interval_s, 6) <= LONGEST_INTERVAL_S:
             raise NoTimingError(
                 f"By {one.time_source}, the frames are {one.interval_s:.4g} s apart, which cannot show breathing. "
-                "Give --frame-interval-s, or --times in seconds."
+                "Give `frame_interval_s`, or `times` in seconds."
             )
     return cines
 
@@ -51,36 +52,33 @@ def _as_timed(cine: CineLike, frame_interval_s: float | None, times: TimesLike |
 def surrogate_and_motion(
     cine: CineLike,
     motion: SeriesLike | None,
+    settings: SurrogateSettings,
     progress: Progress,
-    *,
-    frame_interval_s: float | None = None,
     times: TimesLike | None = None,
-    plane: str | int | None = None,
-    motion_plane: str | int | None = None,
-    motion_delay_s: float | None = None,
-    volume_interval_s: float | None = None,
 ) -> tuple[Cine, ImageSeries]:
-    """On one clock. Of interleaved planes, the sagittal one gives the signals and another the motion, unless told."""
-    cines = as_cines(cine, frame_interval_s, times, warn=progress.warn)
-    surrogate = choose_plane(cines, plane)
-    moving = _as_volumes(motion, volume_interval_s, progress) if motion is not None and motion_plane is None else None
-    if moving is None and volume_interval_s is not None:
-        raise SettingError("--volume-interval-s is for a series of volumes, given as --motion.")
+    """The surrogate cine and the series to model, on one clock.
+
+    Of interleaved planes, the sagittal one gives the signals and another the motion, unless the settings choose.
+    """
+    interval_s, delay_s, motion_plane = settings.frame_interval_s, settings.motion_delay_s, settings.motion_plane
+    cines = as_cines(cine, interval_s, times, warn=progress.warn)
+    surrogate, moving = choose_plane(cines, settings.plane), None
+    if motion is not None and motion_plane is None:
+        moving = _as_volumes(motion, settings.volume_interval_s, progress)
+    if moving is None and settings.volume_interval_s is not None:
+        raise SettingError("`volume_interval_s` is for a series of volumes, given as `motion`.")
     is_same_path = isinstance(motion, str | Path) and isinstance(cine, str | Path) and Path(motion) == Path(cine)
     if moving is None and isinstance(motion, str | Path | sitk.Image | Cine) and not is_same_path:
-        moving = choose_plane(as_cines(motion, frame_interval_s, times, warn=progress.warn), motion_plane)
+        moving = choose_plane(as_cines(motion, interval_s, times, warn=progress.warn), motion_plane)
     if moving is None:
-        moving = _modelled_plane(cines, surrogate, plane, motion_plane, progress)
-    elif motion_delay_s is None and surrogate.clock_s is not None and moving.clock_s is not None:
-        motion_delay_s = (moving.clock_s - surrogate.clock_s + DAY_S / 2) % DAY_S - DAY_S / 2
-    elif motion_delay_s is None and (moving.times_s[0] == surrogate.times_s[0] or moving.clock_s is not None):
-        progress.warn("The motion is taken to start with the cine. If it started later, give --motion-delay-s.")
-    if motion_delay_s:
-        if moving is surrogate:
-            raise SettingError("--motion-delay-s is for another slice, or volumes. Give --motion, or leave it out.")
-        check_range("motion_delay_s", motion_delay_s, -DAY_S, DAY_S)
-        moving = replace(moving, times_s=moving.times_s + motion_delay_s)
-    return surrogate, moving
+        moving = _modelled_plane(cines, surrogate, settings, progress)
+    elif delay_s is None and surrogate.clock_s is not None and moving.clock_s is not None:
+        delay_s = (moving.clock_s - surrogate.clock_s + DAY_S / 2) % DAY_S - DAY_S / 2
+    elif delay_s is None and (moving.times_s[0] == surrogate.times_s[0] or moving.clock_s is not None):
+        progress.warn("The motion is taken to start with the cine. If it started later, give `motion_delay_s`.")
+    if delay_s and moving is surrogate:
+        raise SettingError("`motion_delay_s` is for another slice, or volumes. Give `motion`, or leave it out.")
+    return surrogate, replace(moving, times_s=moving.times_s + delay_s) if delay_s else moving
 
 
 def _as_volumes(motion: SeriesLike, interval_s: float | None, progress: Progress) -> ImageSeries | None:
@@ -97,18 +95,16 @@ def _as_volumes(motion: SeriesLike, interval_s: float | None, progress: Progress
     return motion if interval_s is None else again
 
 
-def _modelled_plane(
-    cines: list[Cine], surrogate: Cine, plane: str | int | None, motion_plane: str | int | None, progress: Progress
-) -> Cine:
-    if motion_plane is not None:
-        return choose_plane(cines, motion_plane)
-    if plane is not None or len(cines) == 1:
+def _modelled_plane(cines: list[Cine], surrogate: Cine, settings: SurrogateSettings, progress: Progress) -> Cine:
+    if settings.motion_plane is not None:
+        return choose_plane(cines, settings.motion_plane)
+    if settings.plane is not None or len(cines) == 1:
         return surrogate
     moving = choose_plane([other for other in cines if other is not surrogate], None)
     progress.warn(
         f"The cine has {len(cines)} planes. The signals come from plane {cines.index(surrogate)} "
         f"({surrogate.plane}) and the motion from plane {cines.index(moving)} ({moving.plane}). "
-        "Choose others with --plane and --motion-plane."
+        "Choose others with `plane` and `motion_plane`."
     )
     return moving
 

@@ -16,7 +16,7 @@ from organmotion.prediction.runs import ModelRun, PredictionRun
 from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, picture, report_style
 from organmotion.report.page import Card, Cards, Picture, Section, write_page
-from organmotion.surrogate.result import SurrogateRun
+from organmotion.surrogate.result import SurrogateModel
 from organmotion.twin.result import Twin
 
 _SIDE_IN = 3.4
@@ -48,10 +48,10 @@ def twin_card(twin: Twin, scores: Evaluation) -> Card:
 
 
 @report_style()
-def surrogate_card(run: SurrogateRun) -> Card:
+def surrogate_card(run: SurrogateModel) -> Card:
     best, no_model = run.ranking[0], run.ranking[-1]
     plane = slices.plane_through("sagittal", run.reference.grid.centre_mm, _middle(run.reference.grid))
-    depth = run.motion.backward(run.record.results["deepest_inhale_frame"]).magnitude()
+    depth = run.motion.backward(run.deepest_inhale_frame).magnitude()
     inside = run.evaluation_mask.on(depth.grid, nearest=True).array > 0
     return Card(
         "Surrogate Motion Models",

@@ -13,17 +13,16 @@ from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, HEAT_COLOURS, WIDTH_IN, new_figure, picture
 from organmotion.report.page import Picture
 from organmotion.signals.intensities import coarse_step
-from organmotion.signals.sensors import CONTROL_POINTS, INTENSITY
-from organmotion.surrogate.models import NO_MODEL, RATE
+from organmotion.signals.names import CONTROL_POINTS, INTENSITY, RATE
+from organmotion.surrogate.models import NO_MODEL
 from organmotion.surrogate.motion import warped
-from organmotion.surrogate.plan import Plan
-from organmotion.surrogate.result import SurrogateRun
+from organmotion.surrogate.result import SurrogateModel
 
 _SLIDING_COLOUR, _EVALUATION_COLOUR = "#ffe633", "#d980ff"  # as in the panel
 _MOST_STATES = 600
 
 
-def heatmaps(run: SurrogateRun) -> Picture:
+def heatmaps(run: SurrogateModel) -> Picture:
     """The best model, and the best of each other kind of signal."""
     names = list({score.model[:2]: score.model for score in reversed(run.ranking[:-1])}.values())
     names = [score.model for score in run.ranking if score.model in names][:4]
@@ -42,7 +41,7 @@ def heatmaps(run: SurrogateRun) -> Picture:
     return picture(figure, caption, photo=True)
 
 
-def errors_in_time(run: SurrogateRun) -> Picture:
+def errors_in_time(run: SurrogateModel) -> Picture:
     figure, ((axes,),) = new_figure(1, 1, 2.1)
     times_s = run.times_s[run.test_frames]
     axes.plot(times_s, run.errors_mm[NO_MODEL], color=BASELINE_COLOUR, linewidth=1, label=run.title(NO_MODEL))
@@ -52,7 +51,7 @@ def errors_in_time(run: SurrogateRun) -> Picture:
     return picture(figure, "The error in each test frame, in the evaluation mask.")
 
 
-def edge_signals(run: SurrogateRun, plan: Plan) -> list[Picture]:
+def edge_signals(run: SurrogateModel) -> list[Picture]:
     derived = (*INTENSITY, *CONTROL_POINTS)
     if not (names := [name for name in run.signals if name not in derived and not name.endswith(RATE)]):
         return []
@@ -61,31 +60,32 @@ def edge_signals(run: SurrogateRun, plan: Plan) -> list[Picture]:
     layout = {"left": 0.01, "right": 0.99, "bottom": 0.45 / height_in, "top": 0.98, "wspace": 0.17, "hspace": 0.25}
     cells = figure.add_gridspec(len(names), 2, width_ratios=(1, 3), **layout)
     scan = figure.add_subplot(cells[:, 0], xticks=[], yticks=[])
-    _draw_frame(scan, plan.surrogate.grid, plan.surrogate.frame(plan.points_frame))
+    frame, edges = run.report_frames["points"], run.fitted.extractor.edges
+    _draw_frame(scan, frame.grid, frame)
     for row, name in enumerate(names):
         axes, colour = figure.add_subplot(cells[row, 1]), COLOURS[row % len(COLOURS)]
         _plot_signal(axes, run, name, colour)
-        axes.set_ylabel(f"{name.capitalize()} (mm)" if name in plan.edges else name)
-        if name in plan.edges:
-            corners = plan.surrogate.grid.to_index(plan.edges[name].corners_mm(plan.surrogate.grid))
+        axes.set_ylabel(f"{name.capitalize()} (mm)" if name in edges else name)
+        if name in edges:
+            corners = frame.grid.to_index(edges[name].corners_mm(frame.grid))
             scan.fill(*corners.T[:2], fill=False, edgecolor=colour, linewidth=1.5)
     axes.set_xlabel("Time (s)")
     caption = f"Each window, and the signal in up to {_MOST_STATES} frames. Inhale is up. The test frames are shaded."
     return [picture(figure, caption, photo=True)]
 
 
-def components(run: SurrogateRun) -> Picture:
-    sensors = run.fitted.sensors
-    reference, space = sensors.registration.reference, sensors.registration.space
-    step = 1 if sensors.raw_intensities else coarse_step(sensors.gauge.pixel_mm)
+def components(run: SurrogateModel) -> Picture:
+    extractor = run.fitted.extractor
+    reference, space = extractor.registration.reference, extractor.registration.space
+    step = 1 if extractor.raw_intensities else coarse_step(extractor.depth.pixel_mm)
     figure = Figure((WIDTH_IN, 5.2))
     layout = {"left": 0.005, "right": 0.995, "bottom": 0.085, "top": 0.95, "wspace": 0.02, "hspace": 0.22}
     panels = figure.subplots(3, 7, width_ratios=(1, 0.35, 2.1, 1, 1, 0.3, 2.1), gridspec_kw=layout)
     for number, (of_pixels, gap, scores, across, down, other_gap, other_scores) in enumerate(panels):
         points = np.zeros(space.shape, np.float32)
-        points[0, sensors.in_body] = sensors.control_points.axes[number].reshape(-1, 3)
+        points[0, extractor.in_body] = extractor.control_points.axes[number].reshape(-1, 3)
         vectors = -space.field(points).vectors_mm[0] @ reference.grid.axes[:, :2]
-        weights = sensors.intensities.axes[number].reshape(reference.array[0, ::step, ::step].shape)
+        weights = extractor.intensities.axes[number].reshape(reference.array[0, ::step, ::step].shape)
         for axes, values, among in (
             (of_pixels, weights, weights),
             (across, vectors[..., 0], vectors),
@@ -102,21 +102,19 @@ def components(run: SurrogateRun) -> Picture:
         other_gap.set_visible(False)
     titles = ("Intensities", "", "Their scores", "To the right", "Downward", "", "Scores of the control points (mm)")
     _name_columns(panels, titles)
-    caption = (
-        "The first three components, from the top. As a score rises, red brightens or moves that way in the picture."
-    )
+    caption = "The first three PCA components. As a score rises, red areas brighten, or move in the direction named."
     return picture(figure, caption, photo=True)
 
 
-def registration(run: SurrogateRun, plan: Plan) -> Picture:
-    frame = run.record.results["deepest_inhale_frame"]
-    planes, actual, reference = _planes(run), plan.motion.frame(frame), plan.motion.frame(run.reference_frame)
+def registration(run: SurrogateModel) -> Picture:
+    frame = run.deepest_inhale_frame
+    planes, actual, reference = _planes(run), run.report_frames["deepest"], run.report_frames["reference"]
     jacobian, fields = run.jacobian(frame), (run.measured.backward(frame), run.motion.backward(frame))
     figure, panels, bar = slices.slice_figure(len(planes), 4)
     for (masks, *overlays, last), plane in zip(panels, planes, strict=True):
         _draw_frame(masks, plane, reference)
-        slices.draw_outlines(masks, plane, [plan.evaluation_mask], _EVALUATION_COLOUR)
-        slices.draw_outlines(masks, plane, [plan.sliding_region] if plan.sliding_region else [], _SLIDING_COLOUR)
+        slices.draw_outlines(masks, plane, [run.evaluation_mask], _EVALUATION_COLOUR)
+        slices.draw_outlines(masks, plane, [run.sliding_region] if run.sliding_region else [], _SLIDING_COLOUR)
         for axes, field in zip(overlays, fields, strict=True):
             _draw_overlay(axes, plane, actual, warped(reference, field, plane))
         last.set_axis_off()
@@ -126,30 +124,30 @@ def registration(run: SurrogateRun, plan: Plan) -> Picture:
     _name_columns(panels, (f"Reference, frame {run.reference_frame}", f"Frame {frame}: registration", "Model", change))
     least = np.fmin.reduce(jacobian.array, axis=None)
     caption = (
-        f"{'The sliding region (yellow) and' if plan.sliding_region else 'No sliding region is used. First'} "
+        f"{'The sliding region (yellow) and' if run.sliding_region else 'No sliding region is used. First'} "
         "the evaluation mask (violet). Then the deepest test inhale in magenta, with "
         "the warped reference in green: grey where they agree. The Jacobian is of each region's registration, from "
-        f"the reference to the frame. Red swells. The least is {least:.2f}, and 0 is a fold."
+        f"the reference to the frame. Red is expansion. The least is {least:.2f}, and 0 is a fold."
     )
     return picture(figure, caption, photo=True)
 
 
-def planning(run: SurrogateRun) -> Picture:
+def planning(run: SurrogateModel) -> Picture:
     planes = _planes(run)
     figure, panels, bar = slices.slice_figure(len(planes), 3)
     bar.remove()
     for (*overlays, last), plane in zip(panels, planes, strict=True):
-        for axes, image in zip(overlays, run.planning_images, strict=True):
+        for axes, image in zip(overlays, filter(None, (run.planning_cut, run.planning_registered)), strict=True):
             _draw_overlay(axes, plane, run.reference, image)
         _draw_frame(last, plane, run.reference)
         slices.draw_outlines(last, plane, [run.structures.mask(segment) for segment in run.structures])
-    _name_columns(panels, ("As cut", "Registered", "The contours carried over"))
+    _name_columns(panels, ("As cut", "Registered", "The propagated contours"))
     return picture(figure, "The reference frame in magenta, and the planning scan in green.", photo=True)
 
 
-def sweep(run: SurrogateRun) -> Picture:
+def sweep(run: SurrogateModel) -> Picture:
     titles = {"mean_mm": "Mean error (mm)", "p95_mm": "95th percentile (mm)"}
-    if (target := run.record.results["target"]) is not None:
+    if (target := run.target) is not None:
         titles["target_mean_mm"] = f"Mean in {target} (mm)"
     figure = Figure((WIDTH_IN, 4))
     panels = figure.subplots(1, len(titles), gridspec_kw={"left": 0.05, "right": 0.99, "bottom": 0.34, "top": 0.93})
@@ -171,14 +169,14 @@ def sweep(run: SurrogateRun) -> Picture:
     return picture(figure, caption)
 
 
-def _plot_signal(axes: Any, run: SurrogateRun, name: str, colour: str) -> None:
+def _plot_signal(axes: Any, run: SurrogateModel, name: str, colour: str) -> None:
     axes.axvspan(*run.times_s[[run.test_frames[0], run.test_frames[-1]]], color="#eef2f5")
     times_s, signals = run.cine_signals
     axes.plot(times_s[:_MOST_STATES], signals[name][:_MOST_STATES], color=colour, linewidth=1)
     axes.set_xlim(*times_s[:_MOST_STATES][[0, -1]])
 
 
-def _planes(run: SurrogateRun) -> list[Grid]:
+def _planes(run: SurrogateModel) -> list[Grid]:
     """A cine's own plane, or two through a volume."""
     grid = run.fitted.space.grid
     if not run.is_3d:

@@ -3,29 +3,29 @@
 import numpy as np
 
 from organmotion.report.figures import new_figure, picture, report_style
-from organmotion.report.page import Picture, Section, Table, write_report
+from organmotion.report.page import Picture, Section, Table, report_page
 from organmotion.report.surrogate import scope
 from organmotion.signals.flags import FLAGS, SURROGATE_FLAGS
-from organmotion.surrogate.result import TrackingRun
+from organmotion.surrogate.result import Tracking
 
 
 @report_style()
-def write_tracking_report(run: TrackingRun) -> None:
+def tracking_report(run: Tracking) -> str:
     summary = (
         f"The model “{run.title()}” followed {len(run.times_s)} frames, each from that frame and earlier ones alone. "
         f"The motion was not measured again, so this run has no error figures. {scope(run)}"
     )
-    counts = [(flag, sum(flag in row["flags"] for row in run.frames), FLAGS[flag]) for flag in SURROGATE_FLAGS]
+    counts = [(flag, sum(flag in row.flags for row in run.frames), FLAGS[flag]) for flag in SURROGATE_FLAGS]
     flags = Table("frames.csv has each frame.", ("Flag", "Frames", "Meaning"), counts)
     sections = [Section("The estimates", summary, flags, *_signal_pictures(run), _range_table(run))]
-    write_report(run, "Surrogate model on a later cine", run.title(), sections)
+    return report_page(run, "Surrogate model on a later cine", run.title(), sections)
 
 
-def _signal_pictures(run: TrackingRun) -> list[Picture]:
+def _signal_pictures(run: Tracking) -> list[Picture]:
     if not (names := run.fitted.model().signals):
         return []
     figure, panels = new_figure(len(names), 1, 1.8)
-    flagged = np.array([bool(row["flags"]) for row in run.frames])
+    flagged = np.array([bool(row.flags) for row in run.frames])
     for (axes,), name in zip(panels, names, strict=True):
         axes.plot(run.times_s, run.signals[name], linewidth=1)
         axes.plot(run.times_s[flagged], run.signals[name][flagged], "o", color="C5", markersize=4)
@@ -33,13 +33,10 @@ def _signal_pictures(run: TrackingRun) -> list[Picture]:
     return [picture(figure, "The model's signals. Red dots are flagged frames.")]
 
 
-def _range_table(run: TrackingRun) -> Table:
-    places: dict[str, list[list[float]]] = {}
-    for row in run.centroids:
-        places.setdefault(row["structure"], []).append([float(row[f"{axis}_mm"]) for axis in "xyz"])
+def _range_table(run: Tracking) -> Table:
     return Table(
         "The range of each structure's centre, in mm. centroids.csv has each frame.",
         ("Structure", "Left to right", "Front to back", "Head to foot"),
-        [(name, *np.ptp(own, axis=0)) for name, own in places.items()],
+        [(name, *np.ptp(run.centroids_mm(name), axis=0)) for name in run.tracked_structures],
         1,
     )

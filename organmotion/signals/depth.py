@@ -1,4 +1,4 @@
-"""How deep a breath each frame shows, and whether it looks like the frames seen before."""
+"""The breathing depth of each frame in mm, and a novelty score that says how unusual the frame looks."""
 
 from __future__ import annotations
 
@@ -18,23 +18,23 @@ NO_MOTION = "The cine shows no breathing motion. Give a free-breathing cine thro
 _N_COMPONENTS = 6
 _LEAST_OVER_NOISE = 8
 _USUAL_RANGE_MM = 15
-_MISFIT_MARGIN = 1.5
+_RESIDUAL_MARGIN = 1.5
 
 
 @dataclass(frozen=True, eq=False)
 class DepthEstimator:
-    """Reads the diaphragm's descent. Where that is not in view, it estimates the same from the intensities."""
+    """Measures the diaphragm's descent. Where the diaphragm is lost, it regresses that on two intensity PCA scores."""
 
     diaphragm: Edge | None
     appearance: PCA
     """Of `coarse_pixels`."""
     from_scores: Array
     pixel_mm: float
-    misfit_limit: float
+    residual_limit: float
 
     @classmethod
     def learn(cls, frame: Image, frames: Array) -> DepthEstimator:
-        """From upright [frame, row, column] that span some breaths. `frame` is one like them."""
+        """From upright [frame, row, column] that span some breaths. The diaphragm is sought in `frame`."""
         pixel_mm = frame.grid.spacing_mm[1]
         depths, over_noise = first_score(frames, pixel_mm)
         if over_noise < _LEAST_OVER_NOISE or (frames == frames[0]).all():
@@ -42,7 +42,7 @@ class DepthEstimator:
         if diaphragm := find_edge("diaphragm", frame, frames, depths):
             diaphragm = diaphragm.centred(frames)
             depths = diaphragm.measure(frames)[0]
-        else:  # only the sign can be told: what moves down darkens where the picture brightens downward
+        else:  # the scale is assumed, and the sign is that of the optical flow toward the feet
             change = blurred(frame, np.tensordot(depths, frames, 1), 4)
             slope = np.gradient(blurred(frame, frames.mean(axis=0), 4), axis=0)
             depths = depths * np.copysign(_USUAL_RANGE_MM / np.ptp(depths), -np.vdot(change, slope))
@@ -51,7 +51,7 @@ class DepthEstimator:
         from_scores = np.linalg.lstsq(appearance.scores(pixels)[:, :2], depths)[0]
         even, odd = pixels[::2], pixels[1::2]
         unseen = fit_pca(even, _N_COMPONENTS, at_once=True).residual_rms(odd)
-        return cls(diaphragm, appearance, from_scores, pixel_mm, _MISFIT_MARGIN * float(np.percentile(unseen, 98)))
+        return cls(diaphragm, appearance, from_scores, pixel_mm, _RESIDUAL_MARGIN * float(np.percentile(unseen, 98)))
 
     def depths_mm(self, frames: Array) -> Array:
         values_mm, matches = self.diaphragm.measure(frames) if self.diaphragm else np.zeros((2, len(frames)))
@@ -62,5 +62,5 @@ class DepthEstimator:
         return values_mm
 
     def novelty(self, frames: Array) -> Array:
-        """Above 1, a frame is unlike any breathing state that was learnt."""
-        return self.appearance.residual_rms(coarse_pixels(frames, self.pixel_mm)) / max(self.misfit_limit, 1e-6)
+        """The PCA residual over its usual limit. Above 1, a frame is unlike any breathing state that was learnt."""
+        return self.appearance.residual_rms(coarse_pixels(frames, self.pixel_mm)) / max(self.residual_limit, 1e-6)

@@ -1,4 +1,7 @@
-"""Signals from one moving edge: the diaphragm, or the skin. They need no numba, so a panel can plot them at once."""
+"""The position of the diaphragm or the skin in each frame, by template matching.
+
+These are the "Local surrogate signals" of Tran et al. They need no numba, so a panel can plot them at once.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +18,8 @@ from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.signals.batches import in_batches
+from organmotion.signals.names import WINDOWS_MM
 
-WINDOWS_MM = {"diaphragm": (180.0, 20.0), "skin": (40.0, 20.0)}
-"""The default window's length along the motion, and its width."""
 LEAST_MATCH = 0.7
 _TEMPLATES_MM = {"diaphragm": 48, "skin": 14}
 _BLUR_MM = 2.0
@@ -61,11 +63,11 @@ class Edge:
         length = min(max(round(_TEMPLATES_MM[kind] / pixel_mm[along]), 5), len(patch) // 2) | 1
         start = int(np.clip(steepest - length // 2, 0, len(patch) - length))
         template = patch[start : start + length]
-        inhale = -1 if kind == "skin" and steps[steepest] > 0 else 1  # the skin rises into the dark
+        inhale = -1 if kind == "skin" and steps[steepest] > 0 else 1  # on inhale the skin moves toward the air
         return cls(kind, np.asarray(point_mm, float), window, template, start, float(pixel_mm[along]), inhale)
 
     def measure(self, frames: Array) -> tuple[Array, Array]:
-        """For [frame, row, column]: the edge's way toward inhale in mm, and how well it matched, up to 1."""
+        """For [frame, row, column]: the edge's shift toward inhale in mm, and its correlation with the template."""
         values_mm, matches = in_batches(self._measure, frames).T
         return values_mm, matches
 
@@ -107,7 +109,7 @@ def edge_signal(
 
 
 def why_unusable(edge: Edge, frames: Array, breathing: Array) -> str:
-    """Why the edge gives no signal in these frames, or nothing if it does. `breathing` may have any sign."""
+    """Why the edge gives no signal in these frames, or "" if it gives one. `breathing` may have any sign."""
     values_mm, matches = edge.measure(frames)
     if (lost := np.mean(matches < LEAST_MATCH)) > 0.1:
         return f"its edge is lost in {lost:.0%} of the frames"
@@ -119,7 +121,7 @@ def why_unusable(edge: Edge, frames: Array, breathing: Array) -> str:
 
 
 def _patches(frames: Array, kind: str, window: Array, pixel_mm: float) -> Array:
-    """[frame, along, across], free of gain and blurred. Vessels, which can outshine the diaphragm, are wiped out."""
+    """The window as [frame, along, across]: normalised, blurred, and without vessels that could outshine the edge."""
     top, bottom, left, right = window
     gains = abs(frames[:, ::4, ::4].mean(axis=(1, 2), dtype=float, keepdims=True)).clip(min=1e-20)
     patches = frames[:, top:bottom, left:right] / gains

@@ -23,7 +23,8 @@ _RIDGE = 1e-4
 _LOCAL_RIDGE = 1e-2
 _NEIGHBOURS = 0.08
 _SCORES = 400
-_REHEARSED = 700
+_FORECAST_IN_TRAINING = 700
+"""The last samples of a recording are also forecast, which calibrates the 95% interval."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ class Forecaster:
     """Ridge regression on the last seconds, corrected by a local regression on the most similar moments seen.
 
     Samples need not be evenly spaced: the past is resampled by time, and nothing is learnt across a gap.
-    The first signal leads: its past decides which moments are similar.
+    The past of the first signal decides which moments are similar.
     Until it has learnt enough, it holds the last value.
     """
 
@@ -63,7 +64,7 @@ class Forecaster:
         """Learn from a recording, [sample] or [sample, signal], but for samples that are not numbers. Then `reset`."""
         known = np.flatnonzero(np.isfinite(values.reshape(len(values), -1)).all(axis=1))[-_EXAMPLES:]
         for left, index in zip(range(len(known), 0, -1), known, strict=True):
-            self._step(float(times_s[index]), values[index], forecasts=left <= _REHEARSED)
+            self._step(float(times_s[index]), values[index], forecasts=left <= _FORECAST_IN_TRAINING)
         self.reset()
 
     def reset(self) -> None:
@@ -98,7 +99,7 @@ class Forecaster:
         return forecast
 
     def _learn(self, history: Array) -> float:
-        """From each forecast whose moment has come. Returns the largest surprise among them."""
+        """Add an example for each forecast whose time has come. Returns the largest `surprise` among them."""
         surprise = 0.0
         while self._waiting and self._waiting[0][0].time_s <= history[-1, 0] + 0.05 * self._interval_s:
             forecast, features, then, scale = self._waiting.popleft()
@@ -139,6 +140,7 @@ class Forecaster:
 
 
 def _ridge(features: Array, targets: Array, weights: Array, strength: float) -> Array:
+    """By hand, since this runs for each live sample, where scikit-learn's 0.5 ms a call and its import are felt."""
     weighted = features.T * (weights / weights.sum())
     penalty = np.diag(np.r_[1e-12, np.full(features.shape[1] - 1, strength)])
     return np.linalg.solve(weighted @ features + penalty, weighted @ targets)

@@ -1,7 +1,7 @@
-"""Registering slices or volumes with one reference, each started from the depth of its breath.
+"""DIR of slices or volumes with one reference, each started from the DVF that its breathing depth predicts.
 
-Cold starts fail on deep breaths, and starting from the frame before lets errors pile up. Here no frame's result
-depends on the order, so frames can be shared among threads and a live frame gets the same answer as a recorded one.
+A start from zero fails on deep breaths, and one from the previous frame adds up errors. Here no result depends
+on the order, so frames can be shared among threads and a live frame gets the same answer as a recorded one.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 R = TypeVar("R")
-_RUNGS = 12
+_LEARNING_FRAMES = 12
 _FAILED_SHARE_OF_USUAL = 0.6
 
 
@@ -50,14 +50,14 @@ class GuidedRegistration:
         settings: BSplineSettings,
         sliding_region: Image | None = None,
     ) -> GuidedRegistration:
-        """Climb from the reference to ever more distant breathing states, each started from those before it."""
+        """Fit `points_per_mm`: register a dozen frames in order of breathing depth, each from the fit so far."""
         thorough = cls(reference, replace(settings, warm_levels=3), sliding_region, reference_depth_mm, np.zeros(()))
         offsets_mm = depths_mm - reference_depth_mm
-        wanted_mm = np.linspace(0, np.percentile(abs(offsets_mm), 95), _RUNGS + 1)[1:]
+        wanted_mm = np.linspace(0, np.percentile(abs(offsets_mm), 95), _LEARNING_FRAMES + 1)[1:]
         total, weight = np.zeros(thorough.space.shape, np.float32), 1e-6
-        for rung in dict.fromkeys(abs(abs(offsets_mm) - wanted_mm[:, None]).argmin(axis=1)):
-            offset_mm = float(offsets_mm[rung])
-            points, similarity = thorough._register_from(frames[rung], total * (offset_mm / weight))
+        for frame in dict.fromkeys(abs(abs(offsets_mm) - wanted_mm[:, None]).argmin(axis=1)):
+            offset_mm = float(offsets_mm[frame])
+            points, similarity = thorough._register_from(frames[frame], total * (offset_mm / weight))
             total += similarity * offset_mm * points
             weight += similarity * offset_mm**2
         return replace(thorough, settings=settings, points_per_mm=total / weight)
@@ -94,13 +94,20 @@ class GuidedRegistration:
         return result.control_points_mm, result.similarity
 
 
-def are_sound(similarities: Array, usual: Array) -> Mask:
-    """Which registrations did not fail, judged by the frames `usual`."""
+def guided_settings(grid_spacing_mm: float, iterations: int) -> BSplineSettings:
+    """Local correlation on three levels, without rigid alignment: each frame starts near its answer."""
+    return BSplineSettings(
+        metric="lncc", prealign="none", levels=3, grid_spacing_mm=grid_spacing_mm, iterations=iterations
+    )
+
+
+def succeeded(similarities: Array, usual: Array) -> Mask:
+    """Which registrations reached most of the median similarity of the frames `usual`."""
     return similarities > _FAILED_SHARE_OF_USUAL * np.median(similarities[usual])
 
 
 def in_threads(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """The results in order. More than a few threads would only queue for the interpreter."""
+    """`map` in a few threads. More would only wait for Python's interpreter lock."""
     pool = ThreadPoolExecutor(min(thread_count(), 3))
     try:
         with one_blas_thread():

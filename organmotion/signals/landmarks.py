@@ -1,4 +1,4 @@
-"""Finding the diaphragm and the skin in a cine, with no clicks."""
+"""Finding the diaphragm and the skin in a cine, automatically."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -39,7 +39,7 @@ def blurred(image: Image, values: Array, sigma_mm: float | tuple[float, float]) 
     return ndimage.gaussian_filter(values, in_pixels(image, sigma_mm), output=np.float32, mode="nearest")
 
 
-def levelled(frame: Image) -> Array:
+def normalised(frame: Image) -> Array:
     """An upright frame as [row, column], from 0 in air to 1 in the brightest tissue."""
     values = frame.array[0].astype(np.float32)
     air, white = np.percentile(blurred(frame, values, 3), (5, 99))
@@ -63,19 +63,19 @@ def find_edge(kind: str, frame: Image, frames: Array, breathing: Array) -> Edge 
         return None
     least_merit = 0.6 * max(trial.merit for trial in trials)
     trials = [trial for trial in trials if trial.merit >= least_merit]
-    # A dim edge under pulsing vessels jumps about, so it gives way to one that is clearly steadier.
+    # A dim edge under pulsing vessels jumps about, so one that is clearly steadier is preferred.
     least_agreement = max(trial.agreement for trial in trials) - _CLEARLY_STEADIER
     chosen = next(trial for trial in trials if trial.agreement > least_agreement)
-    for place in _uphill(frame, *chosen.place) if kind == "diaphragm" else ():
+    for place in _toward_dome(frame, *chosen.place) if kind == "diaphragm" else ():
         if not (trial := tried(*place)) or trial.merit < least_merit or trial.agreement < least_agreement:
             break
         chosen = trial
     return chosen.edge
 
 
-def _uphill(frame: Image, row: int, column: int) -> Iterator[tuple[int, int]]:
-    """Places along the diaphragm, from a slope or a recess toward the dome, for as long as it rises."""
-    steps = np.gradient(blurred(frame, np.sqrt(levelled(frame).clip(min=0)), 3), axis=0)
+def _toward_dome(frame: Image, row: int, column: int) -> Iterator[tuple[int, int]]:
+    """Pixels (row, column) along the diaphragm toward its dome, for as long as it rises."""
+    steps = np.gradient(blurred(frame, np.sqrt(normalised(frame).clip(min=0)), 3), axis=0)
     stride = max(round(in_pixels(frame, _STRIDE_MM)[1]), 1)
     reach = round(in_pixels(frame, 1.5 * _STRIDE_MM)[0])
 
@@ -96,7 +96,7 @@ def _uphill(frame: Image, row: int, column: int) -> Iterator[tuple[int, int]]:
 
 def _diaphragm_candidates(frame: Image, frames: Array, breathing: Array) -> list[tuple[int, int]]:
     """Wide edges with dark above and bright below, where the picture changes with the breathing; best first."""
-    without_vessels = ndimage.grey_opening(blurred(frame, levelled(frame), 1.5), odd_size(frame, 10))
+    without_vessels = ndimage.grey_opening(blurred(frame, normalised(frame), 1.5), odd_size(frame, 10))
     values = blurred(frame, np.log(without_vessels.clip(min=0) + 0.1), (3, 6))
     down, across = np.gradient(values)
     step = down.clip(min=0) * (down**2 / (down**2 + across**2 + 1e-12)) ** 4  # the dome's top is the flattest
@@ -112,7 +112,7 @@ def _diaphragm_candidates(frame: Image, frames: Array, breathing: Array) -> list
 
 def _skin(frame: Image) -> list[tuple[int, int]]:
     """Places where the body stands out sharply from the air. The back lies on the couch, and does not count."""
-    body, values = body_mask(frame)[0], blurred(frame, levelled(frame), (5, 1))
+    body, values = body_mask(frame)[0], blurred(frame, normalised(frame), (5, 1))
     reach, width = odd_size(frame, 8)[1], body.shape[1]
     sides = ((0, 1),) if plane_of(frame.grid) == "sagittal" else ((0, 1), (-1, -1))
     found = []

@@ -1,4 +1,4 @@
-"""A sampled signal at other moments, and its rate of change. Nothing here reaches across a pause.
+"""Interpolation and time derivatives of a sampled signal. Nothing is interpolated across a pause in the samples.
 
 Values are [sample] or [sample, signal]. The causal functions use only samples at or before each moment.
 """
@@ -25,19 +25,19 @@ def causal_rate(times_s: Array, values: Array, interval_s: float) -> Array:
 
 
 def causal_values(times_s: Array, values: Array, at_s: Array, interval_s: float) -> Array:
-    """The newest sample, carried along that parabola for up to one interval."""
-    newest = _newest(times_s, at_s).clip(min=0)
+    """The newest sample, extrapolated by up to one interval along the parabola through the recent ones."""
+    newest = newest_sample(times_s, at_s).clip(min=0)
     slope, bend = _recent_parabolas(times_s, values, newest, interval_s)
     ahead_s = (at_s - times_s[newest]).clip(0, interval_s).reshape(-1, *[1] * (values.ndim - 1))
     return values[newest] + ahead_s * (slope + ahead_s * bend)
 
 
 def spline_values(times_s: Array, values: Array, at_s: Array, interval_s: float, derivative: int = 0) -> Array:
-    """A cubic spline through each stretch between pauses. It looks ahead. Outside them, the nearest end holds."""
+    """A cubic spline through each stretch between pauses, held at its ends. It is not causal."""
     from scipy.interpolate import CubicSpline  # slow to import
 
     result = np.zeros((len(at_s), *values.shape[1:]))
-    newest = _newest(times_s, at_s).clip(min=0)
+    newest = newest_sample(times_s, at_s).clip(min=0)
     for start, stop in pairwise([0, *(np.flatnonzero(_pauses(times_s, interval_s)) + 1), len(times_s)]):
         own = (newest >= start) & (newest < stop)
         if stop - start > 1:
@@ -50,12 +50,13 @@ def spline_values(times_s: Array, values: Array, at_s: Array, interval_s: float,
 
 def is_covered(times_s: Array, at_s: Array, interval_s: float) -> Mask:
     """Which moments lie on a sample, or between two with no pause."""
-    newest = _newest(times_s, at_s)
+    newest = newest_sample(times_s, at_s)
     is_between = np.r_[~_pauses(times_s, interval_s), False][newest]
     return (newest >= 0) & (is_between | (at_s - times_s[newest] <= _SAME_MOMENT_S))
 
 
-def _newest(times_s: Array, at_s: Array) -> Array:
+def newest_sample(times_s: Array, at_s: Array) -> Array:
+    """The index of the last sample at or before each moment, or −1 if there is none."""
     return np.searchsorted(times_s, at_s + _SAME_MOMENT_S, side="right") - 1
 
 

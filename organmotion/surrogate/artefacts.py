@@ -1,4 +1,4 @@
-"""Wrap-around at a cine's edges, and the dark band where another slice crosses it."""
+"""Removing wrap-around at a cine's edges, and the saturation band where another slice crosses it."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ _LEAST_DIP = 0.9
 
 
 def cropped(cine: Cine, settings: SurrogateSettings) -> Cine:
-    """Of an upright cine."""
+    """An upright cine without the margins that the settings crop."""
     trims_mm = ((settings.crop_left_mm, settings.crop_right_mm), (settings.crop_top_mm, settings.crop_bottom_mm))
     columns, rows = (
         slice(round(before_mm / pixel_mm), count - round(after_mm / pixel_mm))
@@ -27,7 +27,7 @@ def cropped(cine: Cine, settings: SurrogateSettings) -> Cine:
 
 
 def band_gain(cine: Cine, frames: Array, crossing: Grid) -> Array | None:
-    """What to multiply each pixel by to lift the band that the slice `crossing` leaves, if `frames` show one."""
+    """What to multiply each pixel by to remove the dark band that the slice `crossing` leaves, if `frames` show one."""
     normal = normal_of(crossing)
     if abs(normal @ normal_of(cine.grid)) > 0.9:
         return None

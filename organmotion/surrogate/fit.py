@@ -1,129 +1,158 @@
-"""The method of Tran et al. 2020, step by step: signals, motion, models, and their errors."""
+"""The method of Tran et al. 2020 (Biomed. Phys. Eng. Express 6, 045015), step by step. Each step has a file."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from organmotion.core.arrays import Array, Mask
-from organmotion.core.errors import InputError, RegistrationError
+from organmotion.core.arrays import Array
+from organmotion.core.cine import Cine, ImageSeries
+from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.signals import timing
-from organmotion.signals.batches import spread_over
-from organmotion.signals.depth import NO_MOTION
-from organmotion.signals.guided import GuidedRegistration, are_sound
-from organmotion.signals.sensors import Readings, Sensors, learn_sensors
-from organmotion.surrogate.frames import fewest, usual_interval_s
-from organmotion.surrogate.models import RATE, candidates
-from organmotion.surrogate.plan import Plan
-from organmotion.surrogate.result import SweepRow
-from organmotion.surrogate.scoring import Scorer, merged_field
+from organmotion.core.structures import Structures
+from organmotion.runs.record import content_hash
+from organmotion.signals.flags import warn_of_flags
+from organmotion.signals.timing import newest_sample
+from organmotion.surrogate.annotations import Annotations
+from organmotion.surrogate.contours import choose_target, reference_contours
+from organmotion.surrogate.field_error import FieldErrorScorer
+from organmotion.surrogate.frames import usual_interval_s
+from organmotion.surrogate.measure_motion import MeasuredMotion, measure_motion, with_sliding_region
+from organmotion.surrogate.measure_signals import MeasuredSignals, measure_signals
+from organmotion.surrogate.models import CorrespondenceModel, FittedModels, signal_combinations
+from organmotion.surrogate.motion import Outlines
+from organmotion.surrogate.preprocessing import CineDataset, preprocess
+from organmotion.surrogate.ranking import ModelComparison
+from organmotion.surrogate.result import MODEL_FILE, FittedFrame, Score, SurrogateModel, by_frame, cine_hash
 from organmotion.surrogate.settings import SurrogateSettings
-from organmotion.surrogate.storage import Fitted
-from organmotion.surrogate.study import Study, Tested
 
-_LEAST_MOTION_MM = 0.5
-_STILL_VOLUMES = (
-    "The volumes do not move as the cine breathes. Check that they were recorded together, and --motion-delay-s."
-)
+_POOR_SHARE = 0.6
 
 
-@dataclass(frozen=True, eq=False)
-class Fit:
-    fitted: Fitted
-    study: Study
-    readings: Readings
-    """Of the surrogate frames."""
-    cine_signals: dict[str, Array]
-    """The same, with the external signals and all derivatives."""
-    similarities: Array
-    failed: Array
-    deepest_frame: int
-    tested: list[Tested]
-    sweep: list[SweepRow]
+def fit_and_rank(
+    cine: Cine,
+    series: ImageSeries,
+    annotations: Annotations,
+    external: dict[str, Array],
+    settings: SurrogateSettings,
+    progress: Progress,
+) -> SurrogateModel:
+    """`cine` gives the signals, and `series` the motion. `external` signals have a value for each frame of `cine`."""
+    with progress.stage("Finding the breathing", until=0.1):  # 1. Pre-processing
+        dataset = with_sliding_region(preprocess(cine, series, settings, annotations, progress), settings)
+        reference, mask = series.frame(dataset.reference_frame), dataset.evaluation_mask
+        contours = reference_contours(annotations, reference, dataset.sliding_region, progress)
+        target = choose_target(contours.structures, annotations.target, progress)
+    with progress.stage("Registering the frames", until=0.55):  # 2. Motion measurements
+        motion = measure_motion(dataset, settings, progress)
+    with progress.stage("Measuring the signals", until=0.72):  # 3. Surrogate signals
+        signals = measure_signals(dataset, external, settings, progress)
+    with progress.stage("Ranking the models", until=0.8):  # 4. Correspondence models, and 5. their DFE
+        in_target = contours.structures.mask(target).on(mask.grid, nearest=True).array if target else mask.array & False
+        scorer = FieldErrorScorer(motion.space, motion.control_points_mm, mask.array, in_target, 1 + dataset.is_3d)
+        comparison = ModelComparison(motion, signals, signal_combinations(signals.in_cine, external), scorer, settings)
+        models, ranking, errors = zip(*comparison.rank_and_test(must_extrapolate=dataset.misses_breaths), strict=True)
+        _warn_of_poor_models(ranking, dataset.is_3d, progress)
+    with progress.stage("Varying the training size", until=0.88):  # 6. Effect of training set size
+        sweep = [] if dataset.is_3d else comparison.sweep()
 
-
-def fit(plan: Plan, external: dict[str, Array], target: Mask, settings: SurrogateSettings, progress: Progress) -> Fit:
-    """`external` signals have a value for each surrogate frame. `target` may be empty."""
-    with progress.stage("Registering the frames", until=0.55):
-        registration, depths_mm = _learn_motion(plan, settings)
-        measured_mm, similarities = registration.register_all(plan.motion.frames, depths_mm, progress)
-        is_sound = are_sound(similarities, plan.building)
-        building, test = (frames[is_sound[frames]] for frames in (plan.building, plan.test))
-        least_building = fewest(plan.motion)[0] - 2 * plan.is_3d  # volumes are too few to lose the fit to one
-        if len(building) < max(least_building, len(plan.building) / 2) or not len(test):
-            raise RegistrationError(
-                "Too many frames could not be registered with the reference frame. Choose a clearer one with "
-                "--reference-frame, and check that all frames show the same anatomy."
-            )
-    with progress.stage("Measuring the signals", until=0.72):
-        sensors, readings = _measure_signals(plan, settings, progress)
-        values = readings.values | external
-    with progress.stage("Ranking the models", until=0.8):
-        scorer = Scorer(registration.space, measured_mm, plan.evaluation_mask.array, target, 2 if plan.is_3d else 1)
-        study = Study(scorer, *_signals_at(plan.motion.times_s, values, plan, settings), building, test, settings)
-        possible, deepest_frame = candidates(values, external), int(test[depths_mm[test].argmax()])
-        tested = study.rank_and_test(possible, deepest_frame, must_extrapolate=plan.misses_breaths)
-    with progress.stage("Varying the training size", until=0.86):
-        sweep = [] if plan.is_3d else study.sweep(possible)
-    fitted = Fitted(sensors, usual_interval_s(plan.surrogate), registration.space, tuple(one.model for one in tested))
-    failed = np.setdiff1d(np.r_[plan.building, plan.test], np.r_[building, test])
-    cine_signals = _signals_at(plan.surrogate.times_s, values, plan, settings)[1]
-    return Fit(fitted, study, readings, cine_signals, similarities, failed, deepest_frame, tested, sweep)
-
-
-def _measure_signals(plan: Plan, settings: SurrogateSettings, progress: Progress) -> tuple[Sensors, Readings]:
-    return learn_sensors(
-        plan.surrogate,
-        plan.surrogate_kept if settings.is_paper else plan.surrogate_building,
-        plan.surrogate_reference_frame,
-        plan.surrogate_gauge,
-        plan.edges,
-        settings.signal_registration(plan.surrogate.grid.spacing_mm[0]),
-        raw_intensities=settings.is_paper,
-        progress=progress,
+    grid, times_s = replace(reference.grid, frame=""), series.times_s  # a DICOM UID could identify the patient
+    heatmaps = (scorer.heatmap(one).on(mask.grid if dataset.is_3d else grid, nearest=True) for one in errors)
+    errors_mm = {model.name: one.by_frame_mm[:, 0] for model, one in zip(models, errors, strict=True)}
+    fitted = FittedModels(signals.extractor, usual_interval_s(cine), motion.space, models)
+    shown = {
+        "points": dataset.surrogate.frame(dataset.points_frame),
+        "reference": dataset.motion.frame(dataset.reference_frame),
+        "deepest": dataset.motion.frame(motion.deepest_inhale_frame),
+    }
+    return SurrogateModel(
+        settings=settings,
+        input_hashes=_hashes(cine, series, external, annotations, dataset, contours.structures),
+        reference=MODEL_FILE.as_read(reference),
+        structures=replace(contours.structures, grid=grid),
+        times_s=times_s,
+        time_source=series.time_source,
+        fitted=MODEL_FILE.as_read(fitted),
+        model=models[0].name,
+        ranking=list(ranking),
+        sweep=sweep,
+        heatmaps=dict(enumerate(map(MODEL_FILE.as_read, heatmaps))),
+        frames=_frame_table(dataset, motion, signals, models[0], progress),
+        signal_table=by_frame(times_s, signals.for_estimating),
+        cine_signal_table=None if series is cine else by_frame(cine.times_s, signals.in_cine),
+        error_table=by_frame(times_s, errors_mm, motion.test),
+        measured_mm=motion.control_points_mm,
+        evaluation_mask=Image(mask.on(grid, nearest=True).array.astype(np.uint8), grid),
+        reference_frame=dataset.reference_frame,
+        surrogate_reference_frame=dataset.surrogate_reference_frame,
+        deepest_inhale_frame=motion.deepest_inhale_frame,
+        building_frames=motion.building.tolist(),
+        test_frames=motion.test.tolist(),
+        plane=series.plane if isinstance(series, Cine) else None,
+        surrogate_plane=None if series is cine else cine.plane,
+        left_out=dataset.left_out,
+        edge_ranges_mm={kind: signals.readings.range_of(kind, dataset.surrogate_kept) for kind in dataset.edges},
+        explained_variance=signals.extractor.explained_variance,
+        target=target,
+        target_range_mm=_range_mm(motion, contours.structures, target) if target else None,
+        planning_cut=MODEL_FILE.as_read(contours.cut),
+        planning_registered=MODEL_FILE.as_read(contours.registered),
+        planning_shifts_mm=contours.shifts_mm,
+        report_frames=MODEL_FILE.as_read(shown),
     )
 
 
-def _learn_motion(plan: Plan, settings: SurrogateSettings) -> tuple[GuidedRegistration, Array]:
-    some, depths_mm = spread_over(plan.building), plan.depths_mm()
-    registration = GuidedRegistration.learn(
-        plan.motion.frame(plan.reference_frame),
-        float(depths_mm[plan.reference_frame]),
-        plan.motion.frames[some],
-        depths_mm[some],
-        settings.motion_registration(plan.is_3d),
-        plan.sliding_region,
-    )
-    breath = merged_field(registration.space, registration.points_per_mm * float(np.ptp(depths_mm[some])))
-    if np.percentile(breath.magnitude().array[plan.evaluation_mask.array], 95) < _LEAST_MOTION_MM:
-        raise InputError(_STILL_VOLUMES if plan.is_3d else NO_MOTION)
-    return registration, depths_mm
+def _warn_of_poor_models(ranking: tuple[Score, ...], is_3d: bool, progress: Progress) -> None:
+    *scores, none = ranking
+    if scores[0].mean_mm >= none.mean_mm:
+        progress.warn("The chosen model is no better than none in the test frames. Do not use it.")
+    elif is_3d and scores[0].building_mm > _POOR_SHARE * none.building_mm:
+        progress.warn("The models explain little of the volumes' motion. Check their times, and `motion_delay_s`.")
+    if worse := [score.model for score in scores if score.target_mean_mm > none.target_mean_mm]:
+        progress.warn(f"In the target, these models are worse than none: {', '.join(worse)}.")
 
 
-def _signals_at(
-    at_s: Array, values: dict[str, Array], plan: Plan, settings: SurrogateSettings
-) -> tuple[dict[str, Array], dict[str, Array]]:
-    """The signals and their derivatives for training, and for estimating.
+def _frame_table(
+    dataset: CineDataset,
+    motion: MeasuredMotion,
+    signals: MeasuredSignals,
+    best: CorrespondenceModel,
+    progress: Progress,
+) -> list[FittedFrame]:
+    sets = dataset.dropped | {dataset.reference_frame: "reference"}
+    sets |= dict.fromkeys([*dataset.building, *dataset.test], "not registered")
+    sets |= dict.fromkeys(motion.building, "building") | dict.fromkeys(motion.test, "test")
+    rows, times_s = [], dataset.motion.times_s
+    for frame, newest in enumerate(newest_sample(dataset.surrogate.times_s, times_s).clip(min=0)):
+        flags = best.flags(
+            {name: signals.for_estimating[name][frame] for name in best.signals}, signals.readings, newest
+        )
+        rows.append(FittedFrame(frame, times_s[frame], sets[frame], " ".join(flags), motion.similarities[frame]))
+    warn_of_flags([rows[frame].flags.split() for frame in motion.test], "test frames", progress)
+    return rows
 
-    The paper interpolates both. By default only training does, and only within the building set.
-    Volumes are interpolated too: a 3D model is used at the cine's frames, and a forecast's error is not the model's.
-    """
-    names = [*values, *(name + RATE for name in values)]
-    times_s, table = plan.surrogate.times_s, np.column_stack(list(values.values()))
-    at, are_own_frames = (at_s, usual_interval_s(plan.surrogate)), plan.surrogate is plan.motion
-    if settings.is_paper:
-        kept = plan.surrogate_kept
-        training = np.hstack([timing.spline_values(times_s[kept], table[kept], *at, order) for order in (0, 1)])
-        estimating = training
-        if are_own_frames:  # a dropped frame still has its own signals
-            training[:, : len(values)] = table
-    else:
-        table = np.hstack([table, timing.causal_rate(times_s, table, at[1])])
-        training = estimating = timing.causal_values(times_s, table, *at)
-        if plan.is_3d:
-            training = estimating = timing.spline_values(times_s[plan.surrogate_kept], table[plan.surrogate_kept], *at)
-        elif not are_own_frames:
-            seen = plan.surrogate_building
-            between = timing.spline_values(times_s[seen], table[seen], *at)
-            training = np.where(timing.is_covered(times_s[seen], *at)[:, None], between, estimating)
-    return dict(zip(names, training.T, strict=True)), dict(zip(names, estimating.T, strict=True))
+
+def _range_mm(motion: MeasuredMotion, structures: Structures, target: str) -> list[float]:
+    """The range of the target's centre along each LPS axis. NaN if the target was cropped away."""
+    centre = Outlines(replace(structures, segments=(structures.find(target),)), motion.space, lambda _mask: [])
+    shapes = (centre.moved(motion.control_points_mm[frame]) for frame in (*motion.building, *motion.test))
+    return np.ptp([each.centroids_mm.get(target, np.full(3, np.nan)) for each in shapes], axis=0).tolist()
+
+
+def _hashes(
+    cine: Cine,
+    series: ImageSeries,
+    external: dict[str, Array],
+    annotations: Annotations,
+    dataset: CineDataset,
+    structures: Structures,
+) -> dict[str, str]:
+    images = {
+        "image": series.frame(dataset.reference_frame),
+        "sliding_region": dataset.sliding_region,
+        "evaluation_mask": dataset.evaluation_mask,
+        "planning scan": annotations.planning_scan,
+    }
+    hashes = {role: content_hash(image.grid, image.array) for role, image in images.items() if image}
+    hashes |= {"segmentation": content_hash(structures.grid, *structures.layers)} if structures.segments else {}
+    hashes |= {"cine": cine_hash(cine)} | ({} if series is cine else {"motion cine": cine_hash(series)})
+    return hashes | {f"signal {name}": content_hash(cine.grid, values) for name, values in external.items()}

@@ -1,4 +1,4 @@
-"""Which frames to use, and for what. Every choice is made from the start of the cine alone."""
+"""Choosing the building set, the reference frames and the training folds, from the start of the cine alone."""
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from organmotion.surrogate.settings import (
 _LEAST_BUILDING_S = 30
 _LEAST_BREATHS = 8
 _BUILDING_SHARE_OF_VOLUMES = 0.6
-_MOST_UNSTEADY = 12
+_MOST_BEFORE_STEADY_STATE = 12
 
 
 def usual_interval_s(cine: Cine) -> float:
@@ -28,7 +28,7 @@ def usual_interval_s(cine: Cine) -> float:
 
 
 def fewest(series: ImageSeries) -> tuple[int, int]:
-    """Frames for building, and for testing."""
+    """The least number of frames in the building set, and in the test set."""
     return (
         (FEWEST_BUILDING, FEWEST_TEST) if isinstance(series, Cine) else (FEWEST_BUILDING_VOLUMES, FEWEST_TEST_VOLUMES)
     )
@@ -42,14 +42,14 @@ def check_enough(series: ImageSeries, count: int, what: str, remedy: str = "") -
         )
 
 
-def n_unsteady(cine: Cine) -> int:
-    """The first frames, while the magnetisation is still settling or the scanner is still taking reference lines."""
+def n_before_steady_state(cine: Cine) -> int:
+    """How many first frames are brighter or slower than the rest, as the magnetisation or the scanner settles."""
     start = cine[:FEWEST_BUILDING]
     means = start.frames.reshape(len(start), -1).mean(axis=1, dtype=float)
-    steady = means[_MOST_UNSTEADY // 2 :]
+    steady = means[_MOST_BEFORE_STEADY_STATE // 2 :]
     is_bright = means > steady.max() + 0.5 * np.ptp(steady) + 0.01 * abs(steady.mean())
     is_slow = np.r_[np.diff(start.times_s) > 1.3 * start.interval_s, False]
-    return min(int(np.argmin(is_bright | is_slow)), _MOST_UNSTEADY)
+    return min(int(np.argmin(is_bright | is_slow)), _MOST_BEFORE_STEADY_STATE)
 
 
 def n_building(cine: ImageSeries, kept: Array, settings: SurrogateSettings, progress: Progress) -> int:
@@ -57,11 +57,11 @@ def n_building(cine: ImageSeries, kept: Array, settings: SurrogateSettings, prog
     for_building, for_testing = fewest(cine)
     if settings.build_frames:
         if settings.build_frames < for_building:
-            raise SettingError(f"A cine's building set has at least {for_building} frames. Raise --build-frames.")
+            raise SettingError(f"A cine's building set has at least {for_building} frames. Raise `build_frames`.")
         if settings.build_frames > len(kept) - for_testing:
             raise SettingError(
                 f"There are too few frames: of the {len(kept)} usable ones, {settings.build_frames} for building "
-                f"would leave fewer than {for_testing} for testing. Lower --build-frames, or give a longer cine."
+                f"would leave fewer than {for_testing} for testing. Lower `build_frames`, or give a longer cine."
             )
         return settings.build_frames
     if not isinstance(cine, Cine):
@@ -86,7 +86,7 @@ def n_breaths(cine: Cine, frames: Array) -> float:
 
 
 def exhale_frame(frames: Array, depths_mm: Array, *, by_stillness: bool) -> int:
-    """A usual end-exhale, not the most extreme one. Frames that follow closely also tell which is the stillest."""
+    """A typical end-exhale frame, not the most extreme one. `by_stillness` prefers one in which the depth is steady."""
     off_mm = abs(depths_mm - np.percentile(depths_mm, 8)) + by_stillness * abs(np.gradient(depths_mm))
     return int(frames[off_mm.argmin()])
 

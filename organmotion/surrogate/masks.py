@@ -1,4 +1,4 @@
-"""The masks of a plan: the sliding region if one was drawn, and the evaluation mask as drawn or as proposed."""
+"""The sliding region if one was drawn, and the evaluation mask as drawn or as proposed."""
 
 import numpy as np
 from scipy import ndimage
@@ -8,27 +8,28 @@ from organmotion.core.arrays import Array, Mask
 from organmotion.core.errors import InputError
 from organmotion.core.image import Image
 from organmotion.signals.landmarks import blurred, odd_size
-from organmotion.surrogate.settings import Choices, SurrogateSettings
+from organmotion.surrogate.annotations import Annotations
+from organmotion.surrogate.settings import SurrogateSettings
 
 _FRAMES_NEAR_REFERENCE = 16
 
 
-def slice_mask(reference: Image, frames: Array, building: Array, descents_mm: Array, choices: Choices) -> Image:
+def slice_mask(reference: Image, frames: Array, building: Array, descents_mm: Array, annotations: Annotations) -> Image:
     """The evaluation mask of an upright cine. `descents_mm` are those of the `building` frames."""
-    if choices.evaluation_mask is not None:
-        return _on_reference(choices.evaluation_mask, reference, "evaluation mask")
+    if annotations.evaluation_mask is not None:
+        return _on_reference(annotations.evaluation_mask, reference, "evaluation mask")
     near = np.argsort(abs(descents_mm))[:_FRAMES_NEAR_REFERENCE]
     proposed = _steady_body(reference, frames[building[near]], descents_mm[near])
     return _on_reference(Image(proposed[None], reference.grid), reference, "proposed evaluation mask")
 
 
-def volume_mask(reference: Image, choices: Choices) -> Image:
-    mask = choices.evaluation_mask or Image(body_mask(reference), reference.grid)
+def volume_mask(reference: Image, annotations: Annotations) -> Image:
+    mask = annotations.evaluation_mask or Image(body_mask(reference), reference.grid)
     return _on_reference(mask, reference, "evaluation mask")
 
 
-def drawn_region(reference: Image, settings: SurrogateSettings, choices: Choices) -> Image | None:
-    drawn = choices.sliding_region if settings.sliding else None
+def drawn_region(reference: Image, settings: SurrogateSettings, annotations: Annotations) -> Image | None:
+    drawn = annotations.sliding_region if settings.sliding else None
     return drawn and _on_reference(drawn, reference, "sliding region")
 
 

@@ -1,4 +1,7 @@
-"""Linear correspondence models: each control point is an intercept plus a slope for each signal."""
+"""Step 4: linear correspondence models. Each control point is an intercept plus a slope for each signal.
+
+See equations 1 and 2, and table 2, of Tran et al.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -6,11 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from organmotion.core.arrays import Array
+from organmotion.core.checks import check_choice
+from organmotion.registration.bspline.space import SplineSpace
+from organmotion.signals.extraction import SignalExtractor, SignalValues
 from organmotion.signals.flags import raised_flags
-from organmotion.signals.sensors import INTENSITY, Readings
+from organmotion.signals.names import INTENSITY, RATE
 
 NO_MODEL = "none"
-RATE = "_rate"
 _PAPER_MODELS = {
     ("cp1", "cp1_rate"): "PC1 of control points, derivative",
     ("intensity1", "intensity1_rate"): "PC1 of intensities, derivative",
@@ -30,11 +35,11 @@ DEEPER_BY = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class CorrespondenceModel:
     signals: tuple[str, ...]
     coefficients_mm: Array
     """[1 + signal, region, z, y, x, 3]: the control points at signals of 0, then their change with each signal."""
-    seen: Array
+    signal_range: Array
     """The least and the greatest value of the first signal in the building set."""
 
     @property
@@ -47,13 +52,30 @@ class Model:
 
     def is_beyond(self, values: Mapping[str, float]) -> bool:
         """Whether the breath is deeper, in or out, than any in the building set."""
-        margin = DEEPER_BY * np.ptp(self.seen)
-        return bool(self.signals) and not self.seen[0] - margin <= values[self.signals[0]] <= self.seen[1] + margin
+        margin = DEEPER_BY * np.ptp(self.signal_range)
+        low, high = self.signal_range + np.array([-margin, margin])
+        return bool(self.signals) and not low <= values[self.signals[0]] <= high
 
-    def flags(self, values: Mapping[str, float], readings: Readings, frame: int) -> tuple[str, ...]:
+    def flags(self, values: Mapping[str, float], readings: SignalValues, frame: int) -> tuple[str, ...]:
         """Why the estimate from these signals should not be trusted. They were measured in `frame` of `readings`."""
         lost = [where[frame] for name, where in readings.lost.items() if {name, name + RATE} & set(self.signals)]
         return raised_flags(unfamiliar=readings.novelty[frame] > 1, beyond=self.is_beyond(values), lost=any(lost))
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModels:
+    """All that it takes to go from a new surrogate frame to a DVF."""
+
+    extractor: SignalExtractor
+    interval_s: float
+    space: SplineSpace
+    models: tuple[CorrespondenceModel, ...]
+    """Best first."""
+
+    def model(self, name: str | None = None) -> CorrespondenceModel:
+        by_name = {model.name: model for model in self.models}
+        check_choice("model", name or self.models[0].name, by_name)
+        return by_name[name or self.models[0].name]
 
 
 def name_of(signals: tuple[str, ...]) -> str:
@@ -65,7 +87,7 @@ def title_of(signals: tuple[str, ...]) -> str:
     return _PAPER_MODELS.get(signals) or ", ".join(words) or "No model"
 
 
-def candidates(available: Collection[str], external: Collection[str]) -> list[tuple[str, ...]]:
+def signal_combinations(available: Collection[str], external: Collection[str]) -> list[tuple[str, ...]]:
     """The paper's ten, and each external signal with its derivative and with the diaphragm, where available."""
     extra = [signals for name in external for signals in ((name, name + RATE), ("diaphragm", name))]
     return [signals for signals in (*_PAPER_MODELS, *extra) if all(s.removesuffix(RATE) in available for s in signals)]
@@ -84,7 +106,9 @@ def regression(design: Array, gram: Array | None = None) -> Array:
     centre, scale = np.r_[0, design[:, 1:].mean(axis=0)], np.r_[1, design[:, 1:].std(axis=0).clip(min=1e-12)]
     standard = (design - centre) / scale
     if gram is None:
-        solver = np.linalg.pinv(standard)
+        from sklearn.linear_model import LinearRegression
+
+        solver = LinearRegression(fit_intercept=False).fit(standard, np.eye(len(design))).coef_.T
     else:
         solver, squares = _ridge(standard, gram, np.ones(len(design)))
         weights = _OUTLIER_IN_MEDIANS**2 * max(np.median(squares), 1e-12) / squares.clip(min=1e-12)
@@ -95,9 +119,9 @@ def regression(design: Array, gram: Array | None = None) -> Array:
 
 
 def ranked(errors_mm: Mapping[tuple[str, ...], float], *, must_extrapolate: bool = False) -> list[tuple[str, ...]]:
-    """Best first. A derivative must earn its place: it means nothing once the breath is held.
+    """Best first. A model with a derivative must win by 5%, since a derivative says nothing during a breath-hold.
 
-    Intensities level off as a breath deepens, where displacements go on. Cross-validation cannot see that.
+    With `must_extrapolate`, intensity models come last: intensities level off as a breath deepens.
     """
 
     def place(signals: tuple[str, ...]) -> tuple[bool, float]:
@@ -108,7 +132,10 @@ def ranked(errors_mm: Mapping[tuple[str, ...], float], *, must_extrapolate: bool
 
 
 def _ridge(design: Array, gram: Array, weights: Array) -> tuple[Array, Array]:
-    """The best solver, and each frame's squared miss."""
+    """The weighted ridge solver of least generalised cross-validation error, and each frame's squared residual.
+
+    scikit-learn's RidgeCV has another criterion, and its Ridge takes 27 times as long here: 4 s more for each cine.
+    """
     count, weighted, results = len(design), design.T * weights, []
     for ridge in _RIDGES:
         penalty = np.diag([0, *[ridge * count] * (design.shape[1] - 1)])

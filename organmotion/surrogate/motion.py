@@ -1,4 +1,4 @@
-"""The motion that control points describe, and its contours, in a slice or a volume. It needs no numba."""
+"""The DVFs of B-spline control points, and the contours that they move, in a slice or a volume. It needs no numba."""
 
 from __future__ import annotations
 
@@ -63,11 +63,11 @@ class SplineMotion(Motion):
         return self._outlines.moved(self.control_points_mm(state))
 
     def coarse(self) -> SplineMotion:
-        """Quick enough to play, and without numba."""
+        """The same motion on a grid that is coarse enough to play without numba."""
         return replace(self, space=coarse(self.space))
 
     def jacobian(self, state: int) -> Image:
-        """The change of area or volume from the reference, for each region by itself, on the state. 0 is a fold."""
+        """The Jacobian determinant of each region's forward DVF, at the state's voxels. 0 is a fold."""
         space, n_axes = self.space, _n_axes(self.space)
         fields, determinants = space.region_fields(self.control_points_mm(state)), []
         for field in fields:  # fields.jacobian needs numba
@@ -100,7 +100,7 @@ def coarse(space: SplineSpace) -> SplineSpace:
 
 
 def warped(reference: Image, backward: Field, grid: Grid | None = None) -> Image:
-    """The state, on `grid` or else the field's. Without numba, and quick enough for one slice."""
+    """The reference warped to the state, on `grid` or else the DVF's. Without numba, and quick enough for a slice."""
     grid = grid or backward.grid
     points_mm = grid.points_mm()
     is_seen = reference.grid.contains(points_mm)

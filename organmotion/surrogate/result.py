@@ -1,35 +1,42 @@
-"""The run folders of surrogate models. Opening them, and their `preview`, need no numba."""
+"""The results of fitting surrogate models, and of tracking with one. They open, and play, without numba."""
 
-from __future__ import annotations
-
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from copy import copy
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from organmotion.core.arrays import Array
-from organmotion.core.errors import InputError
+from organmotion.core.cine import ImageSeries
+from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.io.images import read_image
-from organmotion.runs.motion_run import MotionRun
-from organmotion.runs.tables import has_table, read_table, write_table
-from organmotion.surrogate.models import NO_MODEL, title_of
+from organmotion.core.metrics import Metrics
+from organmotion.registration.bspline.settings import BSplineSettings
+from organmotion.registration.bspline.space import SplineSpace
+from organmotion.runs.formats import ARRAY, COLUMNS, IMAGE, METRICS, Format, table
+from organmotion.runs.motion_result import MotionResult
+from organmotion.runs.objects import ObjectFile
+from organmotion.runs.parts import recorded, stored, unsaved
+from organmotion.runs.record import content_hash
+from organmotion.signals.depth import DepthEstimator
+from organmotion.signals.edges import Edge
+from organmotion.signals.extraction import SignalExtractor
+from organmotion.signals.guided import GuidedRegistration
+from organmotion.signals.pca import PCA
+from organmotion.surrogate.models import NO_MODEL, CorrespondenceModel, FittedModels, title_of
 from organmotion.surrogate.motion import SplineMotion, is_3d
-from organmotion.surrogate.settings import SurrogateSettings
-from organmotion.surrogate.storage import Fitted, read_fitted
+from organmotion.surrogate.settings import SurrogateSettings, TrackingSettings
 
 if TYPE_CHECKING:
     from organmotion.surrogate.tracker import Tracker
 
-KIND = "surrogate"
-TRACKING_KIND = "surrogate-tracking"
-PLANNING_FILES = ("planning_cut.nrrd", "planning_registered.nrrd")
-CINE_SIGNALS = "cine_signals.csv"
-FRAME_COLUMNS = ("frame", "time_s", "set", "flags")
+MODEL_FILE = ObjectFile(
+    {kind.__name__: kind for kind in (BSplineSettings, Edge, Grid, GuidedRegistration, Image, SplineSpace)}
+    | {"Components": PCA, "DepthGauge": DepthEstimator, "Sensors": SignalExtractor}
+    | {"Fitted": FittedModels, "Model": CorrespondenceModel},
+    {"gauge": "depth", "misfit_limit": "residual_limit", "seen": "signal_range", "sensors": "extractor"},
+)
 
 
 class Score(NamedTuple):
@@ -54,22 +61,48 @@ class SweepRow(NamedTuple):
     target_p95_mm: float
 
 
-class ModelRun(MotionRun):
-    """Fitted models, and the signals of each frame of one cine."""
+class FittedFrame(NamedTuple):
+    """`set` is building or test, or why the frame is in neither. `similarity` is that of its registration."""
 
-    @cached_property
-    def fitted(self) -> Fitted:
-        return read_fitted(self.folder)
+    frame: int
+    time_s: float
+    set: str
+    flags: str
+    similarity: float
 
-    @property
-    def model(self) -> str:
-        """The name of the model that `motion` follows."""
-        return self.record.results["model"]
+
+class TrackedFrame(NamedTuple):
+    frame: int
+    time_s: float
+    set: str
+    flags: str
+
+
+class TrackedCentroid(NamedTuple):
+    frame: int
+    time_s: float
+    structure: str
+    x_mm: float
+    y_mm: float
+    z_mm: float
+
+
+class SurrogateResult(MotionResult):
+    """Correspondence models, and the signals that drive them in each frame of one cine."""
+
+    fitted: FittedModels = stored("model.json", Format(MODEL_FILE.read, MODEL_FILE.write))
+    model: str
+    """The name of the model that `motion` follows."""
+    times_s: Array
+    time_source: str
+    signal_table: Mapping[str, Array] = stored("signals.csv", COLUMNS)
+    cine_signal_table: Mapping[str, Array] | None = stored("cine_signals.csv", COLUMNS, default=None)
 
     def following(self, model: str) -> Self:
-        """The same run, with another of its models as `model`."""
-        results = self.record.results | {"model": self.fitted.model(model).name}
-        return replace(self, record=replace(self.record, results=results))
+        """The same result, with another of its models as `model`."""
+        other, motion = copy(self), self.motion_of(model)
+        vars(other).update(model=model, motion=motion, preview=motion.coarse())
+        return other
 
     @property
     def is_3d(self) -> bool:
@@ -80,22 +113,17 @@ class ModelRun(MotionRun):
 
     @cached_property
     def signals(self) -> dict[str, Array]:
-        """For each state. Inhale is positive."""
-        return _read_columns(self.folder / "signals.csv")[1]
+        """Each signal in each state. Inhale is positive."""
+        return _values(self.signal_table)
 
-    @cached_property
+    @property
     def cine_signals(self) -> tuple[Array, dict[str, Array]]:
         """The times of the surrogate cine's own frames, and the signals in them."""
-        path = self.folder / CINE_SIGNALS
-        return _read_columns(path) if has_table(path) else (self.times_s, self.signals)
-
-    @cached_property
-    def frames(self) -> list[dict[str, str]]:
-        """For each state: its number, time, set, and what was amiss with it."""
-        return read_table(self.folder / "frames.csv")
+        own = self.cine_signal_table
+        return (own["time_s"], _values(own)) if own else (self.times_s, self.signals)
 
     def motion_of(self, model: str | None = None) -> SplineMotion:
-        """As any model of the ranking estimates it."""
+        """The motion as any model of the ranking estimates it."""
         chosen, signals = self.fitted.model(model or self.model), self.signals
         return SplineMotion(
             self.reference,
@@ -113,8 +141,8 @@ class ModelRun(MotionRun):
     def preview(self) -> SplineMotion:
         return self.motion.coarse()
 
-    def tracker(self, model: str | None = None, horizon_s: float = 0) -> Tracker:
-        """For frames as they come, or for `horizon_s` past them, having learnt from this run. It needs numba."""
+    def tracker(self, model: str | None = None, horizon_s: float = 0) -> "Tracker":
+        """Estimates the motion in live frames, or forecasts it `horizon_s` past them. It needs numba."""
         from organmotion.surrogate.tracker import Tracker
 
         tracker = Tracker(self.fitted, self.structures, model or self.model, horizon_s)
@@ -123,122 +151,142 @@ class ModelRun(MotionRun):
         return tracker
 
 
-class TrackingRun(ModelRun):
-    """A saved model, applied to a later cine."""
+class SurrogateModel(SurrogateResult):
+    """What `fit_surrogate_model` returns: every model, ranked, and the registration that they were fitted to."""
 
-    @cached_property
-    def centroids(self) -> list[dict[str, str]]:
-        return read_table(self.folder / "centroids.csv")
+    kind = "surrogate"
+    settings: SurrogateSettings = recorded("settings")
+    ranking: list[Score] = stored("ranking.csv", table(Score))
+    """Best first, and no model last."""
+    sweep: list[SweepRow] = stored("training_sizes.csv", table(SweepRow))
+    """The errors against the number of training frames. Empty for volumes."""
+    frames: list[FittedFrame] = stored("frames.csv", table(FittedFrame))
+    error_table: Mapping[str, Array] = stored("errors.csv", COLUMNS)
+    heatmaps: Mapping[int, Image] = stored("heatmaps/rmse_{:02}.nrrd", IMAGE)
+    """By rank."""
+    measured_mm: Array = stored("measured.npy", ARRAY)
+    """The control points of each frame's registration."""
+    evaluation_mask: Image = stored("evaluation_mask.nrrd", IMAGE)
+    reference_frame: int
+    surrogate_reference_frame: int
+    deepest_inhale_frame: int
+    building_frames: list[int]
+    test_frames: list[int]
+    plane: str | None
+    """Of the motion cine. None for volumes."""
+    surrogate_plane: str | None
+    """None if one cine gives both the signals and the motion."""
+    left_out: dict[str, str]
+    """Signals that could not be measured, and why."""
+    edge_ranges_mm: dict[str, float]
+    explained_variance: dict[str, float]
+    target: str | None
+    target_range_mm: list[float] | None
+    planning_cut: Image | None = stored("planning_cut.nrrd", IMAGE, default=None)
+    planning_registered: Image | None = stored("planning_registered.nrrd", IMAGE, default=None)
+    """The planning scan on the reference's grid, before and after its registration, if one was given."""
+    planning_shifts_mm: dict[str, list[float]] = recorded("results.planning_shifts_mm", default_factory=dict)
+    """How far each structure's centre moved from the planning scan to the reference frame, in LPS."""
+    report_frames: Mapping[str, Image] = unsaved()
 
-
-class SurrogateRun(ModelRun):
-    @cached_property
-    def settings(self) -> SurrogateSettings:
-        return SurrogateSettings(**self.record.settings)
+    def summary(self) -> str:
+        width = max(len(score.model) for score in self.ranking)
+        rows = (f"{s.model:{width}}{s.building_mm:10.2f}{s.mean_mm:11.2f}{s.p95_mm:11.2f}" for s in self.ranking)
+        return (
+            f"Reference frame {self.reference_frame}; {len(self.building_frames)} frames for building, "
+            f"{len(self.test_frames)} for testing. Error in mm against our own registration, best first:\n"
+            f"{'':{width}}  building  test mean  test 95th\n" + "\n".join(rows)
+        )
 
     @property
-    def reference_frame(self) -> int:
-        return self.record.results["reference_frame"]
+    def metrics(self) -> Metrics:
+        """The ranking, as in metrics["cp1+cp2", "mean_mm"]."""
+        values = {(score.model, name): getattr(score, name) for score in self.ranking for name in Score._fields[1:]}
+        return Metrics(("method", "metric"), values)
 
-    @property
-    def building_frames(self) -> list[int]:
-        return self.record.results["building_frames"]
-
-    @property
-    def test_frames(self) -> list[int]:
-        return self.record.results["test_frames"]
+    def files_for_users(self) -> Iterator[tuple[str, Format[Any], Any]]:
+        yield "metrics.csv", METRICS, self.metrics
+        if self.sliding_region:
+            yield "sliding_region.nrrd", IMAGE, self.sliding_region.on(self.reference.grid, nearest=True)
 
     @property
     def points_mm(self) -> dict[str, Array]:
         """Where the diaphragm and the skin were followed."""
-        return {kind: edge.point_mm for kind, edge in self.fitted.sensors.edges.items()}
+        return {kind: edge.point_mm for kind, edge in self.fitted.extractor.edges.items()}
 
     @property
-    def left_out(self) -> dict[str, str]:
-        """Signals that could not be measured, and why."""
-        return self.record.results["left_out"]
-
-    @cached_property
-    def ranking(self) -> list[Score]:
-        """Best first, and no model last."""
-        rows = read_table(self.folder / "ranking.csv")
-        return [Score(row["model"], *(_number(row[name]) for name in Score._fields[1:])) for row in rows]
-
-    @cached_property
-    def sweep(self) -> list[SweepRow]:
-        """Empty for volumes."""
-        return [
-            SweepRow(row["model"], int(row["training_frames"]), *(_number(row[name]) for name in SweepRow._fields[2:]))
-            for row in read_table(self.folder / "training_sizes.csv")
-        ]
-
-    @cached_property
     def errors_mm(self) -> dict[str, Array]:
         """Each model's mean error in each of the `test_frames`."""
-        return _read_columns(self.folder / "errors.csv")[1]
+        return _values(self.error_table)
 
     @property
     def sliding_region(self) -> Image | None:
         return self.fitted.space.sliding_region
 
     @cached_property
-    def evaluation_mask(self) -> Image:
-        return read_image(self.folder / "evaluation_mask.nrrd")
-
-    @property
-    def planning_shifts_mm(self) -> dict[str, list[float]]:
-        """How far each structure moved from the planning scan to the reference frame, if one was given."""
-        return self.record.results.get("planning_shifts_mm", {})
-
-    @cached_property
-    def planning_images(self) -> list[Image]:
-        """The planning scan on the reference's grid, before and after its registration, if one was given."""
-        return [read_image(self.folder / name) for name in PLANNING_FILES if (self.folder / name).exists()]
-
-    @cached_property
     def focus_mm(self) -> Array:
-        """Where to cut a volume: at the target's centre, or else amid what moves most."""
-        if target := self.record.results["target"]:
-            return self.reference.grid.points_mm(self.structures.mask(target).array).mean(axis=0)
+        """Where to cut a volume for display: at the target's centre, or else in the tissue that moves most."""
+        if self.target:
+            return self.reference.grid.points_mm(self.structures.mask(self.target).array).mean(axis=0)
         motion = self.heatmap(NO_MODEL)
         return np.median(motion.grid.points_mm(motion.array >= np.percentile(motion.array, 98)), axis=0)
 
     def heatmap(self, model: str | None = None) -> Image:
         """The RMSE over the test frames against our own registration, in mm on the reference; 0 outside the masks."""
-        return read_image(heatmap_path(self.folder, self.fitted.models.index(self.fitted.model(model or self.model))))
+        return self.heatmaps[self.fitted.models.index(self.fitted.model(model or self.model))]
 
     @cached_property
     def measured(self) -> SplineMotion:
-        """As the registration finds it in each frame."""
-        try:
-            points_mm = np.load(self.folder / "measured.npy", allow_pickle=False)
-        except (OSError, ValueError, EOFError) as error:
-            raise InputError(f"{self.folder} is damaged ({error}). Restore it, or fit it again.") from error
-        return SplineMotion(self.reference, self.structures, self.times_s, self.fitted.space, points_mm.__getitem__)
+        """The motion as the registration finds it in each frame."""
+        points_mm = self.measured_mm.__getitem__
+        return SplineMotion(self.reference, self.structures, self.times_s, self.fitted.space, points_mm)
 
     def jacobian(self, frame: int) -> Image:
-        """That of the registration, for display. It lies on that frame, and is NaN outside the evaluation mask."""
+        """The Jacobian determinant of a frame's registration, for display. It is NaN outside the evaluation mask."""
         measured = self.measured.coarse()
         jacobian = measured.jacobian(frame)
         counts = self.evaluation_mask.at(jacobian.grid.points_mm() + measured.backward(frame).vectors_mm) > 0.5
         return Image(np.where(counts, jacobian.array, np.nan).astype(np.float32), jacobian.grid)
 
 
-def heatmap_path(folder: Path, rank: int) -> Path:
-    return folder / "heatmaps" / f"rmse_{rank:02}.nrrd"
+class Tracking(SurrogateResult):
+    """What `apply_surrogate_model` returns: one model's estimates in a later cine."""
+
+    kind = "surrogate-tracking"
+    settings: TrackingSettings = recorded("settings")
+    fitted_with: SurrogateSettings = recorded("settings.fitted_with")
+    frames: list[TrackedFrame] = stored("frames.csv", table(TrackedFrame))
+    centroids: list[TrackedCentroid] = stored("centroids.csv", table(TrackedCentroid))
+
+    def summary(self) -> str:
+        flagged = sum(bool(row.flags) for row in self.frames)
+        return f"Tracked {len(self.frames)} frames with {self.model}; {flagged} are flagged."
+
+    def centroids_mm(self, structure: str) -> Array:
+        """[frame, 3] in LPS. It is empty for a structure that misses the reference."""
+        return np.array([row[3:] for row in self.centroids if row.structure == structure])
+
+    @property
+    def metrics(self) -> Metrics:
+        """The range of each structure's centre along each LPS axis, as in metrics["tumour", "range_z_mm"]."""
+        ranges_mm = {name: np.ptp(self.centroids_mm(name), axis=0) for name in self.tracked_structures}
+        values = {(name, f"range_{'xyz'[axis]}_mm"): ranges_mm[name][axis] for name in ranges_mm for axis in range(3)}
+        return Metrics(("structure", "metric"), values)
+
+    @property
+    def tracked_structures(self) -> list[str]:
+        return [row.structure for row in self.centroids if row.frame == 0]
 
 
-def write_columns(path: Path, frames: Sequence[int] | Array, times_s: Array, columns: Mapping[str, Array]) -> None:
-    rows = zip(map(int, frames), times_s, *columns.values(), strict=True)
-    write_table(path, ("frame", "time_s", *columns), rows)
+def by_frame(times_s: Array, columns: Mapping[str, Array], frames: Array | None = None) -> dict[str, Array]:
+    """A table with a row for each of the `frames`, or for every frame."""
+    frames = np.arange(len(times_s)) if frames is None else frames
+    return {"frame": frames, "time_s": times_s[frames], **columns}
 
 
-def _read_columns(path: Path) -> tuple[Array, dict[str, Array]]:
-    """The times, and the columns after them."""
-    rows = read_table(path)
-    columns = {name: np.array([_number(row[name]) for row in rows]) for name in list(rows[0])[1:]}
-    return columns.pop("time_s"), columns
+def cine_hash(cine: ImageSeries) -> str:
+    return content_hash(cine.grid, cine.times_s, *cine.frames)
 
 
-def _number(cell: str) -> float:
-    return float(cell) if cell else math.nan
+def _values(columns: Mapping[str, Array]) -> dict[str, Array]:
+    return dict(list(columns.items())[2:])

@@ -1,4 +1,4 @@
-"""From one surrogate frame at a time to signals, a field and contours, using nothing that comes later."""
+"""Live use of a model: the signals, DVF and contours of each new surrogate frame, from it and earlier ones alone."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -16,15 +16,15 @@ from organmotion.core.structures import Structures
 from organmotion.kernels.slabs import one_blas_thread
 from organmotion.registration.bspline.space import SplineSpace
 from organmotion.signals.forecast import Forecaster
+from organmotion.signals.names import RATE
 from organmotion.signals.timing import causal_rate, n_recent
-from organmotion.surrogate.models import RATE
+from organmotion.surrogate.field_error import merged_field
+from organmotion.surrogate.models import FittedModels
 from organmotion.surrogate.motion import Outlines
-from organmotion.surrogate.scoring import merged_field
-from organmotion.surrogate.storage import Fitted
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class FrameEstimate:
     time_s: float
     """The frame's time, plus the tracker's horizon. The field and the contours are for this moment."""
     signals: dict[str, float]
@@ -32,7 +32,7 @@ class Estimate:
     contours_mm: dict[str, list[Array]]
     centroids_mm: dict[str, Array]
     flags: tuple[str, ...]
-    """Keys of `flags.FLAGS`. With none, the frame fits the model."""
+    """Any of `signals.flags.SURROGATE_FLAGS`. With none, the estimate can be trusted."""
     space: SplineSpace = field(repr=False)
     control_points_mm: Array = field(repr=False)
 
@@ -45,16 +45,18 @@ class Estimate:
 class Tracker:
     """Making one compiles and warms all that a frame needs, so the first frame is as quick as the others."""
 
-    def __init__(self, fitted: Fitted, structures: Structures, model: str | None = None, horizon_s: float = 0) -> None:
+    def __init__(
+        self, fitted: FittedModels, structures: Structures, model: str | None = None, horizon_s: float = 0
+    ) -> None:
         """With a horizon, each signal is forecast that far past the frame, by a forecaster that keeps learning."""
         self.model, self.horizon_s = fitted.model(model), horizon_s
         self.forecasters = {name: Forecaster(horizon_s, fitted.interval_s) for name in self.model.signals if horizon_s}
         self._fitted = fitted
         self._names = list(dict.fromkeys(name.removesuffix(RATE) for name in self.model.signals))
-        self.external_signals = [name for name in self._names if name not in fitted.sensors.names]
+        self.external_signals = [name for name in self._names if name not in fitted.extractor.names]
         self._outlines = Outlines(structures, fitted.space)
         self._recent: deque[tuple[float, list[float]]] = deque(maxlen=n_recent(fitted.interval_s))
-        _ = self.step(fitted.sensors.registration.reference, 0, dict.fromkeys(self.external_signals, 0)).backward
+        _ = self.step(fitted.extractor.registration.reference, 0, dict.fromkeys(self.external_signals, 0)).backward
         self.reset()
 
     def reset(self) -> None:
@@ -63,17 +65,17 @@ class Tracker:
         for forecaster in self.forecasters.values():
             forecaster.reset()
 
-    def step(self, frame: Image, time_s: float, external: Mapping[str, float] | None = None) -> Estimate:
+    def step(self, frame: Image, time_s: float, external: Mapping[str, float] | None = None) -> FrameEstimate:
         """`frame` lies in the surrogate's plane. `external` has the present value of each of `external_signals`."""
         if not np.isfinite(time_s) or (self._recent and time_s <= self._recent[-1][0]):
             raise InputError(f"The frame's time, {time_s} s, is not later than the last. For a new cine, call reset().")
         if missing := [name for name in self.external_signals if not np.isfinite((external or {}).get(name, np.nan))]:
             raise InputError(
                 f"The model {self.model.name} needs the external signal {missing[0]!r}. "
-                "Give it with --signal, or choose another model with --model."
+                "Give it with `signals`, or choose another `model`."
             )
         with one_blas_thread():
-            readings = self._fitted.sensors.read(self._pixels(frame), self._names)
+            readings = self._fitted.extractor.read(self._pixels(frame), self._names)
             now = {**(external or {}), **{name: values[0] for name, values in readings.values.items()}}
             self._recent.append((time_s, [float(now[name]) for name in self._names]))
             times_s, values = (np.array(part) for part in zip(*self._recent, strict=True))
@@ -84,12 +86,12 @@ class Tracker:
             points_mm = self.model.control_points_mm(signals | ahead)
             shapes = self._outlines.moved(points_mm)
         flags, space = self.model.flags(signals, readings, 0), self._fitted.space
-        return Estimate(
+        return FrameEstimate(
             time_s + self.horizon_s, signals, shapes.contours_mm, shapes.centroids_mm, flags, space, points_mm
         )
 
     def _pixels(self, frame: Image) -> Array:
-        grid = self._fitted.sensors.registration.reference.grid
+        grid = self._fitted.extractor.registration.reference.grid
         if frame.grid.size.count(1) != 1 or not np.isfinite(frame.array).all():
             raise InputError("A frame is one 2D slice of finite values.")
         if frame.grid == grid:

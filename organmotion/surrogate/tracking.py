@@ -1,47 +1,40 @@
-"""A later cine, tracked into a run folder."""
+"""Tracking a whole recorded cine, one frame at a time."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from organmotion.core.arrays import Array
 from organmotion.core.cine import Cine
 from organmotion.core.progress import Progress
-from organmotion.runs.motion_run import write_reference
-from organmotion.runs.record import RunRecord
-from organmotion.runs.tables import write_table
 from organmotion.signals.flags import warn_of_flags
-from organmotion.surrogate.result import (
-    FRAME_COLUMNS,
-    TRACKING_KIND,
-    ModelRun,
-    write_columns,
-)
-from organmotion.surrogate.save import cine_hash
-from organmotion.surrogate.storage import write_fitted
-from organmotion.surrogate.tracker import Tracker
+from organmotion.surrogate.result import SurrogateModel, TrackedCentroid, TrackedFrame, Tracking, by_frame, cine_hash
+from organmotion.surrogate.settings import TrackingSettings
 
 
-def track_into(
-    folder: Path, run: ModelRun, tracker: Tracker, cine: Cine, external: Mapping[str, Array], progress: Progress
-) -> RunRecord:
-    signals, flags, centroids = [], [], []
-    for frame in progress.steps(range(len(cine))):
-        time_s = float(cine.times_s[frame])
+def track_cine(
+    run: SurrogateModel, cine: Cine, external: Mapping[str, Array], settings: TrackingSettings, progress: Progress
+) -> Tracking:
+    tracker, signals, frames, centroids = run.tracker(settings.model), [], [], []
+    for frame, time_s in enumerate(progress.steps(cine.times_s.tolist())):
         estimate = tracker.step(cine.frame(frame), time_s, {name: values[frame] for name, values in external.items()})
         signals.append(estimate.signals)
-        flags.append(estimate.flags)
-        centroids += [(frame, time_s, name, *centre_mm) for name, centre_mm in estimate.centroids_mm.items()]
-    hashes = write_reference(folder, run.motion) | {"cine": cine_hash(cine)}
-    write_fitted(replace(run.fitted, models=(tracker.model,)), folder)
-    columns = {name: np.array([values[name] for values in signals]) for name in signals[0]}
-    write_columns(folder / "signals.csv", range(len(cine)), cine.times_s, columns)
-    rows = ((frame, time_s, "tracked", " ".join(flags[frame])) for frame, time_s in enumerate(cine.times_s))
-    write_table(folder / "frames.csv", FRAME_COLUMNS, rows)
-    write_table(folder / "centroids.csv", ("frame", "time_s", "structure", "x_mm", "y_mm", "z_mm"), centroids)
-    warn_of_flags(flags, "frames", progress)
-    results = {"model": tracker.model.name, "time_source": cine.time_source, "times_s": cine.times_s.tolist()}
-    settings = {"model": tracker.model.name, "fitted_with": run.record.settings}
-    return RunRecord(TRACKING_KIND, settings, hashes, results, progress.warnings, progress.timings_s)
+        frames.append(TrackedFrame(frame, time_s, "tracked", " ".join(estimate.flags)))
+        centroids += [TrackedCentroid(frame, time_s, name, *mm.tolist()) for name, mm in estimate.centroids_mm.items()]
+    warn_of_flags([row.flags.split() for row in frames], "frames", progress)
+    hashes = {role: digest for role, digest in run.input_hashes.items() if role in ("image", "segmentation")}
+    return Tracking(
+        settings=replace(settings, model=tracker.model.name),
+        fitted_with=run.settings,
+        input_hashes=hashes | {"cine": cine_hash(cine)},
+        reference=run.reference,
+        structures=run.structures,
+        times_s=cine.times_s,
+        time_source=cine.time_source,
+        fitted=replace(run.fitted, models=(tracker.model,)),
+        model=tracker.model.name,
+        signal_table=by_frame(cine.times_s, {name: np.array([one[name] for one in signals]) for name in signals[0]}),
+        frames=frames,
+        centroids=centroids,
+    )

@@ -67,7 +67,7 @@ def test_an_edited_mask_outlives_a_new_reference_frame_and_a_new_cine(host, pane
     panel.ui.frameSlider.value = 4
     host.press("Use this frame")
     settle()
-    assert logic.proposals.plan.reference_frame == 4
+    assert logic.proposals.dataset.reference_frame == 4
     assert np.array_equal(logic.proposals.masks()[SLIDING].array, drawn)
     assert not np.array_equal(logic.proposals.masks()["Evaluation mask"].array, before["Evaluation mask"].array)
     panel.ui.cineSelector.setCurrentNode(cines.add_cine(phantom.cine[16:], "Another"))
@@ -84,12 +84,12 @@ def test_the_console_gives_a_point_and_a_mask_and_the_mouse_drags_the_point_on(h
     logic.configure(points={"diaphragm": dome_mm}, pointsFrame=1, evaluationMask=logic.inputs.segmentation)
     settle()
     assert np.array_equal(logic.proposals.masks()["Evaluation mask"].array, np.any(phantom.structures.layers, axis=0))
-    assert logic.proposals.plan.points_frame == 1
+    assert logic.proposals.dataset.points_frame == 1
     logic.showFrame(9)
     host.drag("Yellow", flipped(dome_mm), flipped(beside_mm))
     settle()
-    assert logic.proposals.plan.points_frame == 9
-    assert np.linalg.norm(logic.proposals.plan.edges["diaphragm"].point_mm - beside_mm) < 1.5
+    assert logic.proposals.dataset.points_frame == 9
+    assert np.linalg.norm(logic.proposals.dataset.edges["diaphragm"].point_mm - beside_mm) < 1.5
 
 
 def test_excluded_frames_are_dropped_and_a_slip_in_typing_them_is_explained(host, panel, logic, settle, case):
@@ -99,7 +99,7 @@ def test_excluded_frames_are_dropped_and_a_slip_in_typing_them_is_explained(host
     settle()
     host.press("Add this frame")
     settle()
-    assert list(logic.proposals.plan.dropped) == [20, 21, 33]
+    assert list(logic.proposals.dataset.dropped) == [20, 21, 33]
     panel.ui.excludedEdit.text = "20 to 99"
     settle()
     assert "Excluded frames: Write numbers and ranges from 0 to 39" in panel.ui.fitButton.toolTip

@@ -1,4 +1,7 @@
-"""Everything that is settled before any registration. It needs no numba, so a panel can show it at once."""
+"""Step 1: drop unusable frames, split the rest, and choose the reference frames, edges and masks.
+
+See "Pre-processing" in Tran et al. It needs no numba, so a panel can show it at once.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -13,14 +16,16 @@ from organmotion.core.progress import Progress
 from organmotion.fields.shrink import shrink
 from organmotion.signals.batches import in_batches, spread_over
 from organmotion.signals.depth import DepthEstimator
-from organmotion.signals.edges import WINDOWS_MM, Edge, why_unusable
+from organmotion.signals.edges import Edge, why_unusable
 from organmotion.signals.landmarks import find_edge
+from organmotion.signals.names import WINDOWS_MM
 from organmotion.signals.timing import is_covered, spline_values
 from organmotion.surrogate import frames as choose
+from organmotion.surrogate.annotations import Annotations
 from organmotion.surrogate.artefacts import band_gain, cropped
 from organmotion.surrogate.masks import drawn_region, slice_mask, volume_mask
 from organmotion.surrogate.models import DEEPER_BY
-from organmotion.surrogate.settings import Choices, SurrogateSettings
+from organmotion.surrogate.settings import SurrogateSettings
 
 _MOST_PIXELS = 1024**2
 _FRAMES_FOR_MID_POSITION = 30
@@ -28,7 +33,7 @@ _USUAL_BREATH_PERCENTILES = (5, 95)
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class CineDataset:
     """Cines are upright (see `core.cine.upright`). The masks lie on the grid that the motion is registered on."""
 
     surrogate: Cine
@@ -48,11 +53,11 @@ class Plan:
     edges: dict[str, Edge]
     left_out: dict[str, str]
     """Signals that cannot be measured, and why."""
-    surrogate_gauge: DepthEstimator
-    motion_gauge: DepthEstimator | None
+    surrogate_depth: DepthEstimator
+    motion_depth: DepthEstimator | None
     """None for volumes: the surrogate cine tells their depth."""
     sliding_region: Image | None
-    """As drawn. To find one takes registrations, so `preparing.prepared` does that."""
+    """As drawn. To find one takes registrations, so step 2 does that."""
     evaluation_mask: Image
 
     @property
@@ -60,10 +65,10 @@ class Plan:
         return not isinstance(self.motion, Cine)
 
     def depths_mm(self) -> Array:
-        """Of the breath in each motion frame."""
-        if self.motion_gauge:
-            return in_batches(self.motion_gauge.depths_mm, self.motion.frames[:, 0])
-        seen_mm = in_batches(self.surrogate_gauge.depths_mm, self.surrogate.frames[:, 0])
+        """The breathing depth of each motion frame."""
+        if self.motion_depth:
+            return in_batches(self.motion_depth.depths_mm, self.motion.frames[:, 0])
+        seen_mm = in_batches(self.surrogate_depth.depths_mm, self.surrogate.frames[:, 0])
         depths_mm = spline_values(
             self.surrogate.times_s, seen_mm, self.motion.times_s, choose.usual_interval_s(self.surrogate)
         )
@@ -73,26 +78,30 @@ class Plan:
         return depths_mm
 
 
-def make_plan(
+def preprocess(
     surrogate: Cine,
     motion: ImageSeries | None = None,
     settings: SurrogateSettings | None = None,
-    choices: Choices | None = None,
+    annotations: Annotations | None = None,
     progress: Progress | None = None,
-) -> Plan:
-    """Propose whatever `choices` leaves open. Without a `motion` cine or volumes, the surrogate cine is both."""
-    settings, choices, progress = settings or SurrogateSettings(), choices or Choices(), progress or Progress()
+) -> CineDataset:
+    """Propose what the user left open. Without a `motion` cine or volumes, the surrogate cine is both."""
+    settings, annotations, progress = (
+        settings or SurrogateSettings(),
+        annotations or Annotations(),
+        progress or Progress(),
+    )
     motion = motion or surrogate
     is_single = motion is surrogate
-    _check(surrogate, motion, settings, choices, progress)
+    _check(surrogate, motion, settings, annotations, progress)
     surrogate = cropped(surrogate.upright(), settings if is_single else SurrogateSettings())
     if isinstance(motion, Cine):
         motion = surrogate if is_single else cropped(motion.upright(), settings)
 
-    surrogate_kept = np.arange(choose.n_unsteady(surrogate), len(surrogate))
-    dropped = _dropped(surrogate[surrogate_kept[0] :], motion, choices, is_single)
+    surrogate_kept = np.arange(choose.n_before_steady_state(surrogate), len(surrogate))
+    dropped = _dropped(surrogate[surrogate_kept[0] :], motion, settings, is_single)
     kept = np.setdiff1d(np.arange(len(motion)), list(dropped))
-    remedy = "" if is_single else ", or line the two up with --motion-delay-s"
+    remedy = "" if is_single else ", or line the two up with `motion_delay_s`"
     choose.check_enough(motion, len(kept), "the part that is usable and lies within the cine's time", remedy)
     building, test = np.split(kept, [choose.n_building(motion, kept, settings, progress)])
     if is_single:
@@ -102,41 +111,41 @@ def make_plan(
         if len(surrogate_building) < 12:
             raise InputError("There are too few frames of the surrogate cine during the building set. Give more.")
 
-    surrogate_gauge, surrogate_depths_mm = _gauge(surrogate, surrogate_building)
-    motion_gauge, depths_mm, misses_breaths = None, surrogate_depths_mm, False
+    surrogate_depth, surrogate_depths_mm = _learn_depth(surrogate, surrogate_building)
+    motion_depth, depths_mm, misses_breaths = None, surrogate_depths_mm, False
     if is_single:
-        motion_gauge = surrogate_gauge
+        motion_depth = surrogate_depth
     elif isinstance(motion, Cine):
         if (gain := band_gain(motion, building, surrogate.grid)) is not None:
             motion = replace(motion, frames=motion.frames * gain)
-        motion_gauge, depths_mm = _gauge(motion, building)
+        motion_depth, depths_mm = _learn_depth(motion, building)
     else:
         depths_mm = np.interp(motion.times_s[building], surrogate.times_s[surrogate_building], surrogate_depths_mm)
         misses_breaths = _misses_breaths(depths_mm, surrogate_depths_mm, progress)
     breaths = choose.n_breaths(*((motion, building) if isinstance(motion, Cine) else (surrogate, surrogate_building)))
     if breaths < 2:
         progress.warn(f"The building set holds only {breaths:g} breaths, so the models may not carry over to others.")
-    reference_frame = choices.reference_frame
+    reference_frame = settings.reference_frame
     if reference_frame is None:
-        reference_frame = choose.exhale_frame(building, depths_mm, by_stillness=motion_gauge is not None)
+        reference_frame = choose.exhale_frame(building, depths_mm, by_stillness=motion_depth is not None)
     if reference_frame in dropped:
         progress.warn(f"The reference, frame {reference_frame}, lies outside the cine's time, so it trains no model.")
     early = slice(_FRAMES_FOR_MID_POSITION if settings.is_paper else None)
-    points_frame = choices.points_frame
+    points_frame = settings.points_frame
     if points_frame is None:
         points_frame = int(abs(surrogate.times_s - motion.times_s[reference_frame]).argmin())
-    edges, left_out = _edges(surrogate, surrogate_building, surrogate_gauge, points_frame, settings, choices)
+    edges, left_out = _edges(surrogate, surrogate_building, surrogate_depth, points_frame, settings, annotations)
     for kind, reason in left_out.items():
         progress.warn(f"The {kind} signal and its models are left out: {reason}.")
 
     reference = motion.frame(reference_frame)
-    if motion_gauge is None:
+    if motion_depth is None:
         reference = shrink(reference, settings.volume_voxel_mm)
-        mask = volume_mask(reference, choices)
+        mask = volume_mask(reference, annotations)
     else:
-        descents_mm = depths_mm - motion_gauge.depths_mm(reference.array)
-        mask = slice_mask(reference, motion.frames[:, 0], building, descents_mm, choices)
-    return Plan(
+        descents_mm = depths_mm - motion_depth.depths_mm(reference.array)
+        mask = slice_mask(reference, motion.frames[:, 0], building, descents_mm, annotations)
+    return CineDataset(
         surrogate=surrogate,
         motion=motion,
         building=building,
@@ -150,9 +159,9 @@ def make_plan(
         points_frame=points_frame,
         edges=edges,
         left_out=left_out,
-        surrogate_gauge=surrogate_gauge,
-        motion_gauge=motion_gauge,
-        sliding_region=drawn_region(reference, settings, choices),
+        surrogate_depth=surrogate_depth,
+        motion_depth=motion_depth,
+        sliding_region=drawn_region(reference, settings, annotations),
         evaluation_mask=mask,
     )
 
@@ -167,7 +176,7 @@ def warn_of_other_space(planning_uid: str, cine_uid: str, progress: Progress) ->
 
 
 def _check(
-    surrogate: Cine, motion: ImageSeries, settings: SurrogateSettings, choices: Choices, progress: Progress
+    surrogate: Cine, motion: ImageSeries, settings: SurrogateSettings, annotations: Annotations, progress: Progress
 ) -> None:
     for cine in (surrogate, motion):
         choose.check_enough(cine, len(cine), "the cine" if isinstance(cine, Cine) else "the series of volumes")
@@ -181,31 +190,31 @@ def _check(
                 "The cine is axial, or its file has no orientation. Its rows are taken to run from head to foot. "
                 "If it really is axial, most breathing motion passes through it and is not measured."
             )
-    if choices.reference_frame is not None:
-        check_count("The reference frame", choices.reference_frame, 0, len(motion) - 1)
-    if choices.points_frame is not None:
-        check_count("The points' frame", choices.points_frame, 0, len(surrogate) - 1)
-    for frame in choices.excluded_frames:
+    if settings.reference_frame is not None:
+        check_count("The reference frame", settings.reference_frame, 0, len(motion) - 1)
+    if settings.points_frame is not None:
+        check_count("The points' frame", settings.points_frame, 0, len(surrogate) - 1)
+    for frame in settings.exclude:
         check_count("An excluded frame", frame, 0, len(motion) - 1)
-    for kind in choices.points_mm:
+    for kind in annotations.points_mm:
         check_choice("point", kind, WINDOWS_MM)
 
 
-def _dropped(surrogate: Cine, motion: ImageSeries, choices: Choices, is_single: bool) -> dict[int, str]:
+def _dropped(surrogate: Cine, motion: ImageSeries, settings: SurrogateSettings, is_single: bool) -> dict[int, str]:
     dropped: dict[int, str] = {}
     unseen = {}
     if not is_single:
         covered = is_covered(surrogate.times_s, motion.times_s, choose.usual_interval_s(surrogate))
         unseen = dict.fromkeys(np.flatnonzero(~covered).tolist(), "no surrogate frames around it")
     if isinstance(motion, Cine):
-        dropped |= dict.fromkeys(range(choose.n_unsteady(motion)), "before the steady state")
-    dropped |= dict.fromkeys(choices.excluded_frames, "excluded")
-    reasons = unseen | {int(frame): why for frame, why in dropped.items() if frame != choices.reference_frame}
+        dropped |= dict.fromkeys(range(choose.n_before_steady_state(motion)), "before the steady state")
+    dropped |= dict.fromkeys(settings.exclude, "excluded")
+    reasons = unseen | {int(frame): why for frame, why in dropped.items() if frame != settings.reference_frame}
     return dict(sorted(reasons.items()))
 
 
 def _misses_breaths(volumes_mm: Array, cine_mm: Array, progress: Progress) -> bool:
-    """By the depths of breath in the building set. Volumes that keep step with the breathing all catch it alike."""
+    """Whether the cine's breathing depths go well beyond the volumes', as when those keep step with the breathing."""
     exhale_mm, inhale_mm = np.percentile(cine_mm, _USUAL_BREATH_PERCENTILES)
     if max(volumes_mm.min() - exhale_mm, inhale_mm - volumes_mm.max()) <= DEEPER_BY * np.ptp(volumes_mm):
         return False
@@ -217,23 +226,28 @@ def _misses_breaths(volumes_mm: Array, cine_mm: Array, progress: Progress) -> bo
     return True
 
 
-def _gauge(cine: Cine, building: Array) -> tuple[DepthEstimator, Array]:
+def _learn_depth(cine: Cine, building: Array) -> tuple[DepthEstimator, Array]:
     frames = cine.frames[spread_over(building), 0]
     # The body lies longest near exhale, so the frame most like the median is a fair one to look at.
     some = frames[:, ::4, ::4].astype(np.float32)
     usual = abs(some - np.median(some, axis=0)).sum(axis=(1, 2)).argmin()
-    gauge = DepthEstimator.learn(Image(frames[usual][None], cine.grid), frames)
-    return gauge, gauge.depths_mm(cine.frames[building, 0])
+    depth = DepthEstimator.learn(Image(frames[usual][None], cine.grid), frames)
+    return depth, depth.depths_mm(cine.frames[building, 0])
 
 
 def _edges(
-    cine: Cine, building: Array, gauge: DepthEstimator, frame: int, settings: SurrogateSettings, choices: Choices
+    cine: Cine,
+    building: Array,
+    depth: DepthEstimator,
+    frame: int,
+    settings: SurrogateSettings,
+    annotations: Annotations,
 ) -> tuple[dict[str, Edge], dict[str, str]]:
     frames, image = cine.frames[spread_over(building), 0], cine.frame(frame)
-    breathing = gauge.depths_mm(frames)
+    breathing = depth.depths_mm(frames)
     edges, left_out = {}, {}
     for kind in WINDOWS_MM:
-        point_mm = choices.points_mm.get(kind)
+        point_mm = annotations.points_mm.get(kind)
         if point_mm is None and (found := find_edge(kind, image, frames, breathing)):
             point_mm = found.point_mm
         if point_mm is None:

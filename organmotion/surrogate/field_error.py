@@ -1,4 +1,7 @@
-"""The deformation field error: how far a model's field is from the registration's, inside masks that move along."""
+"""The deformation field error (DFE): the length of a model's DVF minus the registration's, inside moving masks.
+
+See "Study design and experiments" in Tran et al.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,8 +25,8 @@ _BATCH_PIXELS = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Errors:
-    """Masks are the evaluation mask and the target. Where one is empty, its figures are NaN."""
+class FieldErrors:
+    """One model's DFE in two masks: the evaluation mask and the target. The figures of an empty one are NaN."""
 
     sums_mm: Array
     """[frame, mask]"""
@@ -58,7 +61,7 @@ def merged_field(space: SplineSpace, control_points_mm: Array) -> Field:
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class FieldErrorScorer:
     space: SplineSpace
     measured_mm: Array
     """The control points of every frame."""
@@ -67,7 +70,7 @@ class Scorer:
     stride: int = 1
     """Only every so many voxels count along each axis: the spline basis of a whole volume would take gigabytes."""
 
-    def score(self, frames: Array, models: Sequence[tuple[Array, Array]], step: int = 1) -> list[Errors]:
+    def score(self, frames: Array, models: Sequence[tuple[Array, Array]], step: int = 1) -> list[FieldErrors]:
         """Each model is its coefficients and its design matrix for `frames`. Every `step`th pixel counts."""
         grid, masks = self.space.grid, np.column_stack([self.evaluation.ravel(), self.target.ravel()])
         step *= self.stride
@@ -78,7 +81,7 @@ class Scorer:
         basis = reduce(partial(sparse.kron, format="csr"), bases[::-1])
         counts, visits = np.zeros((len(frames), 2)), np.zeros(grid.n_voxels)
         results = [
-            Errors(
+            FieldErrors(
                 np.zeros_like(counts),
                 counts,
                 np.zeros((2, _N_BINS), np.int32),
@@ -102,8 +105,8 @@ class Scorer:
             list(in_threads(partial(_tally, basis[used], batch, shared), list(zip(models, results, strict=True))))
         return results
 
-    def heatmap(self, errors: Errors) -> Image:
-        """The RMSE, and 0 outside the masks. With a stride, each voxel takes in its visited neighbours."""
+    def heatmap(self, errors: FieldErrors) -> Image:
+        """The RMSE, 0 outside the masks. With a stride, it is smoothed over the voxels that were skipped."""
         counts = self.evaluation | self.target
         squares, visits = (own.reshape(counts.shape) * counts for own in (errors.squares_mm2, errors.visits))
         if self.stride > 1:
@@ -122,7 +125,7 @@ class Scorer:
 
 
 def _tally(
-    basis: sparse.csr_array, batch: slice, shared: tuple[Any, ...], job: tuple[tuple[Array, Array], Errors]
+    basis: sparse.csr_array, batch: slice, shared: tuple[Any, ...], job: tuple[tuple[Array, Array], FieldErrors]
 ) -> None:
     (coefficients_mm, design), errors = job
     n_modes, n_regions = coefficients_mm.shape[:2]

@@ -4,25 +4,26 @@ import numpy as np
 import pytest
 
 import organmotion
-from organmotion.api.surrogate import _target
 from organmotion.cli.main import main
 from organmotion.core.grid import Grid
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
+from organmotion.surrogate.annotations import Annotations
 from organmotion.surrogate.artefacts import band_gain
+from organmotion.surrogate.contours import choose_target
 from organmotion.surrogate.frames import n_building, training_folds
 from organmotion.surrogate.models import ranked, regression
-from organmotion.surrogate.plan import make_plan
-from organmotion.surrogate.settings import Choices, SurrogateSettings
+from organmotion.surrogate.preprocessing import preprocess
+from organmotion.surrogate.settings import SurrogateSettings
 
 SETTINGS = SurrogateSettings(build_frames=36)
 
 
 def test_the_proposed_reference_is_at_exhale_and_the_surrogates_at_mid_position(sample):
-    plan = make_plan(sample.cine, settings=SETTINGS)
+    dataset = preprocess(sample.cine, settings=SETTINGS)
     descents_mm = np.array([breath.descent_mm for breath in sample.breaths])
-    assert abs(descents_mm[plan.reference_frame]) < 1
-    assert descents_mm[plan.surrogate_reference_frame] == pytest.approx(descents_mm[:36].mean(), abs=1.5)
+    assert abs(descents_mm[dataset.reference_frame]) < 1
+    assert descents_mm[dataset.surrogate_reference_frame] == pytest.approx(descents_mm[:36].mean(), abs=1.5)
 
 
 def test_the_proposed_sliding_region_is_the_cavity_wherever_that_slides(run, sample):
@@ -34,33 +35,33 @@ def test_the_proposed_sliding_region_is_the_cavity_wherever_that_slides(run, sam
 def test_a_pulsing_vessel_is_left_out_of_the_evaluation_mask(sample):
     frames = sample.cine.frames.astype(np.float32)
     frames[:, 0, 40:50, 35:45] *= np.random.default_rng(0).uniform(0.5, 1.5, (len(frames), 1, 1))
-    mask = make_plan(replace(sample.cine, frames=frames), settings=SETTINGS).evaluation_mask.array
+    mask = preprocess(replace(sample.cine, frames=frames), settings=SETTINGS).evaluation_mask.array
     assert not mask[0, 42:48, 37:43].any()
     assert mask[sample.body.array].mean() > 0.9
 
 
 def test_unsteady_and_excluded_frames_are_dropped_but_never_the_reference(sample):
     gains = np.r_[1.6, 1.3, 1.12, np.ones(57)][:, None, None, None]
-    choices = Choices(reference_frame=1, excluded_frames=(1, 20))
-    plan = make_plan(replace(sample.cine, frames=sample.cine.frames * gains), settings=SETTINGS, choices=choices)
-    assert plan.dropped == {0: "before the steady state", 2: "before the steady state", 20: "excluded"}
-    assert plan.building.tolist() == [1, *range(3, 20), *range(21, 39)]
+    settings = replace(SETTINGS, reference_frame=1, exclude=(1, 20))
+    dataset = preprocess(replace(sample.cine, frames=sample.cine.frames * gains), settings=settings)
+    assert dataset.dropped == {0: "before the steady state", 2: "before the steady state", 20: "excluded"}
+    assert dataset.building.tolist() == [1, *range(3, 20), *range(21, 39)]
 
 
 def test_motion_frames_in_a_pause_of_the_surrogate_cine_are_dropped(sample):
     surrogate = replace(sample.cine, times_s=sample.cine.times_s - 0.2)[np.r_[:45, 52:60]]
-    assert list(make_plan(surrogate, sample.cine, SETTINGS).dropped) == [*range(44, 52), 59]
+    assert list(preprocess(surrogate, sample.cine, SETTINGS).dropped) == [*range(44, 52), 59]
 
 
 def test_a_clicked_point_that_gives_no_signal_is_left_out_with_the_reason(sample):
     in_the_air = sample.cine.grid.to_mm((2, 10, 0))
-    plan = make_plan(sample.cine, settings=SETTINGS, choices=Choices(points_mm={"skin": in_the_air}))
-    assert list(plan.edges) == ["diaphragm"]
-    assert "lost" in plan.left_out["skin"]
+    dataset = preprocess(sample.cine, settings=SETTINGS, annotations=Annotations(points_mm={"skin": in_the_air}))
+    assert list(dataset.edges) == ["diaphragm"]
+    assert "lost" in dataset.left_out["skin"]
 
 
 def test_cropping_keeps_the_rest_in_its_place(sample):
-    motion = make_plan(sample.cine, settings=replace(SETTINGS, crop_top_mm=32, crop_right_mm=16)).motion
+    motion = preprocess(sample.cine, settings=replace(SETTINGS, crop_top_mm=32, crop_right_mm=16)).motion
     assert np.array_equal(motion.frames, sample.cine.frames[..., 10:, :-5])
     assert motion.grid.origin_mm == pytest.approx(sample.cine.grid.to_mm((0, 10, 0)))
 
@@ -144,12 +145,12 @@ def test_what_cannot_be_fitted_gets_a_clear_message_and_leaves_nothing(
 
 def test_an_external_signal_must_cover_the_cine(sample, tmp_path):
     short = organmotion.Trace(np.arange(0, 10, 0.1), np.zeros(100))
-    with pytest.raises(organmotion.OrganMotionError, match=r"no sample near 11\.2 s.*--signal-offset-s"):
+    with pytest.raises(organmotion.OrganMotionError, match=r"no sample near 11\.2 s.*`signal_offset_s`"):
         organmotion.fit_surrogate_model(sample.cine, tmp_path / "run", signals={"belt": short})
 
 
 def test_an_organ_less_its_tumour_is_not_taken_for_the_target_and_a_choice_among_tumours_is_told(sample):
     masks = [(name, sample.structures.mask("tumour").array) for name in ("Liver-GTV", "CTV", "GTV_2")]
     progress = Progress()
-    assert _target(Structures.from_masks(masks, sample.cine.grid), None, progress) == "GTV_2"
+    assert choose_target(Structures.from_masks(masks, sample.cine.grid), None, progress) == "GTV_2"
     assert "taken to be 'GTV_2'" in progress.warnings[0]
