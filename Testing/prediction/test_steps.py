@@ -125,7 +125,7 @@ def test_the_simulator_moves_any_volume_by_a_trace_and_peristalsis_as_its_truth_
     offsets_mm = view.points_mm() - view.centre_mm
     spot = np.exp(-np.square(offsets_mm).sum(axis=-1) / 72)
     rest = as_signal(Image(spot + 1.0 * (np.linalg.norm(offsets_mm[..., :2], axis=-1) < 70), view), view)
-    trace = (np.arange(50) / 10, np.sin(np.arange(50) / 6))
+    trace = organmotion.Trace(np.arange(50) / 10, np.sin(np.arange(50) / 6))
     nothing = Structures.from_masks((), view)
     patient = moving_patient(rest, nothing, scenario, is_torso=False, trace=trace, peristalsis=Rocking(view))
     seen = (patient.image(6).array - 1.05).clip(min=0)

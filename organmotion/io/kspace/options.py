@@ -51,4 +51,4 @@ def angle_step_rad(scheme: str, n_spokes: int) -> float:
             return math.radians(degrees)
     except ValueError:
         pass
-    raise SettingError(f"`angles` must be {', '.join(ANGLE_SCHEMES)} or a step in degrees, not {scheme!r}.")
+    raise SettingError(f"`angles` must be {', '.join(named)} or a step in degrees such as 23.63, not {scheme!r}.")
