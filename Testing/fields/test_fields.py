@@ -5,6 +5,7 @@ import pytest
 import SimpleITK as sitk
 from scipy import ndimage
 
+from organmotion.core.errors import OrganMotionWarning
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
@@ -12,6 +13,7 @@ from organmotion.core.structures import Structures
 from organmotion.fields.jacobian import least_corner_jacobians
 from organmotion.fields.smooth import gaussian
 from organmotion.fields.warp import warp_image, warp_structures
+from organmotion.io.fields import write_field
 
 STRAIN = np.array([[0.2, 0.1, 0], [-0.05, -0.3, 0.1], [0.02, 0, 0.15]])
 
@@ -125,3 +127,67 @@ def test_smoothing_agrees_with_scipy(grid):
     vectors = np.random.default_rng(2).normal(size=(*grid.shape, 3))
     expected = ndimage.gaussian_filter(vectors, (1, 2, 1.3, 0), mode="nearest", truncate=3)
     np.testing.assert_allclose(gaussian(vectors, (1, 2, 1.3)), expected, atol=1e-5)
+
+
+def test_the_inverse_of_a_linear_map_is_exact_and_unknown_where_its_source_is(grid):
+    inverse = linear_field(grid).invert()
+    expected = linear_field(grid, np.linalg.inv(np.eye(3) + STRAIN) - np.eye(3)).vectors_mm
+    sources = grid.to_index(grid.points_mm() + expected)
+    beyond_voxels = np.maximum(-sources, sources - np.subtract(grid.size, 1)).max(axis=-1)
+    inside, outside = beyond_voxels < 0, beyond_voxels > 0.6
+    assert inside.mean() > 0.3 and outside.mean() > 0.1
+    np.testing.assert_allclose(inverse.vectors_mm[inside], expected[inside], atol=0.005)
+    assert not inverse.undefined[inside].any() and inverse.undefined[outside].all()
+    assert np.isnan(inverse.at(grid.points_mm(outside))).all()
+    assert linear_field(grid).invert(check=False).undefined is None
+
+
+def test_a_field_that_folds_warns_and_gives_no_false_inverse(grid):
+    field = bump_field(grid, (30, -20, 15))
+    with pytest.warns(OrganMotionWarning, match=r"folds in [1-9]") as caught:
+        inverse = field.invert()
+    assert caught[0].filename == __file__ and inverse.residual_mm > 0.1
+    known = inverse.known_on(grid)
+    sources_mm = grid.points_mm(known) + inverse.vectors_mm[known]
+    assert known.mean() > 0.5 and np.abs(sources_mm + field.held_at(sources_mm) - grid.points_mm(known)).max() < 0.004
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_field_that_holds_all_that_moves_has_a_whole_inverse(grid):
+    inverse = bump_field(grid).zero_padded().invert()
+    assert inverse.undefined is None and not inverse.at(grid.centre_mm + 500).any()
+
+
+def test_two_linear_maps_compose_in_order_and_only_where_both_are_known(grid):
+    other = Grid((20, 25, 18), (2, 2.2, 1.7), grid.centre_mm - 20)
+    first, then = linear_field(grid), Field((other.points_mm() - grid.centre_mm) @ STRAIN, other)
+    both, landed = first.compose(then), other.to_index(grid.points_mm() + first.vectors_mm)
+    beyond_voxels = np.maximum(-landed, landed - np.subtract(other.size, 1)).max(axis=-1)
+    inside, outside = beyond_voxels < 0, beyond_voxels > 0.51
+    assert inside.mean() > 0.2 and outside.mean() > 0.2
+    expected = linear_field(grid, (np.eye(3) + STRAIN.T) @ (np.eye(3) + STRAIN) - np.eye(3))
+    np.testing.assert_allclose(both.vectors_mm[inside], expected.vectors_mm[inside], atol=1e-3)
+    assert not both.undefined[inside].any() and np.isnan(both.magnitude().array[outside]).all()
+    assert first.compose(then.zero_padded()).undefined is None
+
+
+def test_an_undefined_vector_stays_unknown_in_all_that_follows_from_it(grid, tmp_path):
+    hole = np.zeros(grid.shape, bool)
+    hole[8, 10, 12] = True
+    shift = Field(np.broadcast_to(2 * grid.affine[:3, 0], (*grid.shape, 3)), grid)
+    field = Field(shift.vectors_mm, grid, undefined=hole)
+    assert np.array_equal(np.isnan(field.jacobian().array), ndimage.binary_dilation(hole))
+    assert np.argwhere(field.invert().undefined[:, :, 2:]).tolist() == [[8, 10, 12]]
+    assert np.argwhere(shift.compose(field).undefined[:, :, :-2]).tolist() == [[8, 10, 10]]
+    assert np.argwhere(field.on(grid.crop(np.s_[1:, 2:, 3:])).undefined).tolist() == [[7, 8, 9]]
+    with pytest.warns(OrganMotionWarning, match="unknown in 1 voxels"):
+        write_field(field, tmp_path / "u.nrrd")
+
+
+def test_a_cropped_field_on_the_whole_grid_is_zero_outside_only_if_it_holds_all_that_moves(grid):
+    box, inside = np.s_[2:12, 3:15, 4:20], np.zeros(grid.shape, bool)
+    inside[box] = True
+    field = linear_field(grid)
+    assert np.array_equal(field.crop(box).on(grid).undefined, ~inside)
+    whole = field.crop(box).zero_padded().on(grid)
+    assert whole.undefined is None and np.array_equal(whole.vectors_mm, field.vectors_mm * inside[..., None])

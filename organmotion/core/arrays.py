@@ -12,7 +12,7 @@ Box: TypeAlias = tuple[slice, ...]
 
 
 def bounding_box(mask: Mask, margin: int | Array = 0) -> Box | None:
-    """The box around `mask`, widened by `margin` voxels (one number, or z, y, x) as far as the array goes."""
+    """The box around `mask`, widened by `margin` voxels (one number, or z, y, x) and clipped to the array."""
     box: list[slice] = []
     for axis in range(mask.ndim):
         others = tuple(other for other in range(mask.ndim) if other != axis)

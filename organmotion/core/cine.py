@@ -50,7 +50,7 @@ class ImageSeries:
 
     @property
     def interval_s(self) -> float:
-        """The usual time between frames."""
+        """The median time between frames."""
         return float(np.median(np.diff(self.times_s)))
 
 
@@ -68,7 +68,7 @@ class Cine(ImageSeries):
         return plane_of(self.grid)
 
     def upright(self) -> Cine:
-        """The same voxels as they are viewed: see `upright`. Nothing is copied."""
+        """The same voxels in the orientation in which they are viewed: see `upright`. Nothing is copied."""
         frames, grid = _turned_upright(self.frames, self.grid)
         return replace(self, frames=frames, grid=grid)
 
@@ -116,7 +116,7 @@ def normal_of(grid: Grid) -> Array:
 
 
 def off_plane_mm(grid: Grid, plane: Grid) -> float:
-    """How far the farthest corner of `grid` lies from the one-slice grid `plane`."""
+    """The largest distance from a corner of `grid` to the plane of the one-slice grid `plane`."""
     return float(abs((grid.corners_mm - plane.origin_mm) @ normal_of(plane)).max())
 
 
@@ -135,18 +135,9 @@ def _turned_upright(array: Array, grid: Grid) -> tuple[Array, Grid]:
     if (plane := plane_of(grid)) != "axial":
         across, down = sorted((across, down), key=lambda axis: abs(grid.axes[2, axis]))
         flip_across, flip_down = grid.axes[1 if plane == "sagittal" else 0, across] < 0, grid.axes[2, down] > 0
-    order, signs = [across, down, thin], np.where([flip_across, flip_down, False], -1, 1)
-    first = np.zeros(3)
-    first[order] = np.where(signs < 0, np.take(grid.size, order) - 1, 0)
-    turned = Grid(
-        np.take(grid.size, order),
-        np.take(grid.spacing_mm, order),
-        grid.to_mm(first),
-        grid.axes[:, order] * signs,
-        grid.frame,
-    )
+    order, signs = [across, down, thin], [-1 if flip_across else 1, -1 if flip_down else 1, 1]
     moved = np.moveaxis(array, [-1 - axis for axis in order], [-1, -2, -3])
-    return moved[..., :: signs[1], :: signs[0]], turned
+    return moved[..., :: signs[1], :: signs[0]], grid.reoriented(order, signs)
 
 
 def _check_increasing(times_s: Array) -> None:

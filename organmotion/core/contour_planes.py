@@ -22,7 +22,7 @@ class Plane:
 
 
 def contour_normal(contours: list[Array], grid: Grid) -> Array:
-    """Across the planes. Rounded coordinates tilt it a little, so the normal of the grid's slices is preferred."""
+    """The normal of the contours' planes. A grid axis is preferred, since rounded coordinates tilt a fitted one."""
     for normal in grid.inverse_affine[2::-1, :3]:
         normal = normal / np.linalg.norm(normal)
         if all(np.ptp(contour @ normal) < 2 * _SAME_MM for contour in contours):
@@ -36,7 +36,7 @@ def contour_normal(contours: list[Array], grid: Grid) -> Array:
 
 
 def planes_of(contours: list[Array], normal: Array) -> list[Plane]:
-    """From the lowest up."""
+    """The contours grouped by plane, from the lowest up."""
     heights = np.array([(contour @ normal).mean() for contour in contours])
     order = np.argsort(heights)
     groups = np.split(order, np.flatnonzero(np.diff(heights[order]) > 2 * _SAME_MM) + 1)
@@ -107,7 +107,7 @@ def even_odd(rings: list[Array], shape: tuple[int, ...]) -> Mask:
 
 
 def _distinct(rings: list[Array]) -> list[Array]:
-    """A copy would be taken for a hole. It may start at another point, run the other way, or be rounded otherwise."""
+    """The rings without copies, which would be taken for holes. A copy may start elsewhere, or run the other way."""
     if len(rings) == 1:
         return rings
     marks = np.empty((len(rings), 10))

@@ -20,7 +20,7 @@ _SAME_PLACE_MM = 1e-3
 
 
 def check_voxels(*sizes: int) -> None:
-    """For what a header claims, before any voxel is read."""
+    """Refuse a header that claims too many voxels, before any is read."""
     if (count := math.prod(map(int, sizes))) > MAX_VOXELS:
         raise InputError(f"It claims {count:,} voxels, and the limit is {MAX_VOXELS:,}. Crop it, or export less.")
 
@@ -142,7 +142,7 @@ class Grid:
         return ((indices >= -0.5) & (indices <= np.array(self.size) - 0.5)).all(axis=-1)
 
     def matches(self, other: Grid) -> bool:
-        """Whether both are the same lattice, but for the rounding of file headers."""
+        """Whether both have the same voxels, apart from the rounding in file headers."""
         return self.size == other.size and np.allclose(self.corners_mm, other.corners_mm, rtol=0, atol=_SAME_PLACE_MM)
 
     def shares_frame(self, other: Grid) -> bool:
@@ -159,6 +159,12 @@ class Grid:
             origin_mm=tuple(self.to_mm([part.start for part in parts])),
         )
 
+    def reoriented(self, order: Sequence[int], signs: Sequence[int]) -> Grid:
+        """The same voxels. Its axis i is this grid's axis `order[i]`, reversed where `signs[i]` is −1."""
+        size, first = np.take(self.size, order), np.zeros(3)
+        first[list(order)] = np.where(np.less(signs, 0), size - 1, 0)
+        return Grid(size, np.take(self.spacing_mm, order), self.to_mm(first), self.axes[:, order] * signs, self.frame)
+
     def padded(self) -> Grid:
         """This grid with one more voxel on every side."""
         return Grid(np.add(self.size, 2), self.spacing_mm, self.to_mm((-1, -1, -1)), self.direction)
@@ -171,7 +177,7 @@ class Grid:
         return box if fits and self.crop(box).matches(part) else None
 
     def box_around(self, points_mm: ArrayLike, margin_mm: float = 0) -> Box:
-        """The voxels that span the points and a margin, as far as the grid goes; never empty."""
+        """The box that holds the points and a margin, clipped to the grid. It is never empty."""
         indices = self.to_index(points_mm).reshape(-1, 3)
         margin = margin_mm / np.array(self.spacing_mm) - 1e-4  # a point on a voxel needs no neighbour
         last = np.array(self.size) - 1

@@ -21,7 +21,7 @@ class Image:
 
     array: Array
     grid: Grid
-    beyond: ClassVar[float] = 0
+    default_outside: ClassVar[float] = 0
     """What `at` and `on` give outside the grid, by default."""
 
     def __post_init__(self) -> None:
@@ -56,7 +56,7 @@ class Image:
         """Linearly interpolated values at positions given along the last axis."""
         from scipy import ndimage  # slow to import, and most commands never come here
 
-        outside = self.beyond if outside is None else outside
+        outside = self.default_outside if outside is None else outside
         indices = self.grid.to_index(np.reshape(points_mm, (-1, 3)))
         values = ndimage.map_coordinates(self.array, indices.T[::-1], np.float32, order=1, mode="nearest")
         values[((indices < -0.5) | (indices > np.array(self.grid.size) - 0.5)).any(axis=1)] = outside
@@ -76,7 +76,7 @@ class Image:
                 grid.origin_mm,
                 grid.spacing_mm,
                 grid.direction,
-                self.beyond if outside is None else outside,
+                self.default_outside if outside is None else outside,
                 source.GetPixelID() if nearest else sitk.sitkFloat32,
             )
         )
@@ -86,11 +86,11 @@ class Image:
 class Dose(Image):
     """An image that is known to be in Gy. Outside its grid the dose is unknown, which is not 0 Gy."""
 
-    beyond = np.nan
+    default_outside = np.nan
 
 
 def real_valued(array: Array) -> Array:
-    """Of a complex-valued MR image, its magnitude."""
+    """The magnitude of a complex array. Any other is unchanged."""
     return np.abs(array) if array.dtype.kind == "c" else array
 
 

@@ -32,7 +32,7 @@ class Modes:
         return Field(total, self.grid)
 
     def every(self, step: int) -> "Modes":
-        """The same motion on every `step`th voxel."""
+        """The same motion, sampled at every `step`th voxel along each axis."""
         boxes = tuple(tuple(slice(-(-part.start // step), -(-part.stop // step)) for part in box) for box in self.boxes)
         vectors = tuple(
             np.ascontiguousarray(group[(slice(None), *(slice(-part.start % step, None, step) for part in box))])

@@ -74,7 +74,7 @@ def outlines(mask: Image) -> Iterator[tuple[int, Array]]:
 
 
 def _sampled(planes: list[Plane], bounds_mm: Array, normal: Array, grid: Grid) -> Mask:
-    """Each voxel takes the value of its slab's picture. That has the grid's pixels, or finer ones if it is oblique."""
+    """The mask on `grid`. Each plane is filled as a 2D picture (finer if oblique), and each voxel takes its slab's."""
     steps = grid.affine[:3, :3].T
     across = int(np.abs(normal @ grid.axes).argmax())
     is_aligned = np.linalg.norm(np.cross(steps[across], normal)) * grid.size[across] < 0.01

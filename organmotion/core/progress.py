@@ -37,7 +37,7 @@ class Progress:
             self.advance(done / len(items))
 
     def part(self, until: float) -> "Progress":
-        """For a whole job within this one, with timings and warnings of its own."""
+        """A Progress for a job within this one, with timings and warnings of its own."""
         start, self._end = self._end if self._end < until else 0, until
         return Progress(lambda stage, done: self._listener(stage, start + done * (until - start)))
 

@@ -61,7 +61,7 @@ class Structures:
 
     @classmethod
     def from_masks(cls, masks: Iterable[tuple[str, Mask]], grid: Grid) -> Structures:
-        """Each named mask goes in the first layer where it overlaps nothing."""
+        """Structures from (name, mask) pairs. Each goes in the first layer where it overlaps nothing."""
         layers = [np.zeros(grid.shape, np.uint8)]
         segments: list[Segment] = []
         for label, (name, mask) in enumerate(masks, start=1):
@@ -99,7 +99,7 @@ class Structures:
         raise InputError(f"There is no segment {text!r}. The segments are: {', '.join(self.names) or 'none'}.")
 
     def storable(self, wanted: str | int) -> str:
-        """`wanted`, unless it is the name of a mask's file: then the segment's."""
+        """A name for the segment that may be stored. A mask's file name is replaced: it may name the patient."""
         is_a_file = any(
             each.file_stem not in ("", each.name) and same_organ(each.file_stem, str(wanted)) for each in self
         )

@@ -17,7 +17,7 @@ def parabolic_erosion(values: Array, weight: float, radius: int) -> Array:
 
 
 def distance_to(marked: Mask, radius: float) -> Array:
-    """In voxels. It is exact up to `radius`, and at least that beyond."""
+    """The distance in voxels to the nearest marked one. It is exact up to `radius`, and at least that beyond."""
     return np.sqrt(parabolic_erosion(np.where(marked, 0.0, np.inf), 1, math.ceil(radius)), dtype=np.float32)
 
 

@@ -22,7 +22,7 @@ def shrink(image: Image, voxel_mm: float, least_sigma_voxels: float = 0) -> Imag
 
 
 def shrink_through(image: Image, voxels_mm: Sequence[float], sigma_voxels: float) -> list[Image]:
-    """A new image at each voxel size. The first is smoothed by at least `sigma_voxels`."""
+    """An image pyramid, with a level for each voxel size. The first is smoothed by at least `sigma_voxels`."""
     levels = [shrink(image, voxels_mm[0], sigma_voxels)]
     for voxel_mm in voxels_mm[1:]:
         levels.append(shrink(levels[-1], voxel_mm))

@@ -72,13 +72,13 @@ class Columns:
 
 
 def read_lines(path: Path) -> list[str]:
-    """Those that are not empty."""
+    """The lines of a text file that are not empty."""
     lines = unicodedata.normalize("NFKC", read_text(path)).replace("\N{MINUS SIGN}", "-").splitlines()
     return [line.strip(" ") for line in lines if line.strip(' \t;,"')]
 
 
 def split_columns(lines: Sequence[str], delimiter: str | None = None) -> Columns:
-    """The numbers start where rows begin to hold them in the usual places."""
+    """The headings and columns of a table. Its data start at the first rows with numbers in the usual columns."""
     delimiter = delimiter or _delimiter(lines)
     rows = _rows(lines, delimiter)
     places = [tuple(place for place, text in enumerate(row) if not np.isnan(number(text))) for row in rows]
@@ -104,7 +104,7 @@ def split_columns(lines: Sequence[str], delimiter: str | None = None) -> Columns
 
 
 def number(text: str, decimal_mark: str = ".") -> float:
-    """A clock's reading is in seconds. `decimal_mark` settles only what is ambiguous, such as 1,250."""
+    """The number in a cell, or NaN. A clock time is in seconds. `decimal_mark` decides a case such as 1,250."""
     if (grouped := _GROUPED.fullmatch(text)) and not (grouped["mark"] == decimal_mark and _AMBIGUOUS.fullmatch(text)):
         text = text.replace(grouped["mark"], "")
     try:
@@ -117,7 +117,7 @@ def number(text: str, decimal_mark: str = ".") -> float:
 
 
 def _decimal_marks(texts: Iterable[str]) -> set[str]:
-    """Those that the numbers leave in no doubt."""
+    """The decimal marks of the numbers that can be read in only one way."""
     marks = set()
     for text in set(texts):
         if (match := _DECIMAL_MARK.search(text)) and not _AMBIGUOUS.fullmatch(text) and not np.isnan(number(text)):
@@ -126,7 +126,7 @@ def _decimal_marks(texts: Iterable[str]) -> set[str]:
 
 
 def _names_between_spaces(words: list[str], width: int) -> list[str]:
-    """A unit belongs to the word before it. Words that still outnumber the columns are a title, and name none."""
+    """The column names in a heading split at spaces. A unit joins the word before it; a title names no column."""
     if len(words) <= width:
         return words
     names = re.findall(r"[^\s#]\S*(?: [(\[][^)\]]*[)\]])?", " ".join(words))
@@ -134,13 +134,13 @@ def _names_between_spaces(words: list[str], width: int) -> list[str]:
 
 
 def _is_row_of_data(row: list[str], places: tuple[int, ...], usual: tuple[int, ...]) -> bool:
-    """It may lack some numbers, but has no word in their place."""
+    """Whether a row holds data. It may lack some numbers, but has no word in their place."""
     words = (row[place] for place in usual if place < len(row) and place not in places)
     return bool(places) and set(places) <= set(usual) and all(map(_NO_NUMBER.search, words))
 
 
 def _delimiter(lines: Sequence[str]) -> str:
-    """The one that sets most numbers apart. A comma or a space may lie within a number, so must leave less else."""
+    """The delimiter that yields the most numbers. A comma or a space may lie within a number, so comes last."""
     sample = lines[max(len(lines) - _SAMPLED_LINES, 0) // 2 :][:_SAMPLED_LINES]
     are_numbers = {
         mark: [not np.isnan(number(text)) for row in _rows(sample, mark) if len(row) > 1 for text in row if text]

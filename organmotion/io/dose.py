@@ -47,7 +47,7 @@ def read_dose(
         if np.count_nonzero(dose.array > _MOST_LIKELY_STATED_GY) * dose.grid.voxel_volume_mm3 < _AROUND_SOURCES_MM3:
             unit = unit or "gy"
     else:
-        dose, name = read_image(paths[0]), paths[0].name
+        dose, name = read_image(paths[0], warn=warn), paths[0].name
     with naming(paths[0]):
         return checked_dose(dose, grid, name=name, unit=unit, likely_gy=likely_gy)
 

@@ -72,7 +72,7 @@ def read_image(path: PathLike, *, warn: Warn = warn_user) -> Image:
         return read_series(path, warn)
     with naming(path):
         if is_nifti(path) and path.is_file():
-            return image_of_nifti(read_nifti(path))
+            return image_of_nifti(read_nifti(path, warn))
         return Image.from_sitk(read_volume(path))
 
 
@@ -120,7 +120,7 @@ def read_volume(path: PathLike) -> sitk.Image:
 
 
 def series_from_sitk(image: sitk.Image) -> tuple[Array, Grid]:
-    """Its components, or the items along its fourth axis, as [item, z, y, x]."""
+    """An image's components, or the items along its fourth axis, as [item, z, y, x], and their grid."""
     array, n_axes = sitk.GetArrayViewFromImage(image), image.GetDimension()
     n_spatial = min(n_axes, 3)
     axes, spacing_mm, origin_mm = np.eye(3), np.ones(3), np.zeros(3)
@@ -133,7 +133,7 @@ def series_from_sitk(image: sitk.Image) -> tuple[Array, Grid]:
 
 
 def header_of(volume: sitk.Image) -> dict[str, str]:
-    """Older programs wrote names in other encodings than UTF-8. Their odd letters are replaced."""
+    """The header's fields. Letters that older programs wrote in other encodings than UTF-8 are replaced."""
     fields = {key: volume.GetMetaData(key) for key in volume.GetMetaDataKeys() if key.isascii()}
     return {key: text.encode(errors="surrogateescape").decode(errors="replace") for key, text in fields.items()}
 
@@ -164,13 +164,13 @@ def write_volume(
 
 
 def _check_metaimage_axes(header: bytes) -> None:
-    """ITK hangs or crashes on an absurd count."""
+    """Refuse an absurd number of axes, on which ITK hangs or crashes."""
     if not all(re.fullmatch(rb"[1-9]", count) for count in re.findall(rb"(?m)^[ \t]*NDims\s*[=:]\s*(\S+)", header)):
         raise RuntimeError("its NDims is not a number of axes")
 
 
 def _in_lps_millimetres(volume: sitk.Image, path: Path, header: bytes) -> sitk.Image:
-    """ITK passes over the unit of length in NRRD and MetaImage."""
+    """The volume in LPS and millimetres. ITK ignores the unit of length in NRRD and MetaImage."""
     stated = re.search(rb'(?m)^(?:space ?units: *"|DistanceUnits *= *)([^"\s]*)', header)
     unit = stated[1].decode(errors="replace") if stated else "mm"
     scales = [millimetres_in(unit, volume.GetSpacing()[:3])] * 3 + [1] * 2
@@ -190,7 +190,7 @@ def _in_lps_millimetres(volume: sitk.Image, path: Path, header: bytes) -> sitk.I
 
 
 def _as_itk_holds_it(nifti: Nifti) -> sitk.Image:
-    """So that a file and the image that SimpleITK makes of it are interpreted by the same code."""
+    """The NIfTI file as SimpleITK would load it, so that the same code interprets a file and a loaded image."""
     volumes = nifti.array.reshape(-1, *nifti.grid.shape)
     if len(nifti.array) > 1 and nifti.intent_code in (DISPLACEMENTS, VECTORS):
         if nifti.intent_code == DISPLACEMENTS:
@@ -212,7 +212,7 @@ def _is_sheared(axes: Array) -> bool:
 
 
 def _why_unwritten(path: Path) -> str:
-    """ITK's writers do not say, so the disk is asked."""
+    """The likely reason that a file could not be written. ITK's writers give none."""
     if not path.parent.is_dir():
         return f"The folder {path.parent} does not exist."
     if shutil.disk_usage(path.parent).free < _FULL_BYTES:

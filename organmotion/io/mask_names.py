@@ -23,7 +23,7 @@ def stem_of(mask: Path) -> str:
 
 
 def mask_names(masks: Sequence[Path], warn: Warn) -> list[str]:
-    """For the masks of one folder. A name that may have lost some of its meaning ends in the mask's number, from 1."""
+    """A segment name for each mask of a folder. One that may have lost meaning ends in the mask's number, from 1."""
     stems = [stem_of(mask).encode(errors="surrogateescape").decode(errors="replace") for mask in masks]
     uses = Counter(word.casefold() for text in (*stems, str(masks[0].resolve().parent)) for word in _PART.findall(text))
     found = [_structures_in(stem) for stem in stems]

@@ -19,6 +19,7 @@ from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError, warn_user
 from organmotion.core.grid import Grid, check_voxels
 from organmotion.io.lengths import millimetres_in
+from organmotion.io.notes import Warn
 
 DISPLACEMENTS, VECTORS = 1006, 1007
 """The intent codes of vector images. NIfTI's displacements are RAS."""
@@ -65,7 +66,7 @@ def is_nifti(path: Path) -> bool:
     return path.name.lower().removesuffix(".gz").endswith((".nii", ".hdr", ".img"))
 
 
-def read_nifti(path: Path) -> Nifti:
+def read_nifti(path: Path, warn: Warn = warn_user) -> Nifti:
     try:
         with _opened(_part(path, ".img", ".hdr")) as file:
             header, order = _header(file)
@@ -77,7 +78,7 @@ def read_nifti(path: Path) -> Nifti:
             check_voxels(nx, ny, nz, n_times, 1 if is_vector and n_components == 3 else n_components)
             if header["datatype"] not in _TYPES:
                 raise InputError("Its voxels are colours, or numbers of a rare type. Save it as a grey-scale volume.")
-            grid, start = _grid(header, (nx, ny, nz)), int(header["vox_offset"])
+            grid, start = _grid(header, (nx, ny, nz), warn), int(header["vox_offset"])
             if header["magic"][1:2] == b"+":  # the voxels follow in the same file
                 start = max(start, file.tell() + 4)
             extensions = tuple(_extensions(file.read(np.clip(start - file.tell(), 0, _MOST_EXTENSION_BYTES)), order))
@@ -104,13 +105,13 @@ def read_nifti(path: Path) -> Nifti:
 
 
 def _part(path: Path, other: str, wanted: str) -> Path:
-    """A pair of files keeps the header in .hdr, and the voxels in .img."""
+    """The header file (.hdr) or the voxel file (.img) of a pair. A single file is both."""
     before, found, after = path.name.rpartition(other)
     return path.with_name(before + wanted + after) if found and after in ("", ".gz") else path
 
 
 def _opened(path: Path) -> BufferedIOBase:
-    """By its content: a browser may unpack a .nii.gz and keep its name."""
+    """The file, unpacked if its content is gzip. A browser may unpack a .nii.gz and keep its name."""
     with path.open("rb") as file:
         is_packed = file.read(2) == b"\x1f\x8b" and path.suffix != ".img"
     return gzip.open(path) if is_packed else path.open("rb")
@@ -150,8 +151,8 @@ def _values(file: BufferedIOBase, array: Array) -> Array:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def _grid(header: dict[str, Any], size: tuple[int, ...]) -> Grid:
-    """By the sform if the header has one, else by the qform. A file with neither reads as axial."""
+def _grid(header: dict[str, Any], size: tuple[int, ...], warn: Warn) -> Grid:
+    """The grid of the sform if the header has one, else of the qform. A file with neither reads as axial."""
     has_qform, has_sform = header["qform_and_sform_code"] > 0
     pixdim = header["pixdim"].astype(float)
     spacing = np.where(pixdim[1:4] == 0, 1, np.abs(pixdim[1:4]))
@@ -169,7 +170,7 @@ def _grid(header: dict[str, Any], size: tuple[int, ...]) -> Grid:
     if has_qform and has_sform:
         corners = np.c_[grid.to_index(grid.corners_mm), np.ones(8)]
         if (apart_mm := scale * np.linalg.norm(corners @ (affine - qform).T, axis=1).max()) > _SAME_PLACE_MM:
-            warn_user(f"A NIfTI file's sform and qform lie up to {apart_mm:.1f} mm apart. It is placed by its sform.")
+            warn(f"A NIfTI file's sform and qform lie up to {apart_mm:.1f} mm apart. It is placed by its sform.")
     return grid
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from organmotion.core.checks import check_count
-from organmotion.core.errors import InputError, SettingError, warn_user
+from organmotion.core.errors import InputError, SettingError, naming, warn_user
 from organmotion.core.image import Image
 from organmotion.core.phases import Phase, check_none_missing, check_phase_count
 from organmotion.io.cine.read import read_series_file
@@ -21,26 +21,22 @@ _NUMBER = re.compile(r"\d+")
 
 
 def read_phases(path: PathLike, *, warn: Warn = warn_user) -> list[Image]:
-    """In their order through the breath. Averages and projections beside them are left out."""
+    """The phases of a 4D scan, in their order through the breath. Averages and projections are left out."""
     return checked_phases([phase.read() for phase in list_phases(path, warn=warn)])
 
 
 def list_phases(path: PathLike, *, warn: Warn = warn_user) -> list[Phase]:
-    """Of a folder, no voxel is read yet."""
+    """As `read_phases`, but each phase of a folder is read only on request."""
     path = Path(path)
     if not path.exists() and not is_dicom(path):
         raise InputError(f"{path} is missing. Give a 4D scan: a folder of its phases, or one 4D file.")
-    try:
+    with naming(path):
         if path.is_file() and not is_dicom(path):
             volumes, grid, _ = read_series_file(path)
-            phases = held_phases([Image(volume, grid) for volume in volumes])
-        else:
-            from organmotion.io.dicom.phases import list_dicom_phases  # pydicom is slow to import
+            return held_phases([Image(volume, grid) for volume in volumes])
+        from organmotion.io.dicom.phases import list_dicom_phases  # pydicom is slow to import
 
-            phases = list_dicom_phases(path, warn) or _list_files(path, warn)
-    except InputError as error:
-        raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
-    return phases
+        return list_dicom_phases(path, warn) or _list_files(path, warn)
 
 
 def held_phases(volumes: Sequence[Image]) -> list[Phase]:
@@ -61,7 +57,7 @@ def phase_drawn_on(phases: Sequence[Phase], segmentation: object) -> int | None:
 
 
 def choose_reference(phases: Sequence[Phase], wanted: int | None, segmentation: object, warn: Warn) -> int:
-    """`wanted`, or else the phase that the segmentation names."""
+    """The number of the reference phase: `wanted`, or else the phase that the segmentation names."""
     named = phase_drawn_on(phases, segmentation)
     if (number := named if wanted is None else wanted) is None:
         raise SettingError("The contours do not say which phase they are drawn on. Give `reference_phase`, from 0.")

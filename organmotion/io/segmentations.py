@@ -64,7 +64,7 @@ def read_segmentation(path: PathLike, grid: Grid | None = None, *, warn: Warn = 
     with naming(path):
         try:
             if is_nifti(path) and path.is_file():
-                nifti = read_nifti(path)
+                nifti = read_nifti(path, warn)
                 structures = Structures.from_label_map(image_of_nifti(nifti), _label_names(nifti))
             else:
                 structures = _from_volume(read_volume(path))

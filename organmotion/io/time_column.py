@@ -36,7 +36,7 @@ class TimeColumn:
 
 
 def column_names(columns: Columns) -> list[str]:
-    """From the last heading that names a time, or else the last without numbers or units. The rest are numbered."""
+    """The columns' names: from the last heading that names a time, or else the last without numbers or units."""
     rows = [row for row in columns.headings[::-1] if any(row[1:]) or len(row) == 1]
     rows.sort(
         key=lambda row: (
@@ -49,7 +49,7 @@ def column_names(columns: Columns) -> list[str]:
 
 
 def find_time_column(columns: Columns) -> TimeColumn:
-    """Of the columns that rise: one with a time's unit or name, or else the first that does not count rows."""
+    """The time column: a rising one with a time's unit or name, or else the first that does not count rows."""
     names, steps = column_names(columns), [np.diff(own[np.isfinite(own)]) for own in columns.values]
     units_s = [_stated_unit_s(columns, place, name) for place, name in enumerate(names)]
     is_named = [bool(_TIME.search(_words(name))) for name in names]
@@ -82,7 +82,7 @@ def find_time_column(columns: Columns) -> TimeColumn:
 
 
 def _stated_unit_s(columns: Columns, place: int, name: str) -> float | None:
-    """By how its cells are written, by its name, or by a row of units."""
+    """The column's unit in seconds, if its cells, its name or a row of units state it."""
     if _clock(columns.cells[place]):
         return 1.0
     texts = [*_BRACKETED.findall(name), name, *(row[place] for row in columns.headings[-2:] if _is_unit(row[place]))]

@@ -64,7 +64,7 @@ def read_times(path: PathLike) -> Array:
 
 
 def _is_one_column(lines: list[str]) -> bool:
-    """With a decimal comma, one column looks like two. The heading, if there is one, tells them apart."""
+    """Whether the lines hold one number each. With a decimal comma that looks like two, but for the heading."""
     is_number = [not np.isnan(number(line.strip('"'))) for line in lines]
     return (
         any(is_number)
@@ -168,7 +168,7 @@ def _value_column(columns: Columns, clock: int, wanted: str | int | None) -> int
 
 
 def _longest_increasing(times: Array) -> list[int]:
-    """The most rows that are in order, so that one wild timestamp costs one row."""
+    """The indices of the longest increasing subsequence, so that one wrong timestamp costs one row."""
     ends: list[float] = []
     lengths = []
     for time in times.tolist():

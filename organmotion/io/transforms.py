@@ -85,7 +85,7 @@ def _spline(controls: Grid, parameters: Array, order: int = 3) -> sitk.Transform
 
 
 def _read_itk(text: str) -> sitk.Transform:
-    """ITK reads only ASCII, and stops without a word at a number that it cannot parse."""
+    """An ITK transform in text, checked: ITK reads only ASCII, and stops silently at a number that it cannot parse."""
     text = "\n".join(line.strip() for line in text.splitlines() if not line.lstrip().startswith("#"))
     for size in _ITK_GRID_SIZE.findall(text):  # ITK would crash
         check_voxels(*(int(float(count)) for count in size))
@@ -153,7 +153,7 @@ def _elastix_entries(path: Path, text: str) -> dict[str, list[str]]:
 
 
 def _elastix_initial(path: Path, entries: dict[str, list[str]]) -> Path | None:
-    """Elastix writes the path as it was typed, so a folder that has moved is searched by the file's name."""
+    """The file of the initial transform, if any. It is found by its name, since the folder may have moved."""
     named = entries.get("InitialTransformParameterFileName") or entries.get("InitialTransformParametersFileName")
     if not named or named[0] == "NoInitialTransform":
         return None

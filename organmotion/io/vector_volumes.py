@@ -38,7 +38,7 @@ def field_of_volume(volume: sitk.Image, field_format: str, grid: Grid | None) ->
 
 
 def read_array_field(path: Path, field_format: str, grid: Grid | None) -> Field:
-    """An array with no header lies on `grid`, in x, y, z order unless its format says z, y, x."""
+    """The DVF in a .npy or .npz file. It lies on `grid`, in x, y, z order unless its format says z, y, x."""
     if field_format == "auto":
         raise InputError(_UNDECLARED)
     if grid is None:
@@ -73,7 +73,7 @@ def _load(path: Path) -> Array:
 
 
 def _components_last(array: Array) -> Array:
-    """TensorFlow keeps the components last, and PyTorch first."""
+    """The array with its three components last, as TensorFlow keeps them. PyTorch keeps them first."""
     if 3 not in (array.shape[0], array.shape[-1]):
         raise InputError(f"Its shape is {array.shape}. A field has three components, along its first or last axis.")
     return array if array.shape[-1] == 3 else np.moveaxis(array, 0, -1)

@@ -96,7 +96,7 @@ def set_visible(visible: object, *widgets: Widget) -> None:
 
 
 def set_property(widget: Widget, name: str, value: Any) -> None:
-    """Only if it differs. Setting some properties, even to the same value, disturbs what is being typed."""
+    """Set a property only if it differs. Setting some, even to the same value, disturbs what is being typed."""
     if getattr(widget, name) != value:
         setattr(widget, name, value)
 
@@ -144,12 +144,12 @@ def _access(widget: Widget) -> tuple[str, Callable[[], Any], Callable[[Any], Non
 
 
 def _as_shown(widget: Widget, value: Any) -> Any:
-    """A slider that shows 0.35 holds 7 steps of 0.05, which is 0.35000000000000003."""
+    """The value rounded as the control shows it. A slider that shows 0.35 holds 0.35000000000000003."""
     return round(value, getattr(widget, "decimals", 0)) if isinstance(value, float) else value
 
 
 def _put_number(widget: Widget, value: float) -> None:
-    """The console and a fit can give one beyond the control's range, which must not show as another."""
+    """Show a number, widening the control's range if needed: the console or a fit can give one beyond it."""
     widget.minimum, widget.maximum = min(widget.minimum, value), max(widget.maximum, value)
     widget.value = value
 

@@ -20,11 +20,8 @@ class Column(qt.QWidget):  # type: ignore[misc]
 
     def __init__(self, *parts: Widget) -> None:
         qt.QWidget.__init__(self)
-        rows = qt.QVBoxLayout(self)
-        rows.setContentsMargins(0, 0, 0, 0)
+        fill(self, *parts)
         self.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
-        for part in parts:
-            rows.addWidget(part)
 
     def keep_narrow(self) -> None:
         """Let no name, path or note widen the panel. Call it once all controls are in."""
@@ -54,3 +51,26 @@ class Column(qt.QWidget):  # type: ignore[misc]
             self.minimumWidth = least.width()
             self.setFixedHeight(max(least.height(), self.layout().totalHeightForWidth(self.width)))
         return qt.QWidget.event(self, event)
+
+
+def fill(place: Widget, *widgets: Widget, in_a_row: bool = False) -> Any:
+    """Lay widgets out in an empty one, with no margin. Returns the layout."""
+    layout = (qt.QHBoxLayout if in_a_row else qt.QVBoxLayout)(place)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for widget in widgets:
+        layout.addWidget(widget)
+    return layout
+
+
+def side_by_side(*widgets: Widget) -> Any:
+    """A layout for one row of a form."""
+    layout = qt.QHBoxLayout()
+    for widget in widgets:
+        layout.addWidget(widget)
+    return layout
+
+
+def push_button(text: str, tool_tip: str) -> Widget:
+    button = qt.QPushButton(text)
+    button.toolTip = tool_tip
+    return button

@@ -94,7 +94,7 @@ def _slicer_folder() -> Path:
 
 
 def _can_write(folder: Path) -> bool:
-    """By trying: on Windows, `os.access` says yes to any folder, and `tempfile` takes a refusal for a name in use."""
+    """Whether a file can be made there. On Windows, `os.access` says yes to any folder, and `tempfile` hangs."""
     probe = folder / f".{uuid.uuid4().hex}"
     try:
         probe.touch()
@@ -125,7 +125,7 @@ def _install_beside_bundled(arguments: list[str]) -> None:
 
 @contextmanager
 def _pip_seeing_private_folder() -> Iterator[None]:
-    """Or else it would install again, over files in use, what an extra shares with the packages that are there."""
+    """Let pip see the private packages, or it would install them again over files in use."""
     before = os.environ.get("PYTHONPATH", "")
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [before, str(_slicer_folder()), str(private_folder())]))
     try:

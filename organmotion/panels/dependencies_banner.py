@@ -7,7 +7,9 @@ import qt
 from slicer.i18n import tr
 
 from organmotion.core.errors import MissingPackageError
+from organmotion.panels.column import push_button, side_by_side
 from organmotion.panels.dependencies import install_packages, missing_packages
+from organmotion.panels.status import note_label
 
 
 class InstallBanner(qt.QFrame):  # type: ignore[misc]
@@ -17,20 +19,15 @@ class InstallBanner(qt.QFrame):  # type: ignore[misc]
         qt.QFrame.__init__(self)
         self._on_installed = on_installed
         self.setFrameShape(qt.QFrame.StyledPanel)
-        self.message = qt.QLabel()
-        self.message.textFormat = qt.Qt.PlainText
-        self.message.wordWrap = True
-        self.install_button = qt.QPushButton(tr("Install"))
-        self.install_button.toolTip = tr("Download the packages into Slicer's own Python.")
+        self.message = note_label()
+        self.install_button = push_button(tr("Install"), tr("Download the packages into Slicer's own Python."))
         self.install_button.connect("clicked()", self._install)
         self.folder_button = qt.QPushButton(tr("Install from folder..."))
         self.folder_button.toolTip = tr("For a computer without internet: choose a folder of wheel (.whl) files.")
         self.folder_button.connect("clicked()", self._install_from_folder)
-
-        layout = qt.QGridLayout(self)
-        layout.addWidget(self.message, 0, 0, 1, 2)
-        layout.addWidget(self.install_button, 1, 0)
-        layout.addWidget(self.folder_button, 1, 1)
+        layout = qt.QVBoxLayout(self)
+        layout.addWidget(self.message)
+        layout.addLayout(side_by_side(self.install_button, self.folder_button))
         self.refresh()
 
     def refresh(self) -> None:

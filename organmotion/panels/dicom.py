@@ -37,7 +37,7 @@ def entries_for(entries: Sequence[Entry], kind: Kind, image: Entry | None = None
 
 
 def choose(folder: PathLike, wanted: Mapping[Kind, str | int | None]) -> Chosen:
-    """For each kind, the image first: part of a label, a place in the list, "" for the only one, or None for none."""
+    """One entry of each kind. Name it by part of its label, its number, "" for the only one, or None for none."""
     entries = list_entries(folder)
     chosen: dict[Kind, Entry] = {}
     for kind, which in wanted.items():

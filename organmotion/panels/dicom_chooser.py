@@ -10,6 +10,7 @@ from slicer.i18n import tr as _
 
 from organmotion.io.notes import Warn
 from organmotion.panels.bindings import Widget, set_choices, set_visible
+from organmotion.panels.column import fill, push_button, side_by_side
 from organmotion.panels.status import note_label
 from organmotion.panels.widget import MotionWidget
 from organmotion.scene.waiting import waiting
@@ -46,9 +47,8 @@ class DicomChooser:
         self.lists, self.notes, self.patient = qt.QFrame(), note_label(), note_label()
         self.lists.setFrameShape(qt.QFrame.StyledPanel)
         self.boxes = {kind: qt.QComboBox() for kind in kinds}
-        self.load_button, self.close_button = qt.QPushButton(_("Load")), qt.QPushButton(_("Close"))
-        self.load_button.toolTip = _("Add these to the scene, and choose them in this panel.")
-        self.close_button.toolTip = _("Load nothing.")
+        self.load_button = push_button(_("Load"), _("Add these to the scene, and choose them in this panel."))
+        self.close_button = push_button(_("Close"), _("Load nothing."))
 
         titles = {"image": _("Series"), "segmentation": _("Contours"), "dose": _("Dose")}
         form = qt.QFormLayout(self.lists)
@@ -57,14 +57,8 @@ class DicomChooser:
             box.sizeAdjustPolicy = qt.QComboBox.AdjustToMinimumContentsLengthWithIcon
             box.toolTip = _("Largest first.") if kind == "image" else _("Those in the series' frame of reference.")
             form.addRow(titles[kind], box)
-        buttons = qt.QHBoxLayout()
-        buttons.addWidget(self.load_button)
-        buttons.addWidget(self.close_button)
-        form.addRow(buttons)
-        layout = qt.QVBoxLayout(place)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.lists)
-        layout.addWidget(self.notes)
+        form.addRow(side_by_side(self.load_button, self.close_button))
+        fill(place, self.lists, self.notes)
 
         self.boxes["image"].connect("currentIndexChanged(int)", lambda _index: self._offer_companions())
         for button, ask, caption in (

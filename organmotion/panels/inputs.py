@@ -14,7 +14,7 @@ from organmotion.scene.volumes import SCALAR_VOLUME, set_dose, set_image
 def add_inputs(
     names: Mapping[str, str], image: Image, structures: Structures | None = None, dose: Image | None = None
 ) -> dict[str, Node]:
-    """`names` and the result are by role: `volume`, `segmentation` and `dose`."""
+    """Add new nodes to the scene. `names` and the result are by role: `volume`, `segmentation` and `dose`."""
     nodes = {"volume": set_image(_add(SCALAR_VOLUME, names["volume"]), image)}
     if structures is not None:
         nodes["segmentation"] = add_segmentation(names["segmentation"], structures)

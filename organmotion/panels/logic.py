@@ -62,7 +62,7 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
         self.sequence = Group(self.state, "sequence", _("{0} sequence").format(self.title))
         self.job: Job[Any] | None = None
         self._unreadable: Path | None = None
-        self._passing_folder: Path | None = None
+        self._temporary_folder: Path | None = None
         self.job_listeners: list[Callable[[str, Job[Any]], None]] = []
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._let_go)
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartImportEvent, self._detach)
@@ -78,7 +78,7 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
         return None
 
     def export_options(self) -> list[str]:
-        """Those of the command `export` that make it write the motion on show."""
+        """The options of the command `export` that make it write the motion on show."""
         return []
 
     def cleanup(self) -> None:
@@ -92,7 +92,7 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
 
     @property
     def results_folder(self) -> Path:
-        """Each run is a new folder in here. The three modules share it."""
+        """The folder that holds a folder for each run. The three modules share it."""
         return results_folder()
 
     @results_folder.setter
@@ -102,11 +102,11 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
     @contextmanager
     def results_in(self, folder: PathLike) -> Iterator[None]:
         """Keep runs elsewhere for a while, without changing the user's setting."""
-        self._passing_folder = Path(folder)
+        self._temporary_folder = Path(folder)
         try:
             yield
         finally:
-            self._passing_folder = None
+            self._temporary_folder = None
 
     def run_job(
         self,
@@ -122,7 +122,7 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
         if self.busy:
             raise SettingError(_("A job is still running. Wait for it, or cancel it."))
         prepare, load = waiting(_("Writing the inputs"))(prepare), waiting(_("Loading the results"))(load)
-        job = self.job = Job(name, folder or self._passing_folder or self.results_folder, prepare, load, keep=keep)
+        job = self.job = Job(name, folder or self._temporary_folder or self.results_folder, prepare, load, keep=keep)
         for listener in self.job_listeners:
             listener(name, job)
         return job.wait() if wait else job
@@ -329,7 +329,7 @@ def _folder_name(path: str) -> str:
 
 
 def _identity(run: Path) -> list[Any] | None:
-    """A panel asks ten times at each step of a motion, so the record is read only when its file has changed."""
+    """The run's kind, date and inputs, or None. It is cached, since a panel asks ten times at each step of a motion."""
     try:
         status = (run / "run.json").stat()
         return _read_identity(run, (status.st_ino, status.st_size, status.st_mtime_ns))

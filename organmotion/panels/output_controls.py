@@ -13,6 +13,7 @@ from slicer.i18n import tr as _
 from organmotion.cli.options import number_list
 from organmotion.core.errors import InputError, SettingError
 from organmotion.panels.bindings import Widget, set_choices, set_visible, typed_path
+from organmotion.panels.column import push_button, side_by_side
 from organmotion.panels.results_folder import choose_results_folder, default_folder, former_folder
 from organmotion.panels.status import note_label
 from organmotion.panels.widget import MotionWidget
@@ -51,8 +52,8 @@ class OutputControls:
         dicom_form.addRow(_("Frame of reference"), self.frames_box)
         dicom_form.addRow(_("Identity from"), self.identity_edit)
         self._identity_run = None
-        self.export_button = _button(_("Export..."), _("Write images, contours and any dose into a new folder."))
-        self.sequence_button = _button(
+        self.export_button = push_button(_("Export..."), _("Write images, contours and any dose into a new folder."))
+        self.sequence_button = push_button(
             _("Make a Slicer sequence..."),
             _("Load them at full resolution, for other modules. You see the size first."),
         )
@@ -65,19 +66,19 @@ class OutputControls:
         )
         self._typed_folder = str(self._logic.results_folder)
         self.former_note = note_label()
-        self.former_button = _button(_("Open"), _("Show the folder of the earlier runs."))
-        self.open_button = _button(_("Open"), _("Show the folder of the current run."))
+        self.former_button = push_button(_("Open"), _("Show the folder of the earlier runs."))
+        self.open_button = push_button(_("Open"), _("Show the folder of the current run."))
         status_place = qt.QWidget()
         self.status = panel.status(status_place, "export", "sequence")
 
         form = qt.QFormLayout(place)
         form.addRow(states_label, self.states_edit)
-        form.addRow(_("Format"), _row(self.format_box, self.fields_box, self.blind_box))
+        form.addRow(_("Format"), side_by_side(self.format_box, self.fields_box, self.blind_box))
         form.addRow(self.dicom_rows)
-        form.addRow(_row(self.export_button, self.sequence_button))
+        form.addRow(side_by_side(self.export_button, self.sequence_button))
         form.addRow(status_place)
-        form.addRow(_("Results folder"), _row(self.folder_edit, self.open_button))
-        form.addRow(former_row := _row(self.former_note, self.former_button))
+        form.addRow(_("Results folder"), side_by_side(self.folder_edit, self.open_button))
+        form.addRow(former_row := side_by_side(self.former_note, self.former_button))
         former_row.setStretch(0, 1)
 
         panel.action(self.export_button, self._export, self._obstacle)
@@ -104,7 +105,7 @@ class OutputControls:
         return self._panel.job_obstacle() or self._panel.run_obstacle()
 
     def _shown_folder(self) -> str:
-        """As it was typed, unless another panel or the console has since chosen another."""
+        """The results folder as it was typed, unless another panel or the console has since chosen another."""
         folder = self._logic.results_folder
         return self._typed_folder if folder == (typed_path(self._typed_folder) or default_folder()) else str(folder)
 
@@ -159,11 +160,11 @@ class LostRunNotice:
     ) -> None:
         self._logic, self._place = panel.logic, place
         self.label = note_label()
-        self.locate_button = _button(_("Locate..."), _("Choose the folder where the run is now."))
-        self.rebuild_button = _button(_("Rebuild"), _("Run it again, from the inputs and settings in this panel."))
+        self.locate_button = push_button(_("Locate..."), _("Choose the folder where the run is now."))
+        self.rebuild_button = push_button(_("Rebuild"), _("Run it again, from the inputs and settings in this panel."))
         layout = qt.QVBoxLayout(place)
         layout.addWidget(self.label)
-        layout.addLayout(_row(self.locate_button, self.rebuild_button))
+        layout.addLayout(side_by_side(self.locate_button, self.rebuild_button))
         panel.action(self.locate_button, self._locate, panel.job_obstacle)
         panel.action(self.rebuild_button, rebuild, rebuild_obstacle)
 
@@ -213,16 +214,3 @@ def _chosen(combo: Widget) -> str:
 
 def _ask_for_folder(caption: str, start: Path) -> str:
     return qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), caption, str(start))
-
-
-def _button(text: str, tool_tip: str) -> Widget:
-    button = qt.QPushButton(text)
-    button.toolTip = tool_tip
-    return button
-
-
-def _row(*widgets: Widget) -> Any:
-    layout = qt.QHBoxLayout()
-    for widget in widgets:
-        layout.addWidget(widget)
-    return layout

@@ -5,6 +5,7 @@ import vtk
 from slicer.i18n import tr as _
 
 from organmotion.panels.bindings import Widget, set_visible, silenced
+from organmotion.panels.column import fill
 from organmotion.panels.logic import MOTION
 from organmotion.panels.widget import MotionWidget
 from organmotion.scene.playback import Player
@@ -27,10 +28,7 @@ class PlaybackControls:
         self.time_label = qt.QLabel()
         self.contours_box = self._switch(_("Contours"), "showContours", _("Draw the moving contours and surfaces."))
         self.glyphs_box = self._switch(_("Arrows"), "showGlyphs", _("Draw the displacement as arrows of true length."))
-        layout = qt.QHBoxLayout(place)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for control in (self.play_button, self.slider, self.time_label, self.contours_box, self.glyphs_box):
-            layout.addWidget(control)
+        fill(place, self.play_button, self.slider, self.time_label, self.contours_box, self.glyphs_box, in_a_row=True)
 
     def update(self) -> None:
         self._panel.logic.resume()

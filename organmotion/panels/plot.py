@@ -9,23 +9,19 @@ import qt
 
 from organmotion.core.arrays import Array
 from organmotion.panels.bindings import Widget, set_visible
+from organmotion.panels.column import fill
 
 Colour = tuple[float, ...]
 
-BLUE, ORANGE, GREEN, RED, GREY = (
-    (0.1, 0.55, 0.9),
-    (0.95, 0.55, 0.1),
-    (0.1, 0.65, 0.4),
-    (0.88, 0.2, 0.25),
-    (0.55, 0.55, 0.55),
-)
+BLUE, ORANGE, GREEN = (0.1, 0.55, 0.9), (0.95, 0.55, 0.1), (0.1, 0.65, 0.4)
+RED, GREY = (0.88, 0.2, 0.25), (0.55, 0.55, 0.55)
 _MOST_POINTS = 1500
 _SPAN_OPACITY, _RULE_OPACITY = 0.18, 0.15
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """It breaks where a value is NaN."""
+    """A signal in time. Its line breaks where a value is NaN."""
 
     name: str
     times_s: Array
@@ -56,15 +52,13 @@ class Plot(qt.QWidget):  # type: ignore[misc]
         self._paths: dict[tuple[int, int], list[Any]] = {}
         self._line = self.fontMetrics().height()
         self.setFixedHeight(n_lines * self._line)
-        layout = qt.QVBoxLayout(place)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self)
+        fill(place, self)
         set_visible(False, place)
 
     def draw(
         self, curves: Sequence[Curve], spans: Sequence[Span] = (), unit: str = "mm", *, from_zero: bool = False
     ) -> None:
-        """The curves share one scale. With none, the plot is hidden."""
+        """Show these curves, on one scale. With none, the plot is hidden."""
         self.curves, self.spans = [curve for curve in curves if np.isfinite(curve.values).any()], spans
         self._unit, self._paths = unit, {}
         set_visible(self.curves, self._place)
@@ -159,7 +153,7 @@ class Plot(qt.QWidget):  # type: ignore[misc]
 
 
 def spans_where(name: str, times_s: Array, is_on: Array, colour: Colour = GREY) -> list[Span]:
-    """One for each run of samples at which `is_on` holds. A sample lasts halfway to its neighbours."""
+    """A span for each run of samples at which `is_on` holds. A sample lasts halfway to its neighbours."""
     borders_s = np.r_[times_s[0], (times_s[1:] + times_s[:-1]) / 2, times_s[-1]]
     changes = np.flatnonzero(np.diff(np.r_[0, is_on, 0])).reshape(-1, 2)
     return [Span(name, start_s, stop_s, colour) for start_s, stop_s in borders_s[changes].tolist()]

@@ -11,17 +11,17 @@ _SETTING = "OrganMotion/ResultsFolder"
 
 
 def results_folder() -> Path:
-    """It belongs to this computer, so it is not saved with the scene."""
+    """The folder for new runs. It belongs to this computer, so it is not saved with the scene."""
     return Path(slicer.app.userSettings().value(_SETTING) or default_folder())
 
 
 def choose_results_folder(folder: PathLike | None) -> None:
-    """None is the default."""
+    """Keep new runs in `folder`, or with None in the default one."""
     slicer.app.userSettings().setValue(_SETTING, str(folder or ""))
 
 
 def default_folder() -> Path:
-    """In local application data, which does not roam. Not with the private packages, which users may delete."""
+    """A folder in the local application data, apart from the private packages, which users may delete."""
     return Path(qt.QStandardPaths.writableLocation(qt.QStandardPaths.GenericDataLocation)) / "OrganMotionResults"
 
 

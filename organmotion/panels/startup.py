@@ -12,7 +12,7 @@ SAMPLE_CATEGORY = "OrganMotion"
 
 
 def after_startup(call: Callable[[], None]) -> None:
-    """For a module's constructor. One that is dragged onto a running Slicer has missed `startupCompleted()`."""
+    """Call `call` once Slicer has started. A module dragged onto a running Slicer has missed that signal."""
     if hasattr(slicer.modules, "sampledata"):  # at start-up, all modules are constructed before any is listed here
         qt.QTimer.singleShot(0, call)  # by then this one is loaded too
     else:
@@ -38,7 +38,7 @@ def register_sample(name: str, load: Callable[[], Any], thumbnail: str) -> None:
 
 
 def wake_on_scene_load(module_name: str) -> None:
-    """A loaded scene needs the module's logic to play its motion or hide it, even if the panel is never opened."""
+    """Create the module's logic when a scene with its results is loaded, even if the panel is never opened."""
     scene = slicer.mrmlScene
 
     def wake(*_event: Any) -> None:

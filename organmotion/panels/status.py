@@ -12,6 +12,7 @@ from slicer.i18n import tr as _
 
 from organmotion.core.errors import CancelledError, OrganMotionError
 from organmotion.panels.bindings import Widget, set_visible
+from organmotion.panels.column import fill, push_button
 from organmotion.panels.worker import Job
 
 
@@ -21,31 +22,28 @@ class Status:
     def __init__(self, place: Widget) -> None:
         self._place = place
         self._job: Job[Any] | None = None
-        self._standing = self._passing = ""
-        self._just_told = False
+        self._state_text = self._job_text = ""
+        self._job_text_is_new = False
         self.label = note_label()
         self.bar = qt.QProgressBar()
         self.bar.setRange(0, 100)
-        self.cancel_button = qt.QPushButton(_("Cancel"))
-        self.cancel_button.toolTip = _("Stop now. Earlier results stay as they are.")
+        self.cancel_button = push_button(_("Cancel"), _("Stop now. Earlier results stay as they are."))
         self.cancel_button.connect("clicked()", lambda: self._job and self._job.cancel())
-        layout = qt.QHBoxLayout(place)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.label, 1)
-        layout.addWidget(self.bar, 1)
-        layout.addWidget(self.cancel_button)
+        layout = fill(place, self.label, self.bar, self.cancel_button, in_a_row=True)
+        layout.setStretch(0, 1)
+        layout.setStretch(1, 1)
         self._update()
 
     def say(self, text: str) -> None:
-        """What holds now. When that changes, it replaces any word on the last job."""
-        if text != self._standing and not self._just_told:
-            self._passing = ""
-        self._standing, self._just_told = text, False
+        """Show the step's state, such as why it cannot run. A new state replaces the message about the last job."""
+        if text != self._state_text and not self._job_text_is_new:
+            self._job_text = ""
+        self._state_text, self._job_text_is_new = text, False
         self._update()
 
     def tell(self, text: str) -> None:
-        """A word on the last job."""
-        self._passing, self._just_told = text, True
+        """Show a message about the last job, in place of the step's state."""
+        self._job_text, self._job_text_is_new = text, True
         self._update()
 
     def follow(self, job: Job[Any]) -> None:
@@ -65,7 +63,7 @@ class Status:
 
     def _update(self) -> None:
         running = self._job is not None
-        self.label.text = self._passing or self._standing
+        self.label.text = self._job_text or self._state_text
         set_visible(not running, self.label)
         set_visible(running, self.bar, self.cancel_button)
         set_visible(running or self.label.text != "", self._place)

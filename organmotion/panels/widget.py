@@ -99,7 +99,7 @@ class MotionWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):  # type: 
         self._refresh_timer.stop()
 
     def timer(self, delay_ms: int, call: Callable[[], None], *, repeat: bool = False) -> Any:
-        """One that falls due while the scene is being worked on is put off."""
+        """A timer for `call`. If it fires during slow work on the scene, it starts again instead."""
         timer = qt.QTimer(self.parent)
         timer.setSingleShot(not repeat)
         timer.setInterval(delay_ms)

@@ -1,6 +1,5 @@
 """What a simulated patient does during a radial scan: breathe, drift, and perhaps cough, shift or hold their breath."""
 
-
 import numpy as np
 from scipy import ndimage
 

@@ -47,7 +47,7 @@ def new_figure(rows: int, columns: int, row_height_in: float = 2.7, **options: A
 
 
 def picture(figure: Figure, caption: str, *, photo: bool = False) -> Picture:
-    """`photo` is for figures full of scans, which are far smaller as JPEG."""
+    """The figure, encoded for a report. `photo` is for figures full of scans, which are far smaller as JPEG."""
     kind, quality = ("jpeg", {"quality": 90, "subsampling": 0}) if photo else ("png", {"compress_level": 3})
     encoded = io.BytesIO()
     figure.savefig(encoded, format=kind, dpi=120, pil_kwargs=quality)

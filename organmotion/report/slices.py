@@ -37,15 +37,8 @@ def slice_figure(rows: int, columns: int) -> tuple[Figure, Any, Any]:
     height_in = rows * side_in + 0.3
     figure = Figure((WIDTH_IN, height_in))
     right = (0.3 + columns * side_in) / WIDTH_IN
-    margins = {
-        "left": 0.03,
-        "right": right,
-        "bottom": 0.005,
-        "top": 1 - 0.28 / height_in,
-        "wspace": 0.02,
-        "hspace": 0.02,
-    }
-    panels = figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins, subplot_kw={"xticks": [], "yticks": []})
+    figure.subplots_adjust(left=0.03, right=right, bottom=0.005, top=1 - 0.28 / height_in, wspace=0.02, hspace=0.02)
+    panels = figure.subplots(rows, columns, squeeze=False, subplot_kw={"xticks": [], "yticks": []})
     bar_height = min(0.8, 2.6 / height_in)
     return figure, panels, figure.add_axes((right + 0.01, 0.48 - bar_height / 2, 0.015, bar_height))
 
@@ -62,14 +55,14 @@ def draw_scan(axes: Any, plane: Grid, scan: Image, window: tuple[float, float]) 
 
 
 def draw_overlay(axes: Any, plane: Grid, first: Image, second: Image, window: tuple[float, float]) -> None:
-    """The first in magenta and the second in green: grey where they agree."""
+    """Draw the first image in magenta and the second in green: grey where they agree."""
     a, b = (np.interp(image.on(plane, outside=window[0]).array[0], window, (0, 1)) for image in (first, second))
     axes.imshow(np.stack([a, b, a], axis=-1))
     name_sides(axes, plane)
 
 
 def draw_heat(axes: Any, plane: Grid, heat: Image, top: float) -> Any:
-    """Over a scan, fading out toward zero. Returns what a colour bar needs."""
+    """Draw a map over a scan, fading out toward zero. Returns what a colour bar needs."""
     values = heat.on(plane).array[0]
     alpha = np.clip(np.nan_to_num(values) / (0.2 * top), 0, 1) * 0.8
     return axes.imshow(values, cmap=HEAT_COLOURS, vmin=0, vmax=top, alpha=alpha)

@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 
 from organmotion.core.arrays import Array
 from organmotion.core.checks import check_range
-from organmotion.core.cine import Cine, ImageSeries
+from organmotion.core.cine import PLANES, Cine, ImageSeries
 from organmotion.core.errors import InputError, NoTimingError
 from organmotion.core.image import Image
 from organmotion.io.cine.frames import TimedFrame, split_by_plane, timed, timed_volumes
@@ -77,7 +77,7 @@ def may_be_cine(node: Node) -> bool:
 
 
 def volumes_of(sequence: Node, interval_s: float | None = None) -> ImageSeries:
-    """As the views show them. `interval_s` overrules the sequence's index."""
+    """A sequence's volumes, through its parent transforms. `interval_s` overrules the sequence's index."""
     images = [frame_of(sequence, index) for index in range(sequence.GetNumberOfDataNodes())]
     if not all(image.grid.matches(images[0].grid) for image in images):
         raise InputError(f"The volumes of {sequence.GetName()!r} lie on different grids. Resample them onto one.")
@@ -96,14 +96,14 @@ def frame_uid(node: Node) -> str:
 
 
 def cine_of(sequence: Node, frame_interval_s: float | None = None) -> Cine:
-    """As the views show it. `frame_interval_s` overrules the sequence's index."""
+    """A sequence's frames, through its parent transforms. `frame_interval_s` overrules the sequence's index."""
     images, times_s = _frames(sequence), _recorded_s(sequence)
     if not all(grid.matches(images[0].grid) for grid in {image.grid for image in images}):
         raise InputError(f"The frames of {sequence.GetName()!r} lie in different planes. Choose it again to part them.")
     frames, grid = np.stack([image.array for image in images]), images[0].grid
     if frame_interval_s is not None:
         check_range("The frame interval, in seconds,", frame_interval_s, 0.01, 10)
-        times_s = frame_interval_s * (_turn(sequence) + np.arange(len(frames)))
+        times_s = frame_interval_s * (_delay_in_intervals(sequence) + np.arange(len(frames)))
         return timed(frames, grid, times_s, "the interval given", None, None)
     if times_s is None:
         raise NoTimingError(
@@ -135,7 +135,7 @@ def proxy_of(sequence: Node) -> Node:
 
 
 def shown_frame(sequence: Node) -> int:
-    """The browser may be stepping through another sequence, with other times."""
+    """The number of the frame on show. The browser may be stepping through another sequence, with other times."""
     if not (browser := browser_of(sequence)) or (item := browser.GetSelectedItemNumber()) < 0:
         return 0
     value = browser.GetMasterSequenceNode().GetNthIndexValue(item)
@@ -189,8 +189,8 @@ def add_cine(cine: ImageSeries, name: str, *, is_timed: bool = True) -> Node:
 
 
 def _add_planes(cines: list[Cine], name: str, *, is_timed: bool) -> list[Node]:
-    """The sagittal plane comes first, as the one that best shows the breathing."""
-    ordered = sorted(cines, key=lambda cine: (cine.plane != "sagittal", cine.plane != "coronal"))
+    """Add a sequence for each cine. The sagittal plane comes first, since it best shows the breathing."""
+    ordered = sorted(cines, key=lambda cine: PLANES.index(cine.plane))
     return [add_cine(cine, f"{name} {cine.plane}", is_timed=is_timed) for cine in ordered]
 
 
@@ -211,7 +211,7 @@ def _frames(sequence: Node) -> list[Image]:
 
 
 def _to_world(sequence: Node) -> Array | None:
-    """None if nothing moves it."""
+    """The matrix of the sequence's parent transforms, or None if it has none."""
     if not (proxy := proxy_of(sequence)) or not proxy.GetParentTransformNode():
         return None
     if (matrix := linear_to_world(proxy)) is None:
@@ -243,7 +243,7 @@ def _recorded_s(sequence: Node) -> Array | None:
     return values * _SECONDS_IN[unit] if unit in _SECONDS_IN and (np.diff(values) != 1).any() else None
 
 
-def _turn(sequence: Node) -> float:
-    """Of planes that take turns, the share of an interval by which this one is late."""
+def _delay_in_intervals(sequence: Node) -> float:
+    """For interleaved planes, the share of a frame interval by which this one starts late."""
     values = _index_values(sequence)
     return float(values[0] / (values[1] - values[0])) if len(values) > 1 and 0 < 2 * values[0] < values[1] else 0.0

@@ -33,7 +33,7 @@ def segment_colour(name: str, label: int = 0) -> tuple[float, ...]:
 
 
 def set_ramp(table: Node, ramp: Ramp, clear_middle: float = 0) -> Node:
-    """`clear_middle` is the share of the table, about its middle, that is not drawn."""
+    """Fill a colour table. `clear_middle` is the share of it, about its middle, that is not drawn."""
     table.SetTypeToUser()
     table.SetNumberOfColors(_N_COLOURS)
     steps = np.linspace(0, len(ramp) - 1, _N_COLOURS)

@@ -11,7 +11,7 @@ _REMOVED_LAST = ("vtkMRMLColorNode", "vtkMRMLTransformNode", "vtkMRMLSequenceNod
 
 
 class Group:
-    """It holds no node itself, so it stays right when the scene is closed or loaded. Roles are single words."""
+    """The nodes of one result, by role (a single word). It looks them up each time, since a scene may be closed."""
 
     def __init__(self, state: State, key: str, title: str) -> None:
         self.state, self.key, self.title = state, key, title
@@ -99,7 +99,7 @@ def is_own(node: Node) -> bool:
 
 
 def _removal_order(node: Node) -> list[bool]:
-    """Displays need their colours to the last, and nothing may be left to follow a transform or a sequence."""
+    """A sort key. Colour tables, transforms and sequences go last, since other nodes depend on them."""
     return [bool(node and node.IsA(name)) for name in _REMOVED_LAST]
 
 

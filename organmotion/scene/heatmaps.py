@@ -7,9 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import slicer
-from scipy import ndimage
 
-from organmotion.core.arrays import Array
 from organmotion.core.image import Image
 from organmotion.scene import meshes
 from organmotion.scene.colours import DIVERGING, RISING, Ramp, set_ramp
@@ -44,7 +42,7 @@ def signed_scale(size: float) -> Scale:
 
 
 def shared_top(maps: Iterable[Image]) -> float:
-    """A round top for one scale over all these errors, which a few stray voxels do not stretch."""
+    """A rounded upper limit for one colour scale over all maps. A few extreme voxels do not raise it."""
     tops = [np.percentile(values, 99.9) for image in maps if (values := image.array[image.array > 0]).size]
     return float(np.ceil(2 * max(tops, default=0.5)) / 2)
 
@@ -67,7 +65,7 @@ class Heatmaps:
             _colour_volume(set_image_in_window(volume, image, scale.low, scale.high), colours, scale)
             _add_legend(volume, f"{name}\n{legend}", scale)
             if surface:
-                values = in_background(_sampled, image, meshes.vertices_mm(surface))
+                values = in_background(image.at, meshes.vertices_mm(surface), np.nan)
                 if scale.clear_middle:  # VTK paints NaN dark red, as if it were the top of this scale
                     values = np.nan_to_num(values, nan=(scale.low + scale.high) / 2)
                 meshes.set_vertex_values(surface, _array_name(index), values)
@@ -108,12 +106,6 @@ class Heatmaps:
 
 def _array_name(index: int) -> str:
     return f"map{index}"
-
-
-def _sampled(image: Image, points_mm: Array) -> Array:
-    where = image.grid.to_index(points_mm).T[::-1]
-    values = ndimage.map_coordinates(image.array.astype(np.float32, copy=False), where, order=1, mode="nearest")
-    return np.where(image.grid.contains(points_mm), values, np.nan)
 
 
 def _colour_volume(volume: Node, colours: Node, scale: Scale) -> None:

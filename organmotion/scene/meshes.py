@@ -19,7 +19,7 @@ _ARROW_EVERY_MM = 80.0
 
 
 def tube_mesh(rings_mm: Array) -> Mesh:
-    """The skin over [ring, point around it, 3]."""
+    """The surface through rings of points, given as [ring, point around it, 3]."""
     corner = np.arange(rings_mm.shape[0] * rings_mm.shape[1]).reshape(rings_mm.shape[:2])
     beside = np.roll(corner, -1, axis=1)
     quads = np.stack([corner[:-1], beside[:-1], beside[1:], corner[1:]], axis=-1)
@@ -68,7 +68,7 @@ def mask_mesh(mask: Image) -> Mesh:
 
 
 def level_mesh(image: Image, level: float) -> Mesh:
-    """Where the image has this value."""
+    """The isosurface of the image at this value."""
     surface = vtk.vtkFlyingEdges3D(compute_normals=False, compute_scalars=False)
     surface.SetValue(0, level)
     return _placed(_output(surface, fill_image_data(vtk.vtkImageData(), image.array)), image.grid)

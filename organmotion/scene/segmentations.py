@@ -230,7 +230,7 @@ def _as_label_maps(segmentation: Node, grid: Grid) -> Node:
 
 
 def _filled_contours(segmentation: Node, segment_id: str, grid: Grid, is_needed: bool) -> Mask:
-    """As in a structure set's file, one that cannot be filled does not hold up the others. It is left empty."""
+    """The mask of a segment's planar contours. One that cannot be filled is left empty, unless it `is_needed`."""
     if linear_to_world(segmentation) is None:
         raise InputError(f"{segmentation.GetName()!r} holds planar contours under a warp. Make it a label map first.")
     lines = _segment(segmentation, segment_id).GetRepresentation(PLANAR_CONTOURS)

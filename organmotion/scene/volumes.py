@@ -70,7 +70,7 @@ def set_dose(volume: Node, dose: Image) -> Node:
 
 
 def dose_of(volume: Node) -> Dose:
-    """In Gy. Unless `set_dose` filled the volume, its unit may follow its name, as in dose#cGy."""
+    """The volume as a dose in Gy. Unless `set_dose` filled it, its unit may follow its name, as in dose#cGy."""
     name, mark, unit = volume.GetName().rpartition("#")
     if volume.GetAttribute(_IS_DOSE):
         unit = "Gy"
@@ -98,7 +98,7 @@ def set_window(volume: Node, low: float, high: float) -> None:
 
 
 def display_window(image: Image, like: Node = None) -> tuple[float, float]:
-    """That of the volume `like`; else soft tissue for an image with air at about −1000, else nearly the whole range."""
+    """The grey window of the volume `like`; else soft tissue for a CT, and nearly the whole range for the rest."""
     if like and (shown := like.GetDisplayNode()):
         return shown.GetWindowLevelMin(), shown.GetWindowLevelMax()
     low, high = in_background(np.nanpercentile, image.array[:, ::4, ::4], (0.5, 99.5))

@@ -77,7 +77,7 @@ def in_background(call: Callable[P, T], *arguments: P.args, **options: P.kwargs)
 
 
 def keep_alive() -> None:
-    """Call it between steps that have to be on the main thread. It costs nothing until the window is due a turn."""
+    """Let the window handle its events, if that is due. Call it between steps that must run on the main thread."""
     if not _wait.may_yield or time.monotonic() < _wait.due_s:
         return
     if not _wait.dialog:

@@ -32,7 +32,7 @@ from organmotion.io.notes import Warn
 
 
 def list_images(path: Path) -> list[Frame]:
-    """Those of a folder, whatever their series, or those of the recording that a file belongs to."""
+    """All images in a folder, or the images of the recording that a file belongs to."""
     if is_folder(path):
         return _images(scan_folder(path))
     if not is_dicom(path) or not (own := _images([chosen := read_dataset(path)])):
@@ -52,7 +52,7 @@ def list_images(path: Path) -> list[Frame]:
 
 
 def read_frames(images: Sequence[Frame], is_even: bool, warn: Warn) -> list[TimedFrame]:
-    """Those of the planes that hold a cine, each plane's in their order. `is_even` unless the user gave times."""
+    """The frames of each cine plane, in order. With `is_even`, a gap in their numbers is an error."""
     images, frames = _usable(images, warn), []
     for place in usual_places([image.grid for image in images], warn):
         own, stamps = _recording([images[number] for number in place], is_even, warn)
@@ -64,7 +64,7 @@ def read_frames(images: Sequence[Frame], is_even: bool, warn: Warn) -> list[Time
 
 
 def read_dicom_volumes(images: Sequence[Frame], interval_s: float | None, warn: Warn) -> ImageSeries | None:
-    """The stack of slices that was scanned again and again, if there is one. A volume's time is its slices' mean."""
+    """A stack of slices that was scanned repeatedly, or None. A volume's time is the mean of its slices' times."""
     notes: list[str] = []
     if not (stack := _repeated_stack(_usable(images, notes.append))):
         return None
@@ -129,7 +129,7 @@ def _recording(images: list[Frame], is_even: bool, warn: Warn) -> tuple[list[Fra
 
 
 def _repeated_stack(images: Sequence[Frame]) -> list[list[Frame]]:
-    """The images at each place of it. A cine or a single scan may lie beside it."""
+    """The images at each position of the one stack that was scanned repeatedly. Other scans are ignored."""
     stacks = defaultdict(list)
     for place in by_place([image.grid for image in images]):
         if len(place) > 1:

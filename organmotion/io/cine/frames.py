@@ -33,7 +33,7 @@ class TimedFrame:
 def split_by_plane(
     frames: Sequence[TimedFrame], interval_s: float | None, times_s: ArrayLike | None, warn: Warn = warn_user
 ) -> list[Cine]:
-    """`frames` come in the order to keep if no time tag tells them apart."""
+    """A cine for each plane. If no time tag orders the frames, they keep the order given."""
     planes = usual_places([frame.image.grid for frame in frames], warn)
     if len(planes) > MAX_PLANES:
         raise InputError(
@@ -84,7 +84,7 @@ def timed(
 def timed_volumes(
     volumes: Array, grid: Grid, recorded_s: Array | None, source: str, interval_s: float | None
 ) -> ImageSeries:
-    """With the interval that the user gave, or else with the times recorded."""
+    """Volumes over time, with the interval that the user gave, or else with the times recorded."""
     _check_values(volumes)
     if interval_s is not None:
         check_range("The volume interval, in seconds,", interval_s, SHORTEST_INTERVAL_S, LONGEST_VOLUME_INTERVAL_S)
@@ -95,7 +95,7 @@ def timed_volumes(
 
 
 def by_place(grids: Sequence[Grid]) -> list[Array]:
-    """The numbers of the images that lie at each place."""
+    """The indices of the grids, grouped by slice position."""
     places, distinct = list[list[int]](), dict[Grid, list[int]]()
     for number, grid in enumerate(grids):
         distinct.setdefault(grid, []).append(number)
@@ -111,7 +111,7 @@ def by_place(grids: Sequence[Grid]) -> list[Array]:
 
 
 def usual_places(grids: Sequence[Grid], warn: Warn) -> list[Array]:
-    """Stray images, such as a localiser's, are passed over."""
+    """As `by_place`, without the positions that have few images, such as a localiser's."""
     places = by_place(grids)
     longest = max(map(len, places), default=0)
     if strays := [len(place) for place in places if 2 * len(place) < longest]:
@@ -143,7 +143,7 @@ def _check_values(frames: Array) -> None:
 
 
 def check_no_gap(numbers: Array) -> None:
-    """Of frames in their order. At an even interval, a missing one would make all later ones too early."""
+    """Refuse frame numbers with a gap. At an even interval, all frames after it would be too early."""
     if (steps := np.diff(numbers)).size and 0 < steps.min() == np.median(steps) and steps.max() >= 2 * steps.min():
         gap = steps.argmax()
         raise InputError(

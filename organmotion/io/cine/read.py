@@ -13,7 +13,7 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from organmotion.core.arrays import Array
-from organmotion.core.cine import Cine, ImageSeries
+from organmotion.core.cine import PLANES, Cine, ImageSeries
 from organmotion.core.errors import InputError, SettingError, naming, warn_user
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image, real_valued
@@ -26,7 +26,7 @@ from organmotion.io.notes import Warn
 
 _HEADER = "the file's header"
 _FEWEST_VOLUME_FILES = 4
-_MOST_UNLIKENESS = 0.25  # a body's left is like its right, but far less so than two frames are
+_MOST_DISSIMILARITY = 0.25  # a body's left is like its right, but far less so than two frames are
 
 
 def read_cines(
@@ -62,7 +62,7 @@ def read_volumes(
 
 
 def are_volumes(frames: Array) -> bool:
-    """Of [frame, z, y, x]."""
+    """Whether an array [frame, z, y, x] holds several frames, each of several slices."""
     return 1 not in frames.shape
 
 
@@ -78,9 +78,9 @@ def read_cine(
 
 
 def choose_plane(cines: Sequence[Cine], plane: str | int | None) -> Cine:
-    """By name, or by number in the order of acquisition. By default the first sagittal one, or else the first."""
+    """The cine of one plane, by name or by number in the order of acquisition. By default, a sagittal one."""
     if plane is None:
-        return min(cines, key=lambda cine: (cine.plane != "sagittal", cine.plane != "coronal"))
+        return min(cines, key=lambda cine: PLANES.index(cine.plane))
     found = [cine for number, cine in enumerate(cines) if str(plane).strip().lower() in (str(number), cine.plane)]
     if len(found) != 1:
         choices = ", ".join(f"{number} ({cine.plane})" for number, cine in enumerate(cines))
@@ -89,7 +89,7 @@ def choose_plane(cines: Sequence[Cine], plane: str | int | None) -> Cine:
 
 
 def cine_from_sitk(image: sitk.Image, frame_interval_s: float | None = None, times: ArrayLike | None = None) -> Cine:
-    """Time may be the vector component, the fourth axis, the third or the first."""
+    """A cine from a SimpleITK image. Time may be its vector component, or its fourth, third or first axis."""
     if not isinstance(image, sitk.Image):
         raise InputError(
             f"An object of type {type(image).__name__} cannot be used as a cine. Give a path, a SimpleITK image, or "
@@ -120,19 +120,19 @@ def _existing(path: PathLike) -> Path:
 
 
 def _over_time(volumes: Array, grid: Grid) -> tuple[Array, Grid]:
-    """A single volume may be a stack of frames."""
+    """The frames and their grid. A single volume is split into frames if its slices show one anatomy."""
     if len(volumes) > 1 or 1 in grid.size or volumes.dtype.kind not in "iuf":
         return volumes, grid
-    along = [_unlikeness(np.moveaxis(volumes[0], axis, 0)) for axis in range(3)]
-    z, y, x = (np.median(unlikeness) for unlikeness in along)
-    if _comes_back(along[0]) and z <= max(_MOST_UNLIKENESS, min(y, x)):
+    along = [_dissimilarity(np.moveaxis(volumes[0], axis, 0)) for axis in range(3)]
+    z, y, x = (np.median(dissimilarity) for dissimilarity in along)
+    if _is_periodic(along[0]) and z <= max(_MOST_DISSIMILARITY, min(y, x)):
         return volumes[0, :, None], replace(grid, size=(*grid.size[:2], 1))
-    if _comes_back(along[2]) and x < min(z, y) / 2:
+    if _is_periodic(along[2]) and x < min(z, y) / 2:
         return as_frames(volumes[0], grid)
     raise InputError("This is a 3D volume: its slices show different anatomy. Give one 2D slice over time.")
 
 
-def _unlikeness(slices: Array) -> Array:
+def _dissimilarity(slices: Array) -> Array:
     """One minus the correlation of each pair of the middle slices."""
     first, step = max(len(slices) // 2 - 150, 0), max(min(slices.shape[1:]) // 64, 1)
     flat = np.nan_to_num(slices[first : first + 300, ::step, ::step].astype(np.float32))
@@ -141,11 +141,11 @@ def _unlikeness(slices: Array) -> Array:
     return 1 - flat @ flat.T
 
 
-def _comes_back(unlikeness: Array) -> bool:
-    """Breathing brings a picture back again. The slices of a volume only drift apart."""
-    apart = abs(np.subtract.outer(*[np.arange(len(unlikeness))] * 2))
-    nearest_far = np.median(np.where(apart >= max(len(unlikeness) / 3, 1), unlikeness, 2).min(axis=1))
-    return bool(nearest_far <= max(0.03, 2 * np.median(unlikeness[apart == 1])))
+def _is_periodic(dissimilarity: Array) -> bool:
+    """Whether slices far apart look alike, as frames of a cine do. The slices of a volume only grow less alike."""
+    apart = abs(np.subtract.outer(*[np.arange(len(dissimilarity))] * 2))
+    nearest_far = np.median(np.where(apart >= max(len(dissimilarity) / 3, 1), dissimilarity, 2).min(axis=1))
+    return bool(nearest_far <= max(0.03, 2 * np.median(dissimilarity[apart == 1])))
 
 
 def _families(folder: Path, n_axes: int) -> dict[str, dict[str, Image]]:

@@ -82,7 +82,7 @@ def group_doses(datasets: Sequence[Dataset]) -> list[list[DosePart]]:
 
 
 def dose_parts(datasets: Sequence[Dataset]) -> list[DosePart]:
-    """Files that say the same of their dose, and hold different planes of one grid, are one part."""
+    """The files grouped by dose grid. One grid may have its planes in several files."""
     alike, spans = defaultdict[tuple[object, ...], list[DosePart]](list), dict[int, _Span]()
 
     def span_of(file: Dataset) -> _Span:
@@ -104,7 +104,7 @@ def dose_parts(datasets: Sequence[Dataset]) -> list[DosePart]:
 
 
 def plane_heights_mm(dataset: Dataset) -> Array:
-    """Along their normal. C.8.8.3.2 allows offsets from the first plane, or the z coordinates of transverse ones."""
+    """The planes' positions along their normal. C.8.8.3.2 allows offsets from the first, or z coordinates."""
     plane, count = Frame(dataset).grid, int(dataset.get("NumberOfFrames") or 1)
     given = dataset.get("GridFrameOffsetVector")
     offsets = np.atleast_1d(np.array(0 if given is None else given, float))

@@ -28,7 +28,7 @@ from organmotion.io.dicom.pixels import stored_values
 from organmotion.io.dicom.scan import datasets_at, identity_of, is_folder, of_modality, path_of, reading
 from organmotion.io.notes import Warn
 
-_NOT_THE_COURSE = {"CONTROL_POINT": "some control points in one session", "RECORD": "one recorded session"}
+_PARTIAL_DOSES = {"CONTROL_POINT": "some control points in one session", "RECORD": "one recorded session"}
 
 
 def read_rt_dose(paths: Sequence[Path], warn: Warn) -> Image:
@@ -44,7 +44,7 @@ def read_rt_dose(paths: Sequence[Path], warn: Warn) -> Image:
                 f"{paths[0]} holds {len(others) + 1} separate doses. Give one file, or a folder with the beams of one "
                 f"plan: {'; '.join(names)}."
             )
-        if what := _NOT_THE_COURSE.get(parts[0].kind):
+        if what := _PARTIAL_DOSES.get(parts[0].kind):
             raise InputError(f"It holds the dose of {what}, not of the plan. Export the plan's total dose.")
         if parts[0].kind not in (*COURSE_PARTS, *SESSION_PARTS):
             return _read_part(parts[0])
@@ -63,7 +63,7 @@ def _with_other_planes(chosen: Dataset) -> list[Dataset]:
 
 
 def _fraction_groups(part: DosePart, given: list[Dataset]) -> dict[int, Dataset]:
-    """Those of its RTPLAN, by their numbers, if that is at hand."""
+    """The fraction groups of the dose's RTPLAN, by their numbers. Empty if the plan is not found."""
     for dataset in (*given, *beside(part.files[0], [part.plan])):
         if dataset.get("Modality") == "RTPLAN" and dataset.get("SOPInstanceUID") == part.plan:
             return {int(group.FractionGroupNumber): group for group in dataset.get("FractionGroupSequence") or ()}
@@ -71,7 +71,7 @@ def _fraction_groups(part: DosePart, given: list[Dataset]) -> dict[int, Dataset]
 
 
 def _check_are_whole(parts: list[DosePart], groups: dict[int, Dataset], warn: Warn, *, is_chosen: bool) -> None:
-    """Whether they hold each beam of the plan once. A single file is what the user chose, and only brings a note."""
+    """Check that the parts hold each beam of the plan once. A single chosen file gives only a warning."""
     held = [beam for part in parts if not part.is_group for beam in part.beams]
     if len(set(held)) < len(held):
         raise InputError("It holds the dose of one beam twice. Keep one file for each beam.")
@@ -110,7 +110,7 @@ def _fractions(parts: list[DosePart], groups: dict[int, Dataset], warn: Warn) ->
 
 
 def _summed(doses: list[Image], warn: Warn) -> Image:
-    """On the finest of their grids, as far as all of them reach: beyond its grid a beam's dose is unknown."""
+    """The sum on the finest grid, cropped to where all doses are known."""
     grid = min((dose.grid for dose in doses), key=lambda grid: grid.voxel_volume_mm3)
     total = sum(dose.on(grid, outside=np.nan).array for dose in doses) + np.zeros(grid.shape, np.float32)
     box = bounding_box(np.isfinite(total))

@@ -76,7 +76,7 @@ class Frame:
 
 
 def frames_of(dataset: Dataset) -> list[Frame]:
-    """None if the file is not a grey-scale image. A dose or a segmentation is not one."""
+    """The frames of a grey-scale image. Any other file, such as a dose or a segmentation, has none."""
     with reading(path_of(dataset)):
         if (
             "Rows" not in dataset

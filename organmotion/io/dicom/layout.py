@@ -1,7 +1,7 @@
 """A grid's voxels in the order that planning systems expect."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Layout:
 
 
 def standard_layout(grid: Grid, *, keep_thick_slices: bool = False) -> Layout:
-    """Right-handed, and as near to axial as can be; or to coronal or sagittal, where thick slices lie so."""
+    """The right-handed layout that is nearest to axial; or to coronal or sagittal, where thick slices lie so."""
     thickest = int(np.argmax(grid.spacing_mm))
     is_thick = keep_thick_slices and grid.spacing_mm[thickest] > _THICK * np.median(grid.spacing_mm)
     wanted = (_SAGITTAL, _CORONAL, _AXIAL)[np.abs(grid.axes[:, thickest]).argmax() if is_thick else 2]
@@ -39,18 +39,15 @@ def standard_layout(grid: Grid, *, keep_thick_slices: bool = False) -> Layout:
         for order in itertools.permutations(range(3))
         for signs in itertools.product((1, -1), repeat=3)
     ]
-    order, signs, axes = max(
+    order, signs, _ = max(
         (choice for choice in choices if np.linalg.det(choice[2]) > 0),
         key=lambda choice: (abs(choice[2][:, 0] @ choice[2][:, 1]) < 1e-3, np.sum(choice[2] * wanted)),
     )
-    corner = np.zeros(3)
-    corner[list(order)] = [(grid.size[axis] - 1) * (sign < 0) for axis, sign in zip(order, signs, strict=True)]
-    arranged = Grid(np.take(grid.size, order), np.take(grid.spacing_mm, order), grid.to_mm(corner), axes)
-    return Layout(arranged, order, signs)
+    return Layout(replace(grid.reoriented(order, signs), frame=""), order, signs)
 
 
 def unsheared(grid: Grid) -> Grid:
-    """A tilted gantry gives a sheared grid, which a dose or a deformation cannot have."""
+    """The grid itself, or an orthogonal one around it if a tilted gantry sheared it. A dose or a DVF needs that."""
     if np.allclose(grid.axes.T @ grid.axes, np.eye(3), atol=1e-4):
         return grid
     return grid.isotropic_around(grid.corners_mm, min(grid.spacing_mm))

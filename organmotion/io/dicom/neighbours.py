@@ -18,7 +18,7 @@ _IDENTITY = ("SeriesInstanceUID", "StudyInstanceUID", "FrameOfReferenceUID", "Pa
 
 
 def beside(chosen: Dataset, uids: Sequence[object] | None = None) -> list[Dataset]:
-    """The headers in its folder; or those that mention one of `uids`, which is much faster."""
+    """The headers in the folder of `chosen`; or only those that mention one of `uids`, which is much faster."""
     path = path_of(chosen)
     if archive := archive_of(path):
         return [dataset for dataset in scan_folder(archive) if path_of(dataset).parent == path.parent]
@@ -35,7 +35,7 @@ def series_elsewhere(chosen: Dataset) -> Iterator[list[Dataset]]:
 
 
 def _folders_nearby(chosen: Dataset) -> Iterator[list[Dataset]]:
-    """Below its folder and beside it, and further out for as long as all that is found belongs to its study."""
+    """The headers in each folder below and beside its own, and further out while all belong to its study."""
     if archive := archive_of(path := path_of(chosen)):
         folders: dict[Path, list[Dataset]] = {}
         for dataset in scan_folder(archive):
@@ -68,7 +68,7 @@ def _folders_nearby(chosen: Dataset) -> Iterator[list[Dataset]]:
 
 
 def _listed(folder: Path) -> tuple[list[Path], list[Path]]:
-    """Its files and its folders, less the hidden ones. A folder that we may not read is none of ours."""
+    """A folder's files and subfolders, without hidden ones. A folder that may not be read counts as empty."""
     with suppress(OSError), os.scandir(folder) as entries:
         shown = sorted((entry for entry in entries if not entry.name.startswith(".")), key=lambda entry: entry.name)
         return [Path(one) for one in shown if one.is_file()], [Path(one) for one in shown if one.is_dir()]
@@ -76,7 +76,7 @@ def _listed(folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def _start(file: Path) -> bytes:
-    """Of a DICOM file, enough to hold the UIDs of its series and study. Parsing it would take ten times as long."""
+    """The first bytes of a DICOM file, which hold its series and study UIDs. Parsing would take ten times as long."""
     with suppress(OSError), file.open("rb") as opened:
         return start if starts_as_dicom(start := opened.read(_HEADER_BYTES)) else b""
     return b""

@@ -8,8 +8,8 @@ PHASE = "NominalPercentageOfRespiratoryPhase"
 TEXTS = ("SeriesDescription", "ImageComments", "FrameComments")
 _DECIMAL = r"\d+(?:\.\d+|,\d0?(?<!,[1-9]0)(?!\d))?"  # the comma of "B30,10%" is none
 _NUMBER = re.compile(rf"(?<![\d.]){_DECIMAL}")
-_WAY = r"(?<![a-z])(in|ex)(?:h(?:ale|alation)?|[sp]+iration)?(?![a-z])"
-_PERCENT = re.compile(rf"(?<![\d.])({_DECIMAL}) ?(?:%|pct|(?={_WAY}))")
+_DIRECTION = r"(?<![a-z])(in|ex)(?:h(?:ale|alation)?|[sp]+iration)?(?![a-z])"
+_PERCENT = re.compile(rf"(?<![\d.])({_DECIMAL}) ?(?:%|pct|(?={_DIRECTION}))")
 _RANGE = re.compile(r"\d ?%? ?(?:-|\N{EN DASH}|to) ?\d+(?:\.\d+)? ?%|% ?_ ?\d+ ?%")
 _PROJECTION = re.compile(
     r"(?<![a-z])(t?-?(av[eg]|min|max|mean)-?ip|[at]?mip|aip|average[d]?|av[eg]|mean|locali[sz]er)(?![a-z])"
@@ -25,14 +25,14 @@ def percentages_in(text: str) -> tuple[float, ...]:
     return tuple(_value(match[1]) for match in _PERCENT.finditer(text.lower()))
 
 
-def way_in(text: str) -> str:
+def direction_in(text: str) -> str:
     """`in` or `ex`, for a phase that is sorted by amplitude."""
-    return match[1] if (match := re.search(_WAY, text.lower())) else ""
+    return match[1] if (match := re.search(_DIRECTION, text.lower())) else ""
 
 
 def pattern_of(text: str) -> str:
-    """What the descriptions of one scan's phases share."""
-    return re.sub(rf"{_WAY}|\s", "", _NUMBER.sub("#", text.lower()))
+    """A description without its numbers and its direction of breathing. The phases of one scan share it."""
+    return re.sub(rf"{_DIRECTION}|\s", "", _NUMBER.sub("#", text.lower()))
 
 
 def percentages(texts: Sequence[str]) -> dict[int, float]:
@@ -60,7 +60,7 @@ def counters(texts: Sequence[str]) -> dict[int, float]:
 
 
 def _most_alike(texts: Sequence[str], rows: dict[int, tuple[float, ...]]) -> list[int]:
-    """The places of the commonest pattern. Where two are as common, those of both, so that neither wins by chance."""
+    """The indices of the texts with the commonest pattern. In a tie, those of all the tied patterns."""
     patterns = {place: (pattern_of(texts[place]), len(row)) for place, row in rows.items()}
     counts = Counter(patterns.values())
     most = max(counts.values(), default=0)

@@ -25,12 +25,12 @@ _LONGEST_BREATH_S = 20
 
 
 @dataclass(frozen=True)
-class _Scan:
-    """Volumes that may be a 4D scan, each with its number by `tag`. The lowest `doubt` is the most likely one."""
+class _Candidate:
+    """Volumes that may be a 4D scan, each with its number by `tag`. The lowest `rank` is the most likely one."""
 
     numbered: list[tuple[float, Series]]
     tag: str
-    doubt: int
+    rank: int
 
     @property
     def frames(self) -> list[Frame]:
@@ -38,11 +38,11 @@ class _Scan:
 
 
 def list_dicom_phases(path: Path, warn: Warn) -> list[Phase]:
-    """Those in a folder, or those beside a file, which chooses among several scans. None if there is no DICOM image."""
+    """The phases of the 4D scan in a folder, or of the one that a file belongs to. Empty without DICOM images."""
     everything = group_series(scan_folder(path if is_folder(path) else path.parent))
     with reading(path):
         everything = [series for series in everything if not _is_projection(series)]
-        if not (scans := _scans([series for series in everything if len(places_of(series.frames)) > 1], path)):
+        if not (scans := _candidates([series for series in everything if len(places_of(series.frames)) > 1], path)):
             return []
         scan = _most_likely([scan for scan in scans if any(frame.path == path for frame in scan.frames)] or scans)
         volumes = _in_order(scan, warn)
@@ -63,7 +63,7 @@ def _text(series: Series, tag: str) -> str:
 
 
 def _is_projection(series: Series) -> bool:
-    """Most 4D scans come with an average and a MIP. Those call themselves no phase, so they need no note."""
+    """Whether it is the average or the MIP that most 4D scans come with. Those are left out without a warning."""
     return labels.is_projection(f"{_text(series, 'SeriesDescription')} {_text(series, 'ImageType')}")
 
 
@@ -71,8 +71,8 @@ def _is_volume(series: Series) -> bool:
     return 1 < len(places_of(series.frames)) == len(series.frames)
 
 
-def _scans(found: list[Series], chosen: Path) -> list[_Scan]:
-    """Each series with repeated places, and the other series together, for each kind of image."""
+def _candidates(found: list[Series], chosen: Path) -> list[_Candidate]:
+    """The possible 4D scans: each series that repeats its positions, and all other series of one kind together."""
     volumes = [series for series in found if _is_volume(series)]
     patterns = [labels.pattern_of(_text(series, "SeriesDescription")) for series in volumes]
     for series, own in zip(volumes, patterns, strict=True):
@@ -83,42 +83,42 @@ def _scans(found: list[Series], chosen: Path) -> list[_Scan]:
     return [*map(_of_many_series, kinds), *(_of_one_series(series) for series in found if not _is_volume(series))]
 
 
-def _of_many_series(volumes: list[Series]) -> _Scan:
+def _of_many_series(volumes: list[Series]) -> _Candidate:
     scans = [
-        *(_Scan(_numbered(volumes, tag), tag, 0) for tag in _PERCENTAGES),
-        *(_Scan(_numbered(volumes, tag), tag, 1) for tag in _COUNTERS),
+        *(_Candidate(_numbered(volumes, tag), tag, 0) for tag in _PERCENTAGES),
+        *(_Candidate(_numbered(volumes, tag), tag, 1) for tag in _COUNTERS),
     ]
     counted = labels.counters([_text(series, "SeriesDescription") for series in volumes])
     if len(set(counted.values())) >= FEWEST_PHASES:
-        scans.append(_Scan([(number, volumes[place]) for place, number in counted.items()], "the descriptions", 1))
+        scans.append(_Candidate([(number, volumes[place]) for place, number in counted.items()], "the descriptions", 1))
     if scan := next((scan for scan in scans if len({number for number, _ in scan.numbered}) > 1), None):
         return scan
     are_alike = max(Counter((len(one.frames), one.frames[0].grid.size) for one in volumes).values()) >= FEWEST_PHASES
     numbered = [(float(series.frames[0].get("SeriesNumber", 0)), series) for series in volumes]
-    return _Scan(numbered, "SeriesNumber", 2 if are_alike else 3)
+    return _Candidate(numbered, "SeriesNumber", 2 if are_alike else 3)
 
 
-def _of_one_series(series: Series) -> _Scan:
-    """By the first tag that leaves one image at each place; or whole, with no tag."""
+def _of_one_series(series: Series) -> _Candidate:
+    """The series split into volumes by the first tag that leaves one image at each position; or else unsplit."""
     for tag in (*_PERCENTAGES, *_ANY_ORDER):
-        pieces = _split(series, partial(_mark, tag))
+        pieces = _split(series, partial(_phase_label, tag))
         numbered = _numbered([piece for piece in pieces if not labels.is_projection(_text(piece, tag))], tag)
         if len(numbered) > 1 and all(_is_volume(volume) for _, volume in numbered):
-            return _Scan(numbered, tag, 0 if tag in _PERCENTAGES else 2)
-    return _Scan([(0, series)], "", 2)
+            return _Candidate(numbered, tag, 0 if tag in _PERCENTAGES else 2)
+    return _Candidate([(0, series)], "", 2)
 
 
-def _mark(tag: str, frame: Frame) -> Hashable:
+def _phase_label(tag: str, frame: Frame) -> Hashable:
     if tag not in labels.TEXTS:
         return frame.get(tag)
     text = str(frame.get(tag, ""))
-    return labels.percentages_in(text), labels.way_in(text), labels.is_projection(text)
+    return labels.percentages_in(text), labels.direction_in(text), labels.is_projection(text)
 
 
-def _split(series: Series, mark: Callable[[Frame], Hashable]) -> list[Series]:
+def _split(series: Series, label: Callable[[Frame], Hashable]) -> list[Series]:
     pieces = defaultdict(list)
     for frame in series.frames:
-        pieces[mark(frame)].append(frame)
+        pieces[label(frame)].append(frame)
     return [Series(tuple(frames), series.kind) for frames in pieces.values()]
 
 
@@ -129,12 +129,12 @@ def _numbered(volumes: list[Series], tag: str) -> list[tuple[float, Series]]:
     return [(float(value), volume) for volume in volumes if (value := volume.frames[0].get(tag)) is not None]
 
 
-def _most_likely(scans: Iterable[_Scan]) -> _Scan:
-    def doubt(scan: _Scan) -> int:  # a labelled scan that lacks phases is still the one that is meant
-        return scan.doubt + 3 * (scan.doubt > 0 and len(scan.numbered) < FEWEST_PHASES)
+def _most_likely(scans: Iterable[_Candidate]) -> _Candidate:
+    def rank_of(scan: _Candidate) -> int:  # a labelled scan that lacks phases is still the one that is meant
+        return scan.rank + 3 * (scan.rank > 0 and len(scan.numbered) < FEWEST_PHASES)
 
-    first, *others = sorted(scans, key=doubt)
-    if rivals := [scan for scan in others if doubt(scan) == doubt(first) and len(scan.numbered) >= FEWEST_PHASES]:
+    first, *others = sorted(scans, key=rank_of)
+    if rivals := [scan for scan in others if rank_of(scan) == rank_of(first) and len(scan.numbered) >= FEWEST_PHASES]:
         choices = "; ".join(f"{scan.numbered[0][1].label}: {scan.frames[0].path}" for scan in (first, *rivals))
         raise InputError(
             f"There are {len(rivals) + 1} 4D series. Put the files of one in a folder of their own, or give one of "
@@ -143,33 +143,35 @@ def _most_likely(scans: Iterable[_Scan]) -> _Scan:
     return first
 
 
-def _in_order(scan: _Scan, warn: Warn) -> list[Series]:
+def _in_order(scan: _Candidate, warn: Warn) -> list[Series]:
     if not scan.tag:
         raise InputError(
             f"{scan.numbered[0][1].label} has several images at each place, and no tag or comment tells their phases "
             "apart. Export a series for each phase."
         )
-    ways = [labels.way_in(_text(volume, scan.tag)) if scan.tag in labels.TEXTS else "" for _, volume in scan.numbered]
+    ways = [
+        labels.direction_in(_text(volume, scan.tag)) if scan.tag in labels.TEXTS else "" for _, volume in scan.numbered
+    ]
     # Sorted by amplitude, they go up the breath in and down the breath out. A phase may also be called "0% inhale".
     by_amplitude = all(ways) and len(set(ways)) == 2
     numbers = [
         200.5 - n if by_amplitude and way == "ex" else n for (n, _), way in zip(scan.numbered, ways, strict=True)
     ]
     volumes, numbers = [scan.numbered[place][1] for place in np.argsort(numbers)], sorted(numbers)
-    is_cycle = scan.doubt == 0 and numbers[-1] < numbers[0] + 100
+    is_cycle = scan.rank == 0 and numbers[-1] < numbers[0] + 100
     if not by_amplitude or len(set(numbers)) < len(numbers):
         check_none_missing([*numbers, numbers[0] + 100] if is_cycle else numbers)
     check_phase_count(len(volumes))
     if by_amplitude:
         warn(f"The phases are sorted by amplitude, so a missing one cannot be told. Phase 0 is {numbers[0]:g}% inhale.")
-    if scan.doubt:
+    if scan.rank:
         _check_is_one_breath(volumes, numbers if scan.tag == "TriggerTime" else [0])
         warn(f"No tag or description gives the phases in percent, so they are taken in the order of {scan.tag}.")
     return volumes
 
 
 def _check_is_one_breath(volumes: list[Series], triggers_ms: list[float]) -> None:
-    """A contrast study repeats its places too, and so does the cine from which a 4D-CT is sorted."""
+    """Refuse a contrast study, or the unsorted cine of a 4D-CT. Both repeat their positions as phases do."""
     times_s = acquired_s([frame for volume in volumes for frame in volume.frames])
     spans_s = np.array(
         [(own.min(), own.max()) for own in np.split(times_s, np.cumsum([len(v.frames) for v in volumes])[:-1])]

@@ -50,7 +50,7 @@ def stored_values(header: Dataset) -> Array:
 
 
 def _decoded(dataset: Dataset) -> Array:
-    """By GDCM, since pydicom needs further packages for JPEG. It gets the pixels alone, and so rescales nothing."""
+    """Compressed pixels, decoded by GDCM, since pydicom needs more packages for JPEG. Nothing is rescaled."""
     bare = Dataset({dataset[key].tag: dataset[key] for key in (*_PIXEL_MODULE, "PixelData") if key in dataset})
     bare.SOPClassUID, bare.SOPInstanceUID = uid.SecondaryCaptureImageStorage, uid.PYDICOM_IMPLEMENTATION_UID
     bare.SamplesPerPixel, bare.PhotometricInterpretation = 1, "MONOCHROME2"
@@ -63,7 +63,7 @@ def _decoded(dataset: Dataset) -> Array:
 
 
 def _rescaled(frame: Frame, stored: Array) -> Array:
-    """Padding that would pass for tissue becomes darker than air in a CT, and 0 in an MR."""
+    """The values after slope and intercept. Padding that looks like tissue becomes −2048 HU in a CT, and 0 in an MR."""
     values = stored * np.float32(frame.get("RescaleSlope", 1)) + np.float32(frame.get("RescaleIntercept", 0))
     if (first := frame.get("PixelPaddingValue")) is None:
         return values

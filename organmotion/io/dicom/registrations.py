@@ -20,7 +20,7 @@ _GRID = "DeformableRegistrationGridSequence"
 
 
 def read_registration(path: Path, grid: Grid | None, warn: Warn) -> Field:
-    """By content, whatever the SOP class. Matrices with no deformation grid are sampled on `grid`."""
+    """The DVF of a REG object, whatever its SOP class. One that holds only matrices is sampled on `grid`."""
     dataset = only_one(objects_in(path, ["REG"]), path)
     with reading(path_of(dataset)):
         item = moving_item(dataset)
@@ -66,7 +66,7 @@ def _pre_and_post(item: Dataset) -> tuple[Array, Array]:
 
 
 def _to_source(item: Dataset) -> Array:
-    """A rigid object's matrices run the other way: from the source frame to the registered one, the first first."""
+    """The matrix from the registered frame to the source frame. A rigid object stores the opposite direction."""
     if "MatrixRegistrationSequence" not in item:
         pre, post = _pre_and_post(item)
         return post @ pre
@@ -90,7 +90,7 @@ def _offsets(item: Dataset, *, is_little_endian: bool | None) -> Field:
 
 
 def _defined_part(offsets: Field, warn: Warn) -> Field:
-    """NaN marks an undefined vector. Zero there would be a claim that nothing moves."""
+    """The field cropped to its defined vectors, with the rest marked. NaN in the file means undefined, not zero."""
     defined = np.isfinite(offsets.vectors_mm.sum(axis=-1))
     if defined.all():
         return offsets

@@ -53,12 +53,12 @@ def read_dataset(path: Path | str, *, pixels: bool = False) -> Dataset:
 
 
 def read_whole(header: Dataset) -> Dataset:
-    """With its long values, which the header itself is not made to keep. A file from an archive has them already."""
+    """The dataset with its long values, such as pixels. A file from an archive has them already."""
     return header if archive_of(path_of(header)) else read_dataset(path_of(header), pixels=True)
 
 
 def read_headers(paths: Iterable[Path]) -> list[Dataset]:
-    """In the natural order of their names. Copies count once."""
+    """The files' headers, in the natural order of their names. Copies count once."""
     return _distinct(map(read_dataset, paths))
 
 
@@ -106,7 +106,7 @@ def only_one(found: list[Dataset], path: Path) -> Dataset:
 
 
 def identity_of(dataset: Dataset) -> object:
-    """The same for copies of a file. Some anonymisers give every file one UID, so a copy must agree in more."""
+    """A key that copies of a file share. Some anonymisers give every file one UID, so more than that must agree."""
     with reading(path_of(dataset)):
         keys = ("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient", "ContentTime")
         return tuple(str(dataset.get(key)) for key in keys) if dataset.get(keys[0]) else path_of(dataset)
@@ -163,7 +163,7 @@ def _on_disc(index: Path) -> list[Dataset]:
 
 
 def _unpacked(archive: Path, only: Path | None = None) -> list[Dataset]:
-    """Its DICOM files, whole and in memory, so that no copy of a patient's files is left on the disk."""
+    """The DICOM files of a zip archive, read in memory, so that no copy of a patient's files is left on the disk."""
     datasets, total_bytes = list[Dataset](), 0
     try:
         with ZipFile(archive) as packed:
@@ -191,7 +191,7 @@ def _unpacked(archive: Path, only: Path | None = None) -> list[Dataset]:
 
 
 def _checked(dataset: FileDataset, size_bytes: int) -> FileDataset:
-    """pydicom reads a file that was cut short without complaint, and a series would then lack its last slice."""
+    """The dataset, unless its file was cut short. pydicom would not complain, and a series would lack a slice."""
     if "TransferSyntaxUID" not in dataset.file_meta:  # older planning systems write no file header
         is_implicit = dataset.original_encoding[0]
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if is_implicit else ExplicitVRLittleEndian

@@ -79,7 +79,7 @@ def check_same_series(dataset: Dataset, grid: Grid, on_planes_mm: Iterable[Array
 
 
 def cited_series(dataset: Dataset) -> set[str]:
-    """Those that a Segmentation or an RTSTRUCT says it was drawn on."""
+    """The UIDs of the series that a Segmentation or an RTSTRUCT says it was drawn on."""
     studies = (
         study
         for frame in dataset.get("ReferencedFrameOfReferenceSequence") or ()
@@ -118,7 +118,7 @@ def _planes(frames: list[Frame]) -> tuple[Grid, Array, Array]:
 
 
 def _frame_reader(dataset: Dataset) -> Callable[[int], Array]:
-    """Bits are unpacked a frame at a time: a hundred organs would take gigabytes at once."""
+    """A function that reads one frame. Bits are unpacked then: a hundred organs at once would take gigabytes."""
     shape = dataset.Rows, dataset.Columns
     if dataset.BitsAllocated != 1 or dataset.file_meta.TransferSyntaxUID.is_compressed:
         check_voxels(dataset.get("NumberOfFrames") or 1, *shape)

@@ -123,7 +123,7 @@ def places_of(frames: Sequence[Frame]) -> set[tuple[float, ...]]:
 
 
 def _files_of_series(chosen: Dataset, *, is_multi_frame: bool) -> list[Dataset]:
-    """Another folder, or another file of many frames, adds to it only if it has other places, and so is no copy."""
+    """The files of the series of `chosen`. Another folder or multi-frame file counts only if it adds new positions."""
     uid, kind = chosen.get("SeriesInstanceUID"), frames_of(chosen)[0].kind
     others = [
         dataset
@@ -146,7 +146,7 @@ def _files_of_series(chosen: Dataset, *, is_multi_frame: bool) -> list[Dataset]:
 
 
 def by_kind(frames: list[Frame]) -> list[Series]:
-    """Only a file can choose a kind. Of those that share their files, the one that best shows the anatomy is kept."""
+    """The frames split by kind, such as water and fat. Of kinds in the same files, the most anatomical is kept."""
     if len(places_of(frames)) == len(frames):
         return [Series(tuple(frames))]
     kinds = defaultdict(list)

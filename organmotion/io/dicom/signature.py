@@ -13,7 +13,7 @@ def is_dicom(path: Path) -> bool:
 
 
 def is_dicom_file(path: Path) -> bool:
-    """By content: scanners end their files in .dcm, .IMA or nothing."""
+    """Whether its content is DICOM. The name cannot tell: scanners end their files in .dcm, .IMA or nothing."""
     if not path.is_file():
         return False
     try:

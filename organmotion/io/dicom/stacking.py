@@ -19,7 +19,7 @@ def are_parallel(first: Grid, second: Grid) -> bool:
 
 
 def heights_of(slices: Sequence[Grid]) -> Array:
-    """Their positions along the first one's normal, in mm."""
+    """The slices' positions along the normal of the first, in mm."""
     return np.array([grid.origin_mm for grid in slices]) @ slices[0].axes[:, 2]
 
 

@@ -79,7 +79,7 @@ def frame_of_structure_set(dataset: Dataset) -> str:
 
 
 def _mask(rois: list[Dataset], items: list[Dataset], grid: Grid, warn: Warn) -> Mask | None:
-    """Of the entries and the items of contours that share one ROI number. None if they enclose nothing."""
+    """The mask of one ROI number, or None if its contours enclose nothing."""
     if len({str(roi.get("ROIName")) for roi in rois}) > 1:
         raise InputError("These structures share one ROI number, so their contours are mixed. Export the set again.")
     if not (kept := _outlines_mm(items)):

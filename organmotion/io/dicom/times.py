@@ -41,7 +41,7 @@ def acquired_s(frames: Sequence[Frame]) -> Array:
 
 
 def order_of(frames: Sequence[Frame]) -> list[tuple[float, ...]]:
-    """What to sort by where no time is fine enough: a clock in whole seconds, and then the scanner's counters."""
+    """A sort key for each frame, for when no time tag is fine enough: the clock, then the scanner's counters."""
     keys = []
     for frame, time_s in zip(frames, np.nan_to_num(acquired_s(frames)), strict=True):
         # In a file of many frames, the temporal index may start anew.
@@ -54,7 +54,7 @@ def order_of(frames: Sequence[Frame]) -> list[tuple[float, ...]]:
 
 
 def _is_time_of_writing(times_s: Array, study_s: Array, frames: Sequence[Frame]) -> bool:
-    """Whether they follow a clock that tells when the files were made, are too fast, or go against the counters."""
+    """Whether the times are those at which the files were written, and not those of acquisition."""
     clocks_s = study_s, _times_s(frames, "InstanceCreationTime")
     if any(np.ptp(clock_s) > 0 and np.allclose(times_s, clock_s, rtol=0, atol=1) for clock_s in clocks_s):
         return True
@@ -68,7 +68,7 @@ def _times_s(frames: Sequence[Frame], tag: str) -> Array:
 
 
 def _seconds(tag: str, value: str | None, index: int) -> float:
-    """Dates are left out: scanners do not always advance them at midnight."""
+    """A time tag's value in seconds. Dates are left out: scanners do not always advance them at midnight."""
     if value is None:
         return np.nan
     if tag == "FrameTimeVector":

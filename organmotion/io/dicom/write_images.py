@@ -11,7 +11,7 @@ from pydicom.uid import UID, CTImageStorage, MRImageStorage
 
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
-from organmotion.io.dicom.writing import SYNTHETIC, Scan, decimals, item, new_object, save, set_pixels
+from organmotion.io.dicom.writing import SYNTHETIC, Scan, decimals, new_object, save, set_pixels
 
 SOP_CLASSES = {"CT": CTImageStorage, "MR": MRImageStorage}
 # What each modality requires. Nothing was acquired, so what may be empty is.
@@ -50,13 +50,10 @@ def encoding_for(reference: Array, modality: str) -> PixelEncoding:
 
 
 def write_series(scan: Scan, array: Array, encoding: PixelEncoding, folder: Path) -> None:
-    """`array` lies on the scan's grid."""
-    dataset = new_object(scan, scan.sop_class, encoding.modality, "", 0)
-    dataset.update(item(**_ACQUISITION[encoding.modality]))
-    dataset.SeriesInstanceUID = scan.series_uid
-    dataset.PatientPosition, dataset.Laterality = scan.study.position, ""
+    """Write a file for each slice of `array`, which lies on the scan's grid."""
+    dataset = new_object(scan, scan.sop_class, "", **_ACQUISITION[encoding.modality])
+    dataset.SeriesInstanceUID, dataset.PatientPosition = scan.series_uid, scan.study.position
     dataset.ImageComments = dataset.DerivationDescription = SYNTHETIC
-    dataset.ContentDate, dataset.ContentTime = dataset.SeriesDate, dataset.SeriesTime
     dataset.WindowCenter, dataset.WindowWidth = decimals(encoding.window)
     if encoding.modality == "CT" or encoding.slope != 1:
         dataset.RescaleSlope, dataset.RescaleIntercept = decimals([encoding.slope, 0])

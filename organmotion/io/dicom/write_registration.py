@@ -23,31 +23,20 @@ def write_registration(fixed: Scan, moving: Scan, field: Field, path: Path) -> N
         VectorGridData=layout.arranged(field.vectors_mm).astype("<f4", copy=False).tobytes(),
     )
     set_plane(grid, layout.grid)
+    identity = item(
+        FrameOfReferenceTransformationMatrix=decimals(np.eye(4)), FrameOfReferenceTransformationMatrixType="RIGID"
+    )
     deformed = _source(moving)
     deformed.DeformableRegistrationGridSequence = [grid]
-    for when in ("Pre", "Post"):
-        identity = item(
-            FrameOfReferenceTransformationMatrix=decimals(np.eye(4)), FrameOfReferenceTransformationMatrixType="RIGID"
-        )
-        setattr(deformed, f"{when}DeformationMatrixRegistrationSequence", [identity])
-
-    dataset = new_object(fixed, DeformableSpatialRegistrationStorage, "REG", f"to {moving.name} field", 4)
-    dataset.update(
-        item(
-            SeriesNumber=10 * max(fixed.number, moving.number) + 4 + (fixed.number > moving.number),
-            Laterality="",
-            ContentDate=dataset.SeriesDate,
-            ContentTime=dataset.SeriesTime,
-            ContentLabel="SYNTHETIC",
-            ContentDescription=f"Fixed: {fixed.name}. Moving: {moving.name}.",
-            ContentCreatorName="",
-            DeformableRegistrationSequence=[_source(fixed), deformed],
-            ReferencedSeriesSequence=[
-                item(SeriesInstanceUID=scan.series_uid, ReferencedInstanceSequence=scan.slices())
-                for scan in (fixed, moving)
-            ],
-        )
-    )
+    deformed.PreDeformationMatrixRegistrationSequence = deformed.PostDeformationMatrixRegistrationSequence = [identity]
+    dataset = new_object(fixed, DeformableSpatialRegistrationStorage, f"to {moving.name} field")
+    dataset.SeriesNumber = 10 * max(fixed.number, moving.number) + 4 + (fixed.number > moving.number)
+    dataset.ContentLabel, dataset.ContentCreatorName = "SYNTHETIC", ""
+    dataset.ContentDescription = f"Fixed: {fixed.name}. Moving: {moving.name}."
+    dataset.DeformableRegistrationSequence = [_source(fixed), deformed]
+    dataset.ReferencedSeriesSequence = [
+        item(SeriesInstanceUID=scan.series_uid, ReferencedInstanceSequence=scan.slices()) for scan in (fixed, moving)
+    ]
     save(dataset, path)
 
 

@@ -33,48 +33,25 @@ _MOST_DOSE_STEPS = 65_000  # 16 bits: 0.001 Gy in a dose of 65 Gy
 
 
 def write_structure_set(scan: Scan, structures: Structures, path: Path) -> str:
-    """`structures` lie on the scan's grid. Returns the object's UID."""
-    dataset = new_object(scan, RTStructureSetStorage, "RTSTRUCT", "structures", 1)
+    """Write `structures`, which lie on the scan's grid, and return the object's UID."""
     names = [long_string(segment.name) for segment in structures]
     labels = [segment.label for segment in structures]
     numbers = labels if len(set(labels)) == len(labels) and max(labels) < 2**31 else range(1, len(labels) + 1)
     series = item(SeriesInstanceUID=scan.series_uid, ContourImageSequence=scan.slices())
     study = reference_to(_STUDY_CLASS, scan.study.uid, RTReferencedSeriesSequence=[series])
-    dataset.update(
-        item(
-            OperatorsName="",
-            StructureSetLabel=f"SYN {scan.name}"[:16],
-            StructureSetDescription=SYNTHETIC,
-            StructureSetDate=dataset.SeriesDate,
-            StructureSetTime=dataset.SeriesTime,
-            ApprovalStatus="UNAPPROVED",
-            ReferencedFrameOfReferenceSequence=[
-                item(FrameOfReferenceUID=scan.frame, RTReferencedStudySequence=[study])
-            ],
-            StructureSetROISequence=[
-                item(
-                    ROINumber=number,
-                    ReferencedFrameOfReferenceUID=scan.frame,
-                    ROIName=name,
-                    ROIGenerationAlgorithm="AUTOMATIC",
-                )
-                for number, name in zip(numbers, names, strict=True)
-            ],
-            ROIContourSequence=[
-                _roi_contours(number, segment, structures.mask(segment), scan)
-                for number, segment in zip(numbers, structures, strict=True)
-            ],
-            RTROIObservationsSequence=[
-                item(
-                    ObservationNumber=number,
-                    ReferencedROINumber=number,
-                    RTROIInterpretedType="EXTERNAL" if name.casefold() in _OUTLINE_NAMES else "ORGAN",
-                    ROIInterpreter="",
-                )
-                for number, name in zip(numbers, names, strict=True)
-            ],
-        )
-    )
+    dataset = new_object(scan, RTStructureSetStorage, "structures", ApprovalStatus="UNAPPROVED")
+    dataset.StructureSetLabel, dataset.StructureSetDescription = f"SYN {scan.name}"[:16], SYNTHETIC
+    frame = item(FrameOfReferenceUID=scan.frame, RTReferencedStudySequence=[study])
+    dataset.ReferencedFrameOfReferenceSequence = [frame]
+    dataset.StructureSetROISequence, dataset.ROIContourSequence, dataset.RTROIObservationsSequence = [], [], []
+    for number, name, segment in zip(numbers, names, structures, strict=True):
+        roi = item(ROINumber=number, ROIName=name, ROIGenerationAlgorithm="AUTOMATIC")
+        roi.ReferencedFrameOfReferenceUID = scan.frame
+        observation = item(ObservationNumber=number, ReferencedROINumber=number, ROIInterpreter="")
+        observation.RTROIInterpretedType = "EXTERNAL" if name.casefold() in _OUTLINE_NAMES else "ORGAN"
+        dataset.StructureSetROISequence.append(roi)
+        dataset.RTROIObservationsSequence.append(observation)
+        dataset.ROIContourSequence.append(_roi_contours(number, segment, structures.mask(segment), scan))
     save(dataset, path, names)
     return dataset.SOPInstanceUID
 
@@ -84,43 +61,22 @@ def write_rt_dose(scan: Scan, dose: Image, structure_set_uid: str | None, dose_p
     layout = standard_layout(dose.grid)
     scaling = decimals(float(dose.array.max()) / _MOST_DOSE_STEPS if dose.array.max() > 0 else 1)[0]
     steps = np.rint(layout.arranged(dose.array).clip(min=0).astype(float) / float(scaling)).astype(np.uint16)
-    dataset = new_object(scan, RTDoseStorage, "RTDOSE", "dose", 3)
+    dataset = new_object(scan, RTDoseStorage, "dose", DoseUnits="GY", DoseType="PHYSICAL", DoseSummationType="PLAN")
     set_pixels(dataset, layout.grid, steps)
-    dataset.update(
-        item(
-            OperatorsName="",
-            ContentDate=dataset.SeriesDate,
-            ContentTime=dataset.SeriesTime,
-            DoseUnits="GY",
-            DoseType="PHYSICAL",
-            DoseSummationType="PLAN",
-            DoseComment="SYNTHETIC: a static dose for testing, not for treatment",
-            DoseGridScaling=scaling,
-            NumberOfFrames=len(steps),
-            FrameIncrementPointer=Tag("GridFrameOffsetVector"),
-            GridFrameOffsetVector=decimals(np.arange(len(steps)) * layout.grid.spacing_mm[2]),
-            ReferencedRTPlanSequence=[reference_to(RTPlanStorage, _write_plan(scan, structure_set_uid, plan_path))],
-        )
-    )
+    dataset.DoseComment = "SYNTHETIC: a static dose for testing, not for treatment"
+    dataset.DoseGridScaling = scaling
+    dataset.NumberOfFrames, dataset.FrameIncrementPointer = len(steps), Tag("GridFrameOffsetVector")
+    dataset.GridFrameOffsetVector = decimals(np.arange(len(steps)) * layout.grid.spacing_mm[2])
+    dataset.ReferencedRTPlanSequence = [reference_to(RTPlanStorage, _write_plan(scan, structure_set_uid, plan_path))]
     save(dataset, dose_path)
 
 
 def _write_plan(scan: Scan, structure_set_uid: str | None, path: Path) -> str:
-    """It has no beam and no fraction, so no machine can deliver it."""
-    dataset = new_object(scan, RTPlanStorage, "RTPLAN", "plan, not for treatment", 2)
-    dataset.update(
-        item(
-            OperatorsName="",
-            RTPlanLabel=f"SYN {scan.name}"[:16],
-            RTPlanName="SYNTHETIC, NOT FOR TREATMENT",
-            RTPlanDescription=SYNTHETIC,
-            RTPlanDate=dataset.SeriesDate,
-            RTPlanTime=dataset.SeriesTime,
-            PlanIntent="RESEARCH",
-            ApprovalStatus="UNAPPROVED",
-            RTPlanGeometry="PATIENT" if structure_set_uid else "TREATMENT_DEVICE",
-        )
-    )
+    """Write an RTPLAN and return its UID. It has no beam and no fraction, so no machine can deliver it."""
+    dataset = new_object(scan, RTPlanStorage, "plan, not for treatment", ApprovalStatus="UNAPPROVED")
+    dataset.RTPlanLabel, dataset.RTPlanDescription = f"SYN {scan.name}"[:16], SYNTHETIC
+    dataset.RTPlanName, dataset.PlanIntent = "SYNTHETIC, NOT FOR TREATMENT", "RESEARCH"
+    dataset.RTPlanGeometry = "PATIENT" if structure_set_uid else "TREATMENT_DEVICE"
     if structure_set_uid:
         dataset.ReferencedStructureSetSequence = [reference_to(RTStructureSetStorage, structure_set_uid)]
     save(dataset, path)

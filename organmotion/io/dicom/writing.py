@@ -8,10 +8,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydicom import DataElement, Dataset, FileMetaDataset
+from pydicom import DataElement, Dataset, FileMetaDataset, uid
 from pydicom.config import IGNORE
 from pydicom.datadict import dictionary_VR
-from pydicom.uid import ImplicitVRLittleEndian
 
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
@@ -21,13 +20,23 @@ from organmotion.io.dicom.signature import is_dicom
 from organmotion.version import VERSION
 
 SYNTHETIC = "SYNTHETIC: made by OrganMotion for testing. Not an image of the patient. Not for diagnosis or treatment."
-_IDENTITY = ("PatientName", "PatientID", "IssuerOfPatientID", "PatientBirthDate", "PatientSex")
+_IDENTITY = ("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "IssuerOfPatientID")
+_EMPTY = (*_IDENTITY[:4], "AccessionNumber", "ReferringPhysicianName", "PositionReferenceIndicator")
+_KINDS: dict[str, tuple[str, int, str]] = {
+    uid.CTImageStorage: ("CT", 0, "Content"),
+    uid.MRImageStorage: ("MR", 0, "Content"),
+    uid.RTStructureSetStorage: ("RTSTRUCT", 1, "StructureSet"),
+    uid.RTPlanStorage: ("RTPLAN", 2, "RTPlan"),
+    uid.RTDoseStorage: ("RTDOSE", 3, "Content"),
+    uid.DeformableSpatialRegistrationStorage: ("REG", 4, "Content"),
+}
+"""The modality of each SOP class, the last digit of its series number, and the name of its own date and time."""
 _PROTECTED = str.maketrans(dict.fromkeys([*map(chr, range(32)), "\x7f"], " ") | {"\\": "/"})
 
 
 @dataclass(frozen=True)
 class DicomStudy:
-    """`patient` holds attributes of the Patient module."""
+    """The study of an export. `patient` holds attributes of the Patient module."""
 
     patient: Mapping[str, str]
     uid: str
@@ -37,7 +46,7 @@ class DicomStudy:
 
 @dataclass(frozen=True)
 class Scan:
-    """One image series and what hangs on it. `new_uid` makes the UIDs of all of these."""
+    """One image series of an export, with its RT objects. `new_uid` makes the UIDs of all of these."""
 
     study: DicomStudy
     name: str
@@ -50,7 +59,7 @@ class Scan:
     slice_uids: Sequence[str]
 
     def slices(self) -> list[Dataset]:
-        return [reference_to(self.sop_class, uid) for uid in self.slice_uids]
+        return [reference_to(self.sop_class, each) for each in self.slice_uids]
 
 
 def qa_identity(case: str) -> dict[str, str]:
@@ -78,54 +87,46 @@ def item(**attributes: Any) -> Dataset:
     return dataset
 
 
-def reference_to(sop_class: str, uid: str, **more: Any) -> Dataset:
-    return item(ReferencedSOPClassUID=sop_class, ReferencedSOPInstanceUID=uid, **more)
+def reference_to(sop_class: str, instance_uid: str, **more: Any) -> Dataset:
+    return item(ReferencedSOPClassUID=sop_class, ReferencedSOPInstanceUID=instance_uid, **more)
 
 
-def new_object(scan: Scan, sop_class: str, modality: str, what: str, series_offset: int) -> Dataset:
-    """The first object of a new series in the frame of `scan`."""
+def new_object(scan: Scan, sop_class: str, what: str, **attributes: Any) -> Dataset:
+    """The first object of a new series in the frame of `scan`. `what` ends the description of the series."""
+    modality, series_offset, dated = _KINDS[sop_class]
     date, time = scan.study.made.strftime("%Y%m%d"), scan.study.made.strftime("%H%M%S")
     dataset = item(
         SOPClassUID=sop_class,
         SOPInstanceUID=scan.new_uid(),
-        InstanceCreationDate=date,
-        InstanceCreationTime=time,
         InstanceNumber=1,
-        PatientName="",
-        PatientID="",
-        PatientBirthDate="",
-        PatientSex="",
         StudyInstanceUID=scan.study.uid,
-        StudyDate=date,
-        StudyTime=time,
         StudyID="SYNTHETIC",
         StudyDescription="SYNTHETIC OrganMotion QA, not for treatment",
-        AccessionNumber="",
-        ReferringPhysicianName="",
         Modality=modality,
         SeriesInstanceUID=scan.new_uid(),
         SeriesNumber=10 * scan.number + series_offset,
-        SeriesDate=date,
-        SeriesTime=time,
         SeriesDescription=f"SYNTHETIC {scan.name} {what}".strip(),
         FrameOfReferenceUID=scan.frame,
-        PositionReferenceIndicator="",
         Manufacturer="OrganMotion",
         ManufacturerModelName="OrganMotion",
         DeviceSerialNumber="0",
         SoftwareVersions=VERSION,
+        **dict.fromkeys((*_EMPTY, "OperatorsName" if modality.startswith("RT") else "Laterality"), ""),
     )
+    for event in ("InstanceCreation", "Study", "Series", dated):
+        attributes |= {f"{event}Date": date, f"{event}Time": time}
+    dataset.update(item(**attributes))
     for keyword, value in scan.study.patient.items():  # as the hospital wrote it, even against the standard
         dataset.add(DataElement(keyword, dictionary_VR(keyword), value, validation_mode=IGNORE))
     return dataset
 
 
 def save(dataset: Dataset, path: Path | BinaryIO, texts: Sequence[str] = ()) -> None:
-    """In the one transfer syntax that every system takes, and in UTF-8 only if a name, here or in `texts`, needs it."""
+    """Write in implicit VR, which every system reads, and in UTF-8 only if the patient's name or `texts` need it."""
     names = "".join([*(str(dataset.get(keyword, "")) for keyword in _IDENTITY), *texts])
     dataset.SpecificCharacterSet = "ISO_IR 100" if max(names, default="") <= "\xff" else "ISO_IR 192"
     dataset.file_meta = FileMetaDataset()
-    dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+    dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
     dataset.save_as(path, enforce_file_format=True)
 
 
@@ -135,7 +136,7 @@ def long_string(text: str) -> str:
 
 
 def decimals(values: ArrayLike) -> list[str]:
-    """A decimal string has at most 16 characters."""
+    """The values as DICOM decimal strings, which have at most 16 characters."""
     return [f"{value + 0.0:.9g}" for value in np.ravel(values)]
 
 
@@ -146,18 +147,9 @@ def set_plane(dataset: Dataset, grid: Grid) -> None:
 
 def set_pixels(dataset: Dataset, grid: Grid, pixels: Array) -> None:
     set_plane(dataset, grid)
-    dataset.update(
-        item(
-            PixelSpacing=decimals(grid.spacing_mm[1::-1]),
-            SliceThickness=decimals(grid.spacing_mm[2])[0],
-            Rows=grid.size[1],
-            Columns=grid.size[0],
-            SamplesPerPixel=1,
-            PhotometricInterpretation="MONOCHROME2",
-            BitsAllocated=8 * pixels.itemsize,
-            BitsStored=8 * pixels.itemsize,
-            HighBit=8 * pixels.itemsize - 1,
-            PixelRepresentation=int(pixels.dtype.kind == "i"),
-        )
-    )
+    dataset.PixelSpacing, dataset.SliceThickness = decimals(grid.spacing_mm[1::-1]), decimals(grid.spacing_mm[2])[0]
+    dataset.Columns, dataset.Rows = grid.size[:2]
+    dataset.SamplesPerPixel, dataset.PhotometricInterpretation = 1, "MONOCHROME2"
+    dataset.BitsAllocated = dataset.BitsStored = 8 * pixels.itemsize
+    dataset.HighBit, dataset.PixelRepresentation = dataset.BitsStored - 1, int(pixels.dtype.kind == "i")
     dataset.add_new("PixelData", "OW", pixels.astype(pixels.dtype.newbyteorder("<")).tobytes())
