@@ -25,7 +25,7 @@ from organmotion.core.errors import InputError, SettingError
 from organmotion.core.image import Image
 from organmotion.core.motion import Motion
 from organmotion.io.images import PathLike
-from organmotion.learning.settings import NetworkSettings
+from organmotion.learning.settings import DEFAULT_MINUTES, NETWORKS, NetworkSettings
 from organmotion.panels.dependencies import require_packages
 from organmotion.panels.logic import Command, dose_option
 from organmotion.panels.settings import state_defaults
@@ -61,7 +61,8 @@ class DigitalTwinGILogic(AnatomyLogic):
         "animate": True,
         "methods": ["bspline"],
         "phase": "worst",
-        "minutes": 20.0,
+        "minutes": DEFAULT_MINUTES,
+        **{f"{method}Weights": "" for method in NETWORKS},
         "measured": "images",
         "measuredDirection": "",
         **dict.fromkeys(("fieldFormat", "measuredFormat"), "auto"),
@@ -214,7 +215,8 @@ class DigitalTwinGILogic(AnatomyLogic):
         NetworkSettings(method, minutes)
         self.require_methods([method])
         self.state["minutes"], self.state["trueFields"] = minutes, trueFields
-        resumed = self.networks.unfinished(method)
+        weights = self.networks.weights(method)
+        resumed = weights.folder if weights and not weights.finished else None
         checkpoint = resumed or run.with_name(f"checkpoint-{method}-{time.strftime('%Y%m%d-%H%M%S')}")
         options = [f"--resume={resumed}" if resumed else f"--minutes={minutes}", *["--true-fields"] * trueFields]
         command: Command = ["train", method, "--twin", run, f"--checkpoint={checkpoint}", *options]

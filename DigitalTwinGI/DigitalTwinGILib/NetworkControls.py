@@ -9,7 +9,6 @@ from slicer.i18n import tr as _
 
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
 from organmotion.learning.settings import NETWORKS, NetworkSettings
-from organmotion.learning.weights import open_weights
 from organmotion.panels.bindings import Widget, set_visible
 from organmotion.panels.output_controls import open_path
 from organmotion.panels.status import note_label
@@ -31,7 +30,7 @@ class NetworkControls:
         self.status = panel.status(panel.ui.trainStatus, "weights")
         self.rows = {method: self._addRow(method) for method in NETWORKS}
         panel.bind.setting(panel.ui.minutesBox, NetworkSettings, "minutes")
-        panel.ui.minutesBox.suffix = _(" min")
+        panel.ui.minutesBox.suffix, panel.ui.minutesBox.minimum = _(" min"), 0.1
         panel.bind.setting(panel.ui.trueFieldsBox, NetworkSettings, "true_fields")
 
     def update(self) -> None:
@@ -41,16 +40,16 @@ class NetworkControls:
             for widget in row:
                 set_visible(method in ticked, widget)
             if method in ticked:
-                row.trainButton.text = _("Resume") if self._networks.unfinished(method) else _("Train")
-                row.summary.text = summary = self._networks.summary(method)
-                set_visible(summary, row.summary)
+                weights = self._networks.weights(method)
+                row.trainButton.text = _("Resume") if weights and not weights.finished else _("Train")
+                row.summary.text = weights.summary() if weights else ""
+                set_visible(weights, row.summary)
         self.status.say("")
 
     def _addRow(self, method: str) -> NetworkRow:
         panel, label = self._panel, qt.QLabel(METHODS[method].title)
-        row = NetworkRow(
-            label, ctk.ctkPathLineEdit(), qt.QPushButton(_("Train")), qt.QPushButton(_("Report")), note_label()
-        )
+        train, report = qt.QPushButton(_("Train")), qt.QPushButton(_("Report"))
+        row = NetworkRow(label, ctk.ctkPathLineEdit(), train, report, note_label())
         row.weightsEdit.showHistoryButton = False
         row.weightsEdit.filters = ctk.ctkPathLineEdit.Dirs
         row.weightsEdit.toolTip = _("The folder of its weights. For an independent score, train on other patients.")
@@ -64,16 +63,10 @@ class NetworkControls:
         line.addWidget(row.reportButton)
         form.addRow(label, line)
         form.addRow(row.summary)
-        panel.bind.custom(row.weightsEdit, partial(self._typed, method), partial(self._type, method))
+        panel.bind.value(row.weightsEdit, f"{method}Weights")
         panel.action(row.trainButton, partial(self._logic.train, method, wait=False), self._trainObstacle)
         panel.action(row.reportButton, partial(self._openReport, method), partial(self._reportObstacle, method))
         return row
-
-    def _typed(self, method: str) -> str:
-        return self._logic.state[f"{method}Weights"] or ""
-
-    def _type(self, method: str, text: str) -> None:
-        self._logic.state[f"{method}Weights"] = text
 
     def _trainObstacle(self) -> str:
         if not self._logic.player.group["browser"]:
@@ -81,9 +74,11 @@ class NetworkControls:
         return self._panel.job_obstacle() or self._panel.run_obstacle()
 
     def _reportObstacle(self, method: str) -> str:
-        unfinished = _("The training is unfinished.") if self._networks.unfinished(method) else ""
-        return self._networks.problem([method]) or unfinished
+        weights = self._networks.weights(method)
+        return (
+            _("The training is unfinished.") if weights and not weights.finished else self._networks.problem([method])
+        )
 
     def _openReport(self, method: str) -> None:
-        if folder := self._networks.folder(method):
-            open_path(open_weights(folder).report)
+        if weights := self._networks.weights(method):
+            open_path(weights.report)

@@ -10,7 +10,7 @@ from organmotion.core.checks import check_choice
 from organmotion.core.errors import OrganMotionError, SettingError
 from organmotion.io.images import PathLike
 from organmotion.learning.settings import NETWORKS
-from organmotion.learning.weights import open_weights
+from organmotion.learning.weights import Weights, open_weights
 from organmotion.panels.bindings import typed_path
 from organmotion.registration.methods import METHODS
 from organmotion.scene.state import State
@@ -21,7 +21,7 @@ class Networks:
         self._state = state
 
     def folder(self, method: str) -> Path | None:
-        return typed_path(self._state[f"{method}Weights"] or "")
+        return typed_path(self._state[f"{method}Weights"])
 
     def choose(self, weights: Mapping[str, PathLike]) -> None:
         """Nothing changes if one of them is refused."""
@@ -33,7 +33,7 @@ class Networks:
 
     def fallBackOn(self, method: str, checkpoint: Path) -> None:
         """Choose what a stopped training left, unless there are weights to use."""
-        if self.problem([method]):
+        if not self.weights(method):
             with suppress(OrganMotionError):
                 self.choose({method: checkpoint})
 
@@ -54,12 +54,8 @@ class Networks:
             options.append(f"--weights={method}={open_weights(folder, method).folder}")
         return options
 
-    def summary(self, method: str) -> str:
-        """What its weights were trained on, or nothing if there are none to use."""
-        folder = self.folder(method)
-        return open_weights(folder).summary() if folder and not self.problem([method]) else ""
-
-    def unfinished(self, method: str) -> Path | None:
-        """The chosen weights, if they are the checkpoint of a training that was stopped."""
-        folder = self.folder(method)
-        return folder if folder and not self.problem([method]) and not open_weights(folder).finished else None
+    def weights(self, method: str) -> Weights | None:
+        """The chosen ones, if they can be used. They may be the checkpoint of a training that was stopped."""
+        with suppress(OrganMotionError):
+            return open_weights(folder, method) if (folder := self.folder(method)) else None
+        return None

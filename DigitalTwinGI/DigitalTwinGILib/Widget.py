@@ -23,7 +23,7 @@ class DigitalTwinGIWidget(MotionWidget):
     option_controls: ClassVar = {
         "--field-direction": _("Fixed image"),
         "--field-format": _("Field's units"),
-        "--lies-on": _("They lie on"),
+        "--lies-on": _("Defined on"),
         "--as-given": _("Take as given"),
         "--phase": _("Phase"),
         "--dose": _("Dose"),

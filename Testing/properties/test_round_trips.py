@@ -95,8 +95,8 @@ def test_an_image_its_structures_dose_and_field_come_back_from_dicom(rng, folder
     image, field = om.Image(rng.integers(-1000, 2000, grid.shape, np.int16), grid), random_field(rng, grid)
     structures = random_structures(rng, grid, ["Côlon", "=1+1", "../胃"])
     writer = DicomWriter(image, b"run", ExportSettings(modality=rng.choice(["CT", "MR"]).item()))
-    writer.reference(folder, structures, dose)()
-    writer.field(folder, 0, "forward", field)()
+    writer.reference(folder, structures, dose)
+    writer.field(folder, 0, "forward", field.on(writer.field_grid))
 
     found = om.read_image(folder / "reference")
     np.testing.assert_array_equal(values_on(found, grid), image.array)

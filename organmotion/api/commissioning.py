@@ -7,8 +7,7 @@ from functools import partial
 from typing import Any
 
 from organmotion.api.inputs import FieldLike, ImageLike, StructuresLike, planned_dose
-from organmotion.api.job import job
-from organmotion.api.runs import as_run
+from organmotion.api.job import as_result, job
 from organmotion.commissioning.evaluate import score_methods
 from organmotion.commissioning.result import NO_REGISTRATION, TRUTH, Evaluation
 from organmotion.commissioning.scoring import MethodOutput, Truth
@@ -52,7 +51,7 @@ def evaluate_twin(
     images as defined on the reference. With `all_phases`, `{phase}` in a path stands for the phase's three digits.
     """
     chosen, progress = EvaluationSettings.of(settings, **keywords), progress or Progress()
-    twin, weights = as_run(twin, Twin, "a twin"), weights or {}
+    twin, weights = as_result(twin, Twin, "a twin"), weights or {}
     by_role = {FIELD: fields, INVERSE: inverse_fields, CONTOURS: contours, DOSE: warped_doses, IMAGE: warped_images}
     given: dict[str, dict[str, Any]] = {}
     for role, by_name in by_role.items():
@@ -72,7 +71,7 @@ def evaluate_twin(
     learned = {name: _training_of(name, own, twin, progress) for name, own in trained.items()}
     result = score_methods(twin, scored, _phases(twin, submitted, chosen), planned, chosen, progress)
 
-    hashes = twin.record.inputs | {role: digest for one in submitted for role, digest in one.hashes.items()}
+    hashes = twin.input_hashes | {role: digest for one in submitted for role, digest in one.hashes.items()}
     hashes |= {"dose": content_hash(planned.grid, planned.array)} if planned else {}
     hashes |= {f"weights of {name}": own.content_hash for name, own in trained.items()}
     returned = {one.name: one.directions for one in submitted}
@@ -86,7 +85,7 @@ def _registered(method: str | OwnMethod, weights: Weights | None, progress: Prog
 
 
 def _training_of(name: str, weights: Weights, twin: Twin, progress: Progress) -> dict[str, Any]:
-    if same_patient := weights.saw(twin.reference, twin.record.results.get("frame_hash", "")):
+    if same_patient := weights.saw(twin.reference, twin.frame_hash):
         progress.warn(f"The scores of {name} are not independent: it was trained on this patient.")
     return {"trained_on": weights.summary(), "same_patient": same_patient}
 

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from organmotion.api.inputs import StructuresLike, as_image, drawn_on
-from organmotion.api.job import job
-from organmotion.api.runs import as_run
+from organmotion.api.job import as_result, job
 from organmotion.core.errors import CancelledError, OutputError, SettingError
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
@@ -47,7 +46,7 @@ def train_network(
     began, progress = time.monotonic(), progress or Progress()
     earlier = None if resume is None else open_weights(resume, method)
     chosen = _settings(settings, {**keywords, "method": method}, earlier)
-    opened = [as_run(twin, Twin, "a twin") for twin in _listed(twins)]
+    opened = [as_result(twin, Twin, "a twin") for twin in _listed(twins)]
     if not opened and (chosen.true_fields or not pairs):
         what = "True fields come only from twins" if pairs else "There is nothing to train on"
         raise SettingError(f"{what}. Give `twins`{'' if pairs else ' or `pairs`'}.")

@@ -3,15 +3,14 @@
 import argparse
 from pathlib import Path
 
-import organmotion
-from organmotion.cli.options import Commands, add_command, add_settings, comma_list, number_list
+from organmotion.cli.options import Commands, add_command, add_settings, call, comma_list, number_list
 from organmotion.core.progress import Progress
 from organmotion.exchange.settings import ExportSettings
 
 
 def add_commands(commands: Commands, summary: str) -> None:
     parser = add_command(commands, "export", summary, _run, out="DIR")
-    parser.add_argument("folder", type=Path, metavar="RUN")
+    parser.add_argument("run", type=Path, metavar="RUN")
     parser.add_argument("--dose", type=Path, metavar="FILE", help="export this dose instead of the run's own")
     parser.add_argument(
         "--identity-from", type=Path, metavar="DICOM", help="use this patient's name and ID (default: a QA identity)"
@@ -22,6 +21,4 @@ def add_commands(commands: Commands, summary: str) -> None:
 
 
 def _run(arguments: argparse.Namespace, progress: Progress) -> str:
-    names = ("out", "dose", "identity_from", "overwrite", *ExportSettings.described())
-    keywords = {name: getattr(arguments, name) for name in names}
-    return f"Wrote {organmotion.export(arguments.folder, progress=progress, **keywords)}"
+    return f"Wrote {call('export', arguments, progress)}"

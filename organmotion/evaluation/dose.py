@@ -18,7 +18,7 @@ def mapped_dose(dose: Image, forward: Field, grid: Grid | None = None) -> Image:
 
 
 def whole_cycle_weights(times_s: Array, cycle_s: float) -> Array:
-    """Each evenly spaced state's share of as many whole cycles as they span. Part of a cycle would bias the sum."""
+    """Time weights of evenly spaced states, over the whole cycles that they span. A part would bias the dose."""
     step_s = times_s[1] - times_s[0]
     span_s = max(np.floor(step_s * len(times_s) / cycle_s + 1e-6), 1) * cycle_s
     shares = np.clip(span_s - (times_s - times_s[0]), 0, step_s)
@@ -26,7 +26,7 @@ def whole_cycle_weights(times_s: Array, cycle_s: float) -> Array:
 
 
 def warping_errors(estimate_gy: Array, truth_gy: Array, threshold_gy: float) -> dict[str, float]:
-    """Over the voxels where both are known. Percentages are of the local true dose, from the threshold up."""
+    """Dose-warping error (DWE) where both are known: in Gy, and in % of the local true dose above the threshold."""
     known = np.isfinite(estimate_gy) & np.isfinite(truth_gy)
     scores: dict[str, float] = {}
     truth_gy = truth_gy[known].astype(float)
@@ -51,7 +51,7 @@ def index_changes(estimate_gy: Array, truth_gy: Array, voxel_mm3: float) -> dict
 
 
 def dose_volume_histogram(doses_gy: Array, top_gy: float) -> list[tuple[float, float]]:
-    """Doses from 0 to the top, each with the percentage of the known voxels that receive at least that."""
+    """Cumulative DVH: doses from 0 to the top, each with the % of the known voxels that receive at least that."""
     levels_gy, known = np.linspace(0, top_gy, _DVH_STEPS + 1), np.sort(doses_gy[np.isfinite(doses_gy)])
     if not known.size:
         return []

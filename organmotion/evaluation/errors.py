@@ -1,4 +1,4 @@
-"""Errors of an estimated field against a comparator, voxel by voxel and gathered in bins."""
+"""Errors of an estimated DVF against the true one, voxel by voxel and gathered in bins."""
 
 from itertools import pairwise
 
@@ -10,9 +10,9 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 
 
-def field_error(estimate: Field, comparator: Field, grid: Grid) -> Image:
-    """|estimate − comparator| in mm."""
-    difference = estimate.on(grid).vectors_mm - comparator.on(grid).vectors_mm
+def field_error(estimate: Field, true: Field, grid: Grid) -> Image:
+    """|estimate − true| in mm."""
+    difference = estimate.on(grid).vectors_mm - true.on(grid).vectors_mm
     return Field(difference, grid).magnitude()
 
 
@@ -31,7 +31,7 @@ class RmseMap:
 
 
 class BinnedRmse:
-    """RMSE among the voxels whose key, such as the size of the true motion, falls in each bin."""
+    """RMSE among the voxels whose value of another quantity, such as the true motion, falls in each bin."""
 
     def __init__(self, edges: Array) -> None:
         self._edges, self._squares, self._counts = edges, np.zeros(len(edges) - 1), np.zeros(len(edges) - 1, int)

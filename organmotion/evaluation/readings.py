@@ -1,7 +1,7 @@
-"""Catching a field that is read the wrong way: in the wrong direction, or with its axes flipped or swapped.
+"""Detecting a DVF that is read with the wrong convention: the other direction, or flipped or swapped axes.
 
-Readings are compared by their correlation with the true field. That ignores how much of the motion a registration
-found, so a weak one is caught as surely as a good one.
+Each way to read it is a `Reading`, scored by its correlation with the true DVF. A correlation ignores how much of the
+motion a registration found, so the mistake shows in a weak registration as clearly as in a good one.
 """
 
 import itertools
@@ -19,14 +19,14 @@ _MOST_POINTS = 20_000
 _MOVES_MM = 0.5
 _CLEARLY = 0.8  # a reading is clearly better if it leaves at most this share of the other's mismatch
 _NEGLIGIBLE = 1e-3
-# The correlation that a reading needs to be believed. There are many rare ones, and one could fit by chance.
+# The least correlation at which a reading is reported. There are many rare ones, and one could fit by chance.
 _COMMON, _RARE, _EXACT = 0.3, 0.6, 0.99
 
 
 class Reading(NamedTuple):
     description: str
     correlation: float
-    needs: float = _COMMON
+    least: float = _COMMON
 
 
 def opposite(direction: str) -> str:
@@ -38,7 +38,7 @@ def better_readings(
 ) -> tuple[float, list[Reading]]:
     """The correlation of `field`, read in `direction`, with the true forward field; and the readings that beat it.
 
-    Those are about equally good, and come simplest first.
+    Only those that are about as good as the best are returned, simplest first.
     """
     moving = np.flatnonzero(truth.magnitude().array > _MOVES_MM)
     if not moving.size:
@@ -48,11 +48,11 @@ def better_readings(
     true_mm = truth.vectors_mm.reshape(-1, 3)[chosen]
     given, *others = _readings(field, direction, points_mm, true_mm)
     for phase, other in other_phases:
-        where_mm, wanted_mm = _posed(direction, points_mm, other.at(points_mm, outside=0))
+        where_mm, wanted_mm = _expected(direction, points_mm, other.at(points_mm, outside=0))
         others.append(
             Reading(f"as a field of phase {phase}", _correlation(_covariance(field.at(where_mm), wanted_mm)), _RARE)
         )
-    better = [other for other in others if other.correlation >= other.needs and _beats(other, given)]
+    better = [other for other in others if other.correlation >= other.least and _beats(other, given)]
     best = max(better, key=lambda reading: reading.correlation, default=given)
     return given.correlation, [reading for reading in better if not _beats(best, reading)]
 
@@ -65,18 +65,18 @@ def _readings(field: Field, direction: str, points_mm: Array, true_mm: Array) ->
     """The given reading comes first."""
     samples = {}
     for way in (direction, opposite(direction)):
-        where_mm, wanted_mm = _posed(way, points_mm, true_mm)
+        where_mm, wanted_mm = _expected(way, points_mm, true_mm)
         samples["" if way == direction else f"as a {way} field"] = _covariance(field.at(where_mm), wanted_mm)
     for (basis, matrix), flipped, (way, covariance) in itertools.product(
         _bases(field).items(), _subsets(), samples.items()
     ):
-        needs = _RARE if basis else _COMMON
+        least = _RARE if basis else _COMMON
         if way and len(flipped) == 3:
-            needs = _EXACT  # to first order, this is the given reading
+            least = _EXACT  # to first order, this is the given reading
         correlation = _correlation(covariance, matrix * _signs(flipped))
-        yield Reading(_joined(way, basis, _flip_text(flipped)), correlation, needs)
+        yield Reading(_joined(way, basis, _flip_text(flipped)), correlation, least)
 
-    where_mm, wanted_mm = _posed(direction, points_mm, true_mm)
+    where_mm, wanted_mm = _expected(direction, points_mm, true_mm)
     for mirrored in _subsets()[1:]:
         indices, last = field.grid.to_index(where_mm), np.array(field.grid.size) - 1
         values = field.at(field.grid.to_mm(np.where(_signs(mirrored) < 0, last - indices, indices)))
@@ -87,8 +87,8 @@ def _readings(field: Field, direction: str, points_mm: Array, true_mm: Array) ->
             yield Reading(_joined(text, _flip_text(flipped)), correlation, _RARE)
 
 
-def _posed(direction: str, points_mm: Array, forward_mm: Array) -> tuple[Array, Array]:
-    """Where a field of this direction is read, and what it should hold there."""
+def _expected(direction: str, points_mm: Array, forward_mm: Array) -> tuple[Array, Array]:
+    """The points at which a DVF of this direction is sampled, and the true vectors there."""
     return (points_mm, forward_mm) if direction == "forward" else (points_mm + forward_mm, -forward_mm)
 
 
@@ -124,7 +124,7 @@ def _joined(*parts: str) -> str:
 def _covariance(first: Array, second: Array) -> Array:
     """6 × 6, of the components of both sets of vectors.
 
-    Where the first is unknown it counts as still, so that no reading gains by leaving the field's grid.
+    An unknown vector of the first set counts as zero, so that no reading gains by leaving the DVF's grid.
     """
     return np.cov(np.nan_to_num(first), second, rowvar=False, bias=True) if len(first) > 1 else np.zeros((6, 6))
 

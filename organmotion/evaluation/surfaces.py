@@ -1,4 +1,4 @@
-"""Overlap and surface distance between two versions of a structure, finer than a voxel."""
+"""Overlap and surface distance between two versions of a structure, with sub-voxel precision."""
 
 from dataclasses import dataclass
 
@@ -21,19 +21,19 @@ class Surface:
 
 
 def dice(first: Image, second: Image) -> float:
-    """Of two masks, or of two shares of each voxel, on one grid."""
+    """Dice coefficient of two masks on one grid. A voxel that is at least half full counts."""
     a, b = first.array >= 0.5, second.array >= 0.5
     total = np.count_nonzero(a) + np.count_nonzero(b)
     return float(2 * np.count_nonzero(a & b) / total) if total else np.nan
 
 
-def surface_of(fullness: Image) -> Surface | None:
-    """The half-way level of a 3D mask or share. A light blur takes off the voxels' steps."""
-    smooth = gaussian(fullness.array, 0.6)
+def surface_of(occupancy: Image) -> Surface | None:
+    """The 0.5 isosurface of a 3D mask or of partial volumes. A light blur removes the voxels' steps."""
+    smooth = gaussian(occupancy.array, 0.6)
     if not smooth.min() < 0.5 < smooth.max():
         return None
     vertices, faces, _, _ = marching_cubes(smooth, 0.5)
-    corners = fullness.grid.to_mm(vertices[:, ::-1])[faces]
+    corners = occupancy.grid.to_mm(vertices[:, ::-1])[faces]
     crosses = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     areas = np.linalg.norm(crosses, axis=1) / 2
     real = areas > 1e-9

@@ -9,7 +9,6 @@ from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
 from organmotion.exchange.settings import ExportSettings
-from organmotion.exchange.states import Write
 from organmotion.exchange.uids import EVERY_STATE, REFERENCE, new_uid
 from organmotion.io.dicom.layout import standard_layout, unsheared
 from organmotion.io.dicom.write_images import SOP_CLASSES, encoding_for, write_series
@@ -27,26 +26,37 @@ class DicomWriter:
     ) -> None:
         modality = settings.modality or ("CT" if image.is_ct else "MR")
         patient, position = read_identity(Path(identity_from)) if identity_from else (qa_identity(key.hex()[:8]), "HFS")
-        self._image, self._key = image, key
+        self._image, self._key, self.field_grid = image, key, unsheared(image.grid)
         self._study = DicomStudy(patient, new_uid(key, EVERY_STATE), position)
         self._shared_frame = new_uid(key, EVERY_STATE) if settings.frames == "one" else None
         self._layout = standard_layout(image.grid, keep_thick_slices=modality == "MR")
         self._encoding = encoding_for(image.array, modality)
         self._scans: dict[int, Scan] = {}
 
-    def reference(self, folder: Path, structures: Structures | None, dose: Image | None) -> Write:
-        return partial(self._write, folder / "reference", self._scan(REFERENCE), self._image, structures, dose)
+    def reference(self, folder: Path, structures: Structures | None, dose: Image | None) -> None:
+        self.state(folder, REFERENCE, self._image, structures, dose)
 
     def state(
         self, folder: Path, state: int, image: Image | None, structures: Structures | None, dose: Image | None
-    ) -> Write:
+    ) -> None:
         """The dose is static. Each state has a copy, because a planning system warps the dose of the moving image."""
-        return partial(self._write, folder / f"state_{state:03}", self._scan(state), image, structures, dose)
+        scan = self._scan(state)
+        folder /= scan.name.replace(" ", "_")
+        if image or structures or dose:
+            folder.mkdir()
+        structure_set_uid = None
+        if image:
+            write_series(scan, self._layout.arranged(image.array), self._encoding, folder)
+        if structures:
+            layers = tuple(np.ascontiguousarray(self._layout.arranged(layer)) for layer in structures.layers)
+            arranged = Structures(layers, structures.segments, scan.grid)
+            structure_set_uid = write_structure_set(scan, arranged, folder / "RTSTRUCT.dcm")
+        if dose:
+            write_rt_dose(scan, dose, structure_set_uid, folder / "RTDOSE.dcm", folder / "RTPLAN.dcm")
 
-    def field(self, folder: Path, state: int, direction: str, field: Field) -> Write:
+    def field(self, folder: Path, state: int, direction: str, field: Field) -> None:
         fixed, moving = map(self._scan, (REFERENCE, state) if direction == "forward" else (state, REFERENCE))
-        whole = field.on(unsheared(self._image.grid))
-        return partial(write_registration, fixed, moving, whole, folder / f"{direction}_{state:03}.dcm")
+        write_registration(fixed, moving, field, folder / f"{direction}_{state:03}.dcm")
 
     def _scan(self, state: int) -> Scan:
         if state not in self._scans:
@@ -63,18 +73,3 @@ class DicomWriter:
                 slice_uids=[uid() for _ in range(self._layout.grid.size[2])],
             )
         return self._scans[state]
-
-    def _write(
-        self, folder: Path, scan: Scan, image: Image | None, structures: Structures | None, dose: Image | None
-    ) -> None:
-        if image or structures or dose:
-            folder.mkdir()
-        structure_set_uid = None
-        if image:
-            write_series(scan, self._layout.arranged(image.array), self._encoding, folder)
-        if structures:
-            layers = tuple(np.ascontiguousarray(self._layout.arranged(layer)) for layer in structures.layers)
-            arranged = Structures(layers, structures.segments, scan.grid)
-            structure_set_uid = write_structure_set(scan, arranged, folder / "RTSTRUCT.dcm")
-        if dose:
-            write_rt_dose(scan, dose, structure_set_uid, folder / "RTDOSE.dcm", folder / "RTPLAN.dcm")

@@ -12,7 +12,6 @@ from organmotion.io.dicom.registrations import moving_item
 from organmotion.io.dicom.scan import datasets_at, reading, uids_in
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.io.images import PathLike
-from organmotion.runs.record import Run
 from organmotion.runs.result import Result
 
 
@@ -25,7 +24,7 @@ class Origin:
     lies_on: Literal["reference", "phase"] | None = None
 
 
-def origin_of(path: PathLike, run: Run | Result) -> Origin:
+def origin_of(path: PathLike, run: Result) -> Origin:
     """The phase and direction that the UIDs in a file or folder give. Only DICOM that cites an export gives any."""
     path, key = Path(path), run_key(run.record)
     datasets = datasets_at(path) if path.is_dir() or is_dicom(path) else []

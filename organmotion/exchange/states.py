@@ -1,13 +1,14 @@
 """Any Motion's states as files, on the reference's whole grid."""
 
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 from organmotion.core.checks import check_count
 from organmotion.core.errors import SettingError
 from organmotion.core.field import Field
+from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.motion import Motion
 from organmotion.core.progress import Progress
@@ -18,19 +19,20 @@ from organmotion.runs.staging import check_free_space
 from organmotion.runs.tables import write_table
 
 MOST_STATES_UNASKED = 250
-Write: TypeAlias = Callable[[], object]
 
 
 class Writer(Protocol):
-    """A file format. Each method returns the writing to do, which runs in another thread."""
+    """A file format. Its methods run in a second thread. DVFs are given on its `field_grid`."""
 
-    def reference(self, folder: Path, structures: Structures | None, dose: Image | None) -> Write: ...
+    field_grid: Grid
+
+    def reference(self, folder: Path, structures: Structures | None, dose: Image | None) -> None: ...
 
     def state(
         self, folder: Path, state: int, image: Image | None, structures: Structures | None, dose: Image | None
-    ) -> Write: ...
+    ) -> None: ...
 
-    def field(self, folder: Path, state: int, direction: str, field: Field) -> Write: ...
+    def field(self, folder: Path, state: int, direction: str, field: Field) -> None: ...
 
 
 def export_states(
@@ -41,36 +43,32 @@ def export_states(
     states = range(len(motion)) if settings.states is None else list(dict.fromkeys(settings.states))
     for state in states:
         check_count("A state", state, 0, len(motion) - 1)
-    check_free_space(folder, _bytes_needed(motion, dose, len(states), settings.what or ()))
-    write_table(folder / "states.csv", ("state", "time_s"), ((state, motion.times_s[state]) for state in states))
-    # One state is written while the next is computed, and no more wait in memory.
-    with ThreadPoolExecutor(1) as thread:
-        pending: list[Future[object]] = []
-        for write in _writes(motion, dose, progress.steps(states), settings, writer, folder):
-            pending.append(thread.submit(write))
-            while len(pending) > 2:
-                pending.pop(0).result()
-        for future in pending:
-            future.result()
-
-
-def _writes(
-    motion: Motion, dose: Image | None, states: Iterator[int], settings: ExportSettings, writer: Writer, folder: Path
-) -> Iterator[Write]:
     what, grid = settings.what or (), motion.reference.grid
     structures = motion.structures if "segmentation" in what and motion.structures.segments else None
-    yield writer.reference(folder, structures, dose)
-    for state in states:
-        if "forward" in what:
-            yield writer.field(folder, state, "forward", motion.forward(state))
-        if not {"backward", "image", "segmentation"} & set(what):
-            continue
-        backward = motion.backward(state)
-        if "backward" in what:
-            yield writer.field(folder, state, "backward", backward)
-        image = motion.image(state, backward) if "image" in what else None
-        moved = warp_structures(structures, backward, grid) if structures and not settings.blind else None
-        yield writer.state(folder, state, image, moved, dose)
+    check_free_space(folder, _bytes_needed(motion, dose, len(states), what))
+    write_table(folder / "states.csv", ("state", "time_s"), ((state, motion.times_s[state]) for state in states))
+    with ThreadPoolExecutor(1) as thread:
+        pending = [thread.submit(writer.reference, folder, structures, dose)]
+
+        def write(method: Callable[..., None], *arguments: object) -> None:
+            """One state is written while the next is computed, and no more wait in memory."""
+            pending.append(thread.submit(method, folder, *arguments))
+            while len(pending) > 2:
+                pending.pop(0).result()
+
+        for state in progress.steps(states):
+            if "forward" in what:
+                write(writer.field, state, "forward", motion.forward(state).on(writer.field_grid))
+            if not {"backward", "image", "segmentation"} & set(what):
+                continue
+            backward = motion.backward(state)
+            if "backward" in what:
+                write(writer.field, state, "backward", backward.on(writer.field_grid))
+            image = motion.image(state, backward) if "image" in what else None
+            moved = warp_structures(structures, backward, grid) if structures and not settings.blind else None
+            write(writer.state, state, image, moved, dose)
+        for future in pending:
+            future.result()
 
 
 def _bytes_needed(motion: Motion, dose: Image | None, n_states: int, what: Collection[str]) -> int:

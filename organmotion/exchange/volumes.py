@@ -1,13 +1,11 @@
 """States as NRRD or NIfTI files."""
 
-from functools import partial
 from pathlib import Path
 
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
 from organmotion.exchange.settings import ExportSettings
-from organmotion.exchange.states import Write
 from organmotion.io.fields import write_field
 from organmotion.io.images import write_image
 from organmotion.io.segmentations import write_segmentation
@@ -16,36 +14,29 @@ from organmotion.runs.tables import write_table
 
 class VolumeWriter:
     def __init__(self, scan: Image, settings: ExportSettings) -> None:
-        self.scan, self.is_blind = scan, settings.blind
+        self.scan, self.field_grid, self.is_blind = scan, scan.grid, settings.blind
         self.ending = ".nii" if settings.format == "nifti" else ".nrrd"
 
-    def reference(self, folder: Path, structures: Structures | None, dose: Image | None) -> Write:
-        def write() -> None:
-            write_image(self.scan, folder / f"reference{self.ending}")
-            if dose:
-                write_image(dose, folder / f"dose{self.ending}")
-            if structures and self.ending == ".nii":
-                names = ((segment.name, segment.label, segment.layer) for segment in structures)
-                write_table(folder / "labels.csv", ("name", "label", "layer"), names)
-            if structures and self.is_blind:
-                self._write_structures(structures, folder, "reference_segmentation")
-
-        return write
+    def reference(self, folder: Path, structures: Structures | None, dose: Image | None) -> None:
+        write_image(self.scan, folder / f"reference{self.ending}")
+        if dose:
+            write_image(dose, folder / f"dose{self.ending}")
+        if structures and self.ending == ".nii":
+            names = ((segment.name, segment.label, segment.layer) for segment in structures)
+            write_table(folder / "labels.csv", ("name", "label", "layer"), names)
+        if structures and self.is_blind:
+            self._write_structures(structures, folder, "reference_segmentation")
 
     def state(
         self, folder: Path, state: int, image: Image | None, structures: Structures | None, dose: Image | None
-    ) -> Write:
-        def write() -> None:
-            if image:
-                write_image(image, folder / f"image_{state:03}{self.ending}")
-            if structures:
-                self._write_structures(structures, folder, f"segmentation_{state:03}")
+    ) -> None:
+        if image:
+            write_image(image, folder / f"image_{state:03}{self.ending}")
+        if structures:
+            self._write_structures(structures, folder, f"segmentation_{state:03}")
 
-        return write
-
-    def field(self, folder: Path, state: int, direction: str, field: Field) -> Write:
-        path = folder / f"{direction}_{state:03}{self.ending}"
-        return partial(write_field, field.on(self.scan.grid), path)
+    def field(self, folder: Path, state: int, direction: str, field: Field) -> None:
+        write_field(field, folder / f"{direction}_{state:03}{self.ending}")
 
     def _write_structures(self, structures: Structures, folder: Path, name: str) -> None:
         if self.ending == ".nrrd":

@@ -1,4 +1,4 @@
-"""Scans as the networks see them: cubes of a fixed size along the patient's axes, with values on one scale."""
+"""Preprocessing for the networks: isotropic voxels along the patient's axes, and standardised intensities."""
 
 import numpy as np
 import SimpleITK as sitk
@@ -47,7 +47,7 @@ def standardised(scans: list[Image], grid: Grid) -> list[Array]:
 
 
 def standardised_pair(fixed: Image, moving: Image, grid: Grid) -> tuple[list[Array], Mask]:
-    """With where both scans reach. Elsewhere the fixed one stands in for the moving one, so no false edge pulls."""
+    """Both scans, and the mask of their overlap. Outside it the moving scan copies the fixed one, to add no edge."""
     reaches = (Image(np.ones(scan.grid.shape, bool), scan.grid).on(grid, nearest=True) for scan in (fixed, moving))
     both = np.logical_and(*(reach.array for reach in reaches))
     if not both.any():

@@ -1,7 +1,7 @@
 """Recognising a scan that a network was trained on, without keeping the scan or anything that names the patient.
 
-A scan's marks are hashes of about one in 2,000 of its blocks of 3 × 3 × 3 voxels. A block's own values decide whether
-it is kept, and their order does not count. So a crop, a flipped or reordered copy, and a twin's phase all share marks
+A fingerprint holds hashes of about one in 2,000 of a scan's blocks of 3 × 3 × 3 voxels. A block's own values decide
+whether it is kept, in any order. So a crop, a flipped or reordered copy, and a twin's phase all share hashes
 with the scan. A resampled or filtered copy does not, and nor does another scan of the same patient.
 """
 

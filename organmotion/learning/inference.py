@@ -47,7 +47,7 @@ def network_field(network: Network, spacing_mm: float, fixed: Image, moving: Ima
 
 @torch.inference_mode()
 def tiled(function: Callable[[Tensor], Tensor], volumes: Array, n_outputs: int, progress: Progress) -> Array:
-    """A function of [1, channel, z, y, x], over `volumes` of any size. Each tile is shown a halo of its neighbours."""
+    """A function of [1, channel, z, y, x], over `volumes` of any size. Tiles overlap by a halo."""
     shape = volumes.shape[1:]
     padded = np.pad(volumes, [(0, 0), *((STRIDE, STRIDE + -count % STRIDE) for count in shape)], mode="edge")
     result = np.empty((n_outputs, *padded.shape[1:]), np.float32)

@@ -1,4 +1,4 @@
-"""What both networks are made of.
+"""The parts that both networks share.
 
 Tensors are [pair, channel, z, y, x], and a field's three channels are voxels along z, y and x. The networks work on
 cells of 2 × 2 × 2 voxels, where a convolution costs an eighth.
@@ -29,25 +29,25 @@ class Stage(NamedTuple):
 class Network(nn.Module, ABC):
     @abstractmethod
     def forward(self, fixed: Tensor, moving: Tensor) -> list[Stage]:
-        """`fixed` is an image. `moving` is an image and then any labels, which never inform the field."""
+        """`fixed` is an image. `moving` is an image and then any labels, which the DVF does not depend on."""
 
 
-def warp(volumes: Tensor, field: Tensor) -> Tensor:
+def warp_tensor(volumes: Tensor, field: Tensor) -> Tensor:
     """result(x) = volumes(x + field(x))."""
     return spatial_transform(volumes, field, padding_mode="border")
 
 
-def squashed(image: Tensor) -> Tensor:
-    """So that gas and bone do not drown soft tissue."""
+def compressed(image: Tensor) -> Tensor:
+    """Intensities through asinh, so that gas and bone do not outweigh soft tissue."""
     return torch.asinh(image)
 
 
 def pair_in_cells(fixed: Tensor, moving: Tensor, derivatives: bool) -> Tensor:
-    """What a network is shown: each cell's voxels of both images, or else means of their derivatives over the cell.
+    """A network's input: each cell's voxels of both images, or else means of their derivatives over the cell.
 
     Motion shows in the product of the images' difference and their gradient, which convolutions are slow to learn.
     """
-    fixed, moving = squashed(fixed), squashed(moving)
+    fixed, moving = compressed(fixed), compressed(moving)
     if derivatives:
         mean, difference = (fixed + moving) / 2, moving - fixed
         gradient = torch.cat(torch.gradient(mean, dim=(2, 3, 4)), dim=1)

@@ -1,4 +1,4 @@
-"""What training minimises."""
+"""The training losses: image difference, DVF smoothness, Dice, segmentation and error against a true DVF."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from organmotion.learning.layers import Stage, squashed
+from organmotion.learning.layers import Stage, compressed
 from organmotion.learning.settings import NetworkSettings
 
 _RIM = 2  # tissue leaves the patch there, so it cannot be matched
@@ -38,10 +38,10 @@ def losses_of(stages: list[Stage], batch: Batch, settings: NetworkSettings) -> d
 def _of_stage(stage: Stage, batch: Batch, settings: NetworkSettings) -> dict[str, Tensor]:
     fixed, warped = batch.fixed[_INNER], stage.warped[_INNER]
     # A light blur hides the blur of interpolation, which would otherwise favour moves by whole voxels.
-    difference = squashed(_blurred(warped[:, :1])) - squashed(_blurred(fixed[:, :1]))
+    difference = compressed(_blurred(warped[:, :1])) - compressed(_blurred(fixed[:, :1]))
     gradients = [stage.field.diff(dim=axis).square().mean() for axis in (2, 3, 4)]
     terms = {
-        "image": _gentle_size(difference.square(), 0.05).mean(),
+        "image": _charbonnier(difference.square(), 0.05).mean(),
         "smoothness": settings.smoothness_weight * torch.stack(gradients).mean(),
     }
     if batch.labelled.numel():
@@ -51,7 +51,7 @@ def _of_stage(stage: Stage, batch: Batch, settings: NetworkSettings) -> dict[str
         terms["segmentation"] = _SEGMENTATION_WEIGHT * (entropy.mean(dim=(2, 3, 4)) * batch.labelled).mean()
     if settings.true_fields:
         error = torch.where(batch.true_field.isnan(), 0, stage.field - batch.true_field.nan_to_num())[_INNER]
-        terms["true field"] = _TRUE_FIELD_WEIGHT * _gentle_size(error.square().sum(dim=1), 0.05).mean()
+        terms["true field"] = _TRUE_FIELD_WEIGHT * _charbonnier(error.square().sum(dim=1), 0.05).mean()
     return terms
 
 
@@ -62,7 +62,7 @@ def _blurred(volumes: Tensor) -> Tensor:
     return volumes / 8
 
 
-def _gentle_size(squares: Tensor, knee: float) -> Tensor:
+def _charbonnier(squares: Tensor, knee: float) -> Tensor:
     """Charbonnier's penalty: a square near zero, and an absolute value past the knee."""
     return (squares + knee**2).sqrt() - knee
 

@@ -68,9 +68,11 @@ class ProRSeg(Network):
         total = torch.zeros_like(pair[:, :3])
         for _ in range(self.refinements):
             step = integrate_vec(self.registration(pair, of_registration), layers.INTEGRATION_STEPS)
-            total = step + layers.warp(total, step)  # composed, so that the moving image is interpolated only once
+            total = step + layers.warp_tensor(
+                total, step
+            )  # composed, so that the moving image is interpolated only once
             field = layers.CELL * layers.in_voxels(total)
-            warped, logits = layers.warp(moving, field), None
+            warped, logits = layers.warp_tensor(moving, field), None
             pair = layers.pair_in_cells(fixed, warped[:, :1].detach(), self.derivatives)
             if self.segmentation and (labels := warped[:, 1:]).numel():
                 given = torch.cat([pair, functional.avg_pool3d(labels, layers.CELL)], dim=1)

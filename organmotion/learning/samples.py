@@ -17,7 +17,7 @@ _MOST_NOISE = 0.15  # 15 HU in a CT
 
 @dataclass(frozen=True)
 class Sample:
-    """`fixed` and `moving` are [channel, z, y, x]: the standardised image, and then how full of each label a voxel is.
+    """`fixed` and `moving` are [channel, z, y, x]: the standardised image, and then each label's partial volume.
 
     `true_field` is [3, z, y, x] in voxels along z, y and x, and NaN if it is unknown.
     """
@@ -34,7 +34,7 @@ class Source(Protocol):
 
 
 class PairSource:
-    """Two scans of one patient, already lined up, each with any masks by name."""
+    """Two scans of one patient, rigidly aligned, each with any masks by name."""
 
     def __init__(
         self, scans: list[Image], masks: Sequence[Mapping[str, Image]], labels: Sequence[str], spacing_mm: float
@@ -78,7 +78,7 @@ def cut(volumes: Array, corner: Array, side: int) -> Array:
 
 
 def with_fresh_noise(sample: Sample, rng: np.random.Generator) -> Sample:
-    """Each image gets its own, so that the network cannot count on grain that both share."""
+    """Each image gets its own, so that the network cannot rely on noise that both share."""
     fixed, moving, sd = sample.fixed.copy(), sample.moving.copy(), _MOST_NOISE * rng.random()
     for stack in (fixed, moving):
         stack[0] += sd * rng.random() * rng.standard_normal(stack.shape[1:], np.float32)

@@ -70,7 +70,7 @@ def training_data(
     everything: list[Twin | ScanPair] = [*twins, *pairs]
     for given in progress.steps(everything):
         if isinstance(given, Twin):
-            scans, frames = [given.reference], [given.record.results.get("frame_hash", "")]
+            scans, frames = [given.reference], [given.frame_hash]
             own = {
                 "kind": "twin",
                 "held_out_mm": {organ.kind: held_out_mm[organ.kind] for organ in given.settings.organs},

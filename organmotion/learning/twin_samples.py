@@ -1,4 +1,4 @@
-"""Endless pairs from one twin: each patch is moved by waves drawn for it alone.
+"""Training pairs from one twin: each patch is deformed by its own random waves.
 
 The organs' shells are found once. A wave on them is then one multiplication and a blur, over the patch only.
 """
@@ -111,16 +111,16 @@ class TwinSource:
 
 
 def random_wave(rng: np.random.Generator, held_out_mm: Sequence[float]) -> Wave:
-    def spread(least: float, most: float) -> float:
+    def log_uniform(least: float, most: float) -> float:
         return least * (most / least) ** rng.random()
 
     def draw() -> Wave:
         return Wave(
             str(rng.choice(list(_SHARES), p=list(_SHARES.values()))),
             amplitude_mm=rng.uniform(*AMPLITUDES_MM),
-            wavelength_mm=spread(*WAVELENGTHS_MM),
-            speed_mm_s=spread(*SPEEDS_MM_S),
-            width_mm=spread(*_WIDTHS_MM),
+            wavelength_mm=log_uniform(*WAVELENGTHS_MM),
+            speed_mm_s=log_uniform(*SPEEDS_MM_S),
+            width_mm=log_uniform(*_WIDTHS_MM),
             position=rng.random(),
             contraction_only=rng.random() < 0.5,
         )

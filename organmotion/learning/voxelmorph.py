@@ -22,7 +22,7 @@ class VoxelMorph(Network):
             # Its linear upsampling stretches with the size of the input, so a patch and a tile would differ.
             unet_kwargs={"upsample_mode": "nearest"},
         )
-        # The package starts with faint layers, which take hundreds of steps to pass a signal.
+        # The package's initial weights are so small that training would need hundreds of steps to start.
         *hidden, last, flow = (
             layer
             for part in (self.pairwise.model, self.pairwise.flow_layer)
@@ -39,4 +39,4 @@ class VoxelMorph(Network):
     def forward(self, fixed: Tensor, moving: Tensor) -> list[Stage]:
         pair = layers.pair_in_cells(fixed, moving[:, :1], self.derivatives)
         field = layers.CELL * layers.in_voxels(self.pairwise(*pair.chunk(2, dim=1)))
-        return [Stage(field, layers.warp(moving, field))]
+        return [Stage(field, layers.warp_tensor(moving, field))]

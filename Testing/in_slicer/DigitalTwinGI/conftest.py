@@ -64,9 +64,9 @@ def commands(monkeypatch, tmp_path):
     """No job runs. Each adds the arguments that the command's own parser makes of it."""
     parser, parsed = argparse.ArgumentParser(), []
     subcommands = parser.add_subparsers()
-    twin.add_commands(subcommands)
-    train.add_commands(subcommands)
-    export.add_commands(subcommands)
+    twin.add_commands(subcommands, "help")
+    train.add_commands(subcommands, "help")
+    export.add_commands(subcommands, "help")
 
     def record(logic, name, prepare, load, **options):
         parsed.append(parser.parse_args([*map(str, prepare(tmp_path)), "--out=run"]))

@@ -6,14 +6,14 @@ from dataclasses import replace
 import pytest
 
 from organmotion.core.errors import InputError
-from organmotion.runs.record import RunRecord, new_run_folder, read_record, write_record
+from organmotion.runs.record import RunRecord, read_record, write_record
 
 
 def write_weights(folder, method, share_done=1):
     results = {"labels": [], "sources": [{"modality": "CT", "kind": "twin"}], "saw_true_fields": False}
     results |= {"seconds": 120, "steps": 50, "share_done": share_done}
-    with new_run_folder(folder) as staged:
-        write_record(staged, RunRecord("weights", {"method": method}, {}, results, [], {}))
+    folder.mkdir()
+    write_record(folder, RunRecord("weights", {"method": method}, {}, results, [], {}))
     return folder
 
 

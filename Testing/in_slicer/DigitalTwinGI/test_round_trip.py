@@ -210,17 +210,17 @@ def test_the_panel_says_how_to_read_what_came_back_only_when_asked_to(host, pane
     ui.transformSelector.setCurrentNode(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode"))
     host.press("Register")
     plain, told, transform = commands
-    assert (plain.field_direction, plain.lies_on, plain.phase, plain.as_given) == (None, None, None, False)
-    assert [plain.fields, plain.contours] == [[f"supplied={tmp_path / name}"] for name in ("u.nii.gz", "RS.dcm")]
+    assert (plain.field_direction, plain.lies_on, plain.phase, plain.as_given) == (None,) * 4
+    assert [plain.fields, plain.contours] == [{"supplied": str(tmp_path / name)} for name in ("u.nii.gz", "RS.dcm")]
     assert (told.field_format, told.lies_on, told.as_given, told.contours) == ("voxelmorph", "phase", True, None)
-    assert told.warped_images == [f"supplied={tmp_path / 'IM1'}"]
-    assert transform.field_format == "auto" and "u.nii.gz" not in transform.fields[0]
+    assert told.warped_images == {"supplied": str(tmp_path / "IM1")}
+    assert transform.field_format is None and "u.nii.gz" not in transform.fields["supplied"]
 
     for error, message, arguments in (
         (SettingError, "would misread", {"fields": {"a": ui.transformSelector.currentNode()}, "fieldFormat": "ras"}),
         (InputError, "vtkMRMLTransformNode", {"fields": {"a": dose}}),
         (SettingError, "is taken", {"fields": {"a=b": "u.nrrd"}}),
-        (SettingError, "dice must be", {"tolerances": {"dice": 80}, "case": "refused"}),
+        (SettingError, "`dice` must be", {"tolerances": {"dice": 80}, "case": "refused"}),
     ):
         with pytest.raises(error, match=message):
             logic.evaluate(**arguments)

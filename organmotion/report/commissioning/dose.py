@@ -1,35 +1,17 @@
 """The dose section of an evaluation's report."""
 
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from organmotion.commissioning.result import (
-    ALL_ORGANS,
-    HIGH_DOSE,
-    LOW_DOSE,
-    NO_REGISTRATION,
-    SURROUNDINGS,
-    TRUTH,
-    Evaluation,
-)
+from organmotion.commissioning.result import ALL_ORGANS, HIGH_DOSE, LOW_DOSE, SURROUNDINGS, TRUTH, Evaluation
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.report import slices
 from organmotion.report.commissioning.parts import maps_picture, method_colours, metric_table, planes_through
 from organmotion.report.figures import new_figure, picture
 from organmotion.report.page import Picture, Section
-
-_ERRORS = (
-    "dwe_mean_percent",
-    "dwe_worst_phase_percent",
-    "dwe_bias_percent",
-    "dose_error_mean_gy",
-    "dose_error_max_gy",
-    "dose_unknown_percent",
-)
-_INDICES = tuple(f"{index}{part}_gy" for index in ("dmax", "d0.5cc", "dmean") for part in ("", "_change"))
 
 
 def dose_section(result: Evaluation, true: Image) -> Section:
@@ -51,23 +33,19 @@ def dose_section(result: Evaluation, true: Image) -> Section:
     )
     structures = [name for name in result.structures if name not in (ALL_ORGANS, SURROUNDINGS)]
     indexed = [name for name in structures if name != LOW_DOSE]
-    most_changed = np.nan_to_num(np.abs(result.dose_error(NO_REGISTRATION).array)).argmax()
+    most_changed = np.nan_to_num(np.abs(result.dose_error(result.methods[0]).array)).argmax()
     planes = planes_through(result, true.grid.to_mm(np.unravel_index(most_changed, true.grid.shape)[::-1]))
+    heat = partial(slices.draw_heat, top=max(np.nan_to_num(true.array).max(), 0.01))
     return Section(
         "Dose",
         about,
-        metric_table(result, structures, _ERRORS, about_errors),
-        metric_table(result, indexed, _INDICES, "A change is the method's value minus the true one."),
+        metric_table(result, structures, ("dwe", "dose"), about_errors),
+        metric_table(
+            result, indexed, ("dmax", "d0.5cc", "dmean"), "A change is the method's value minus the true one."
+        ),
         _bars(result, [*result.organs, LOW_DOSE, HIGH_DOSE]),
         _histograms(result),
-        maps_picture(
-            result,
-            planes,
-            [TRUTH],
-            lambda axes, plane, _: slices.draw_heat(axes, plane, true, max(np.nan_to_num(true.array).max(), 0.01)),
-            {"label": "Dose (Gy)"},
-            f"The true dose, {result.states}, on the reference.",
-        ),
+        maps_picture(result, planes, "true_dose", heat, f"The true dose, {result.states}.", label="Dose (Gy)"),
         _error_maps(result, planes),
     )
 
@@ -109,13 +87,12 @@ def _histograms(result: Evaluation) -> Picture:
 
 
 def _error_maps(result: Evaluation, planes: dict[str, Grid]) -> Picture:
-    top_gy, errors = result.dose_scale_gy or 1, lru_cache(1)(result.dose_error)
+    top_gy = result.dose_scale_gy or 1
 
-    def draw(axes: Any, plane: Grid, method: str) -> Any:
-        values = np.nan_to_num(errors(method).on(plane).array[0])
+    def draw(axes: Any, plane: Grid, errors: Image) -> Any:
+        values = np.nan_to_num(errors.on(plane).array[0])
         alpha = np.clip(np.abs(values) / (0.25 * top_gy), 0, 1) * 0.9
         return axes.imshow(values, cmap="RdBu_r", vmin=-top_gy, vmax=top_gy, alpha=alpha)
 
     caption = f"{result.dose_legend}. Red is more dose than the tissue receives. All methods share one colour scale."
-    bar = {"label": "Dose error (Gy)", "extend": "both"}
-    return maps_picture(result, planes, result.methods_with("dose_error"), draw, bar, caption)
+    return maps_picture(result, planes, "dose_error", draw, caption, label="Dose error (Gy)", extend="both")

@@ -1,6 +1,7 @@
 """The report of registrations scored against a twin."""
 
-from functools import lru_cache
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -8,30 +9,12 @@ from organmotion.commissioning.result import NO_REGISTRATION, Evaluation
 from organmotion.core.grid import Grid
 from organmotion.report import slices
 from organmotion.report.commissioning.dose import dose_section
-from organmotion.report.commissioning.parts import draw_binned_rmse, maps_picture, metric_table, planes_through
+from organmotion.report.commissioning.parts import maps_picture, method_colours, metric_table, planes_through
 from organmotion.report.commissioning.verdicts import signing_section, verdict_section
 from organmotion.report.figures import new_figure, picture, report_style
 from organmotion.report.page import Marked, Picture, Section, Table, report_page
 
-_ORGAN_METRICS = (
-    "tre_mean_mm",
-    "tre_sd_mm",
-    "tre_max_mm",
-    "tre_surface_mean_mm",
-    "tre_volume_mean_mm",
-    "dice",
-    "hd95_mm",
-    "image_rmse",
-)
-_REGION_METRICS = ("tre_volume_mean_mm", "tre_max_mm", "rmse_mm", "image_rmse", "time_s")
-_FIELD_METRICS = (
-    "jacobian_min",
-    "jacobian_mean",
-    "jacobian_max",
-    "folded_percent",
-    "inverse_consistency_mm",
-    "inverse_consistency_max_mm",
-)
+_LEAST_BIN_VOXELS = 20
 
 
 @report_style()
@@ -49,6 +32,9 @@ def evaluation_report(result: Evaluation) -> str:
     about_fields = (
         "The Jacobian is the change of volume. Inverse consistency needs the method's own DVF in each direction."
     )
+    heat = partial(slices.draw_heat, top=result.rmse_scale_mm)
+    about_maps = f"{result.legend}, on the reference. All methods share one colour scale."
+    heatmaps = maps_picture(result, planes, "rmse", heat, about_maps, label="RMSE (mm)", extend="max")
     sections = [
         verdict_section(result),
         *([_training(result)] if result.trained_on else []),
@@ -56,15 +42,15 @@ def evaluation_report(result: Evaluation) -> str:
             "Accuracy",
             f"Each method registered the reference with {result.states} of the twin. “{NO_REGISTRATION}” "
             "is no registration: a method is useful only if it beats that row.",
-            metric_table(result, result.organs, _ORGAN_METRICS, about_organs),
-            metric_table(result, regions, _REGION_METRICS, about_regions),
+            metric_table(result, result.organs, ("tre", "dice", "hd95", "image"), about_organs),
+            metric_table(result, regions, ("tre_volume", "tre_max", "rmse", "image", "time"), about_regions),
         ),
-        Section("Where the errors are", _heatmaps(result, planes), _binned(result)),
+        Section("Where the errors are", heatmaps, _binned(result)),
         *([dose_section(result, result.true_dose)] if result.true_dose else []),
         Section(
             "Checking the registrations",
             _checks(result, planes["coronal"]),
-            metric_table(result, result.structures, _FIELD_METRICS, about_fields),
+            metric_table(result, result.structures, ("jacobian", "folded", "inverse"), about_fields),
         ),
         signing_section(result),
     ]
@@ -85,25 +71,21 @@ def _training(result: Evaluation) -> Section:
     return Section("What the networks were trained on", Table(caption, ("Method", "Training", "Score"), rows))
 
 
-def _heatmaps(result: Evaluation, planes: dict[str, Grid]) -> Picture:
-    rmse = lru_cache(1)(result.rmse)
-    return maps_picture(
-        result,
-        planes,
-        result.methods_with("rmse"),
-        lambda axes, plane, method: slices.draw_heat(axes, plane, rmse(method), result.rmse_scale_mm),
-        {"label": "RMSE (mm)", "extend": "max"},
-        f"{result.legend}, on the reference. All methods share one colour scale.",
-    )
-
-
 def _binned(result: Evaluation) -> Picture:
-    figure, panels = new_figure(1, 2 if result.dose_scale_gy else 1)
-    draw_binned_rmse(panels[0, 0], result, result.rmse_by_motion, "True displacement (mm)")
+    tables: dict[str, Any] = {"True displacement (mm)": result.rmse_by_motion}
     caption = "RMSE of all moving voxels, binned by the size of their true motion"
-    if result.rmse_by_dose is not None:
-        draw_binned_rmse(panels[0, 1], result, result.rmse_by_dose, "Planned dose (Gy)")
+    if result.true_dose:
+        tables["Planned dose (Gy)"] = result.rmse_by_dose
         caption += "; and of the organs' voxels, binned by their planned dose"
+    figure, panels = new_figure(1, len(tables))
+    colours, methods = method_colours(result), result.methods_with("rmse")
+    for axes, (label, bins) in zip(panels[0], tables.items(), strict=True):
+        for method in methods:
+            own = [one for one in bins if one.method == method and one.voxels >= _LEAST_BIN_VOXELS]
+            centres = [(low + high) / 2 for _, low, high, *_ in own]
+            axes.plot(centres, [one.rmse_mm for one in own], color=colours[method], marker="o")
+        axes.set(xlabel=label, ylabel="RMSE (mm)", xlim=(0, None), ylim=(0, None))
+        axes.legend(axes.lines, methods)
     return picture(figure, f"{caption}.")
 
 

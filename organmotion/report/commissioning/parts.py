@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from organmotion.commissioning.result import NO_REGISTRATION, DoseBin, Evaluation, MotionBin
+from organmotion.commissioning.result import NO_REGISTRATION, TRUTH, Evaluation
 from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
 from organmotion.evaluation.measures import TITLES
@@ -11,17 +11,17 @@ from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, picture
 from organmotion.report.page import Marked, Picture, Table
 
-_LEAST_BIN_VOXELS = 20
-
 
 def method_colours(result: Evaluation) -> dict[str, str]:
     return {name: COLOURS[(i - 1) % len(COLOURS)] if i else BASELINE_COLOUR for i, name in enumerate(result.methods)}
 
 
-def metric_table(result: Evaluation, structures: Sequence[str], metrics: Sequence[str], caption: str) -> Table:
-    """Without the rows and columns that would be empty."""
+def metric_table(result: Evaluation, structures: Sequence[str], starts: tuple[str, ...], caption: str) -> Table:
+    """The metrics whose names have one of the `starts`, without the rows and columns that would be empty."""
     keys = [(method, structure) for structure in structures for method in result.methods]
-    metrics = [metric for metric in metrics if any((*key, metric) in result.metrics for key in keys)]
+    metrics = [
+        name for name in TITLES if name.startswith(starts) and any((*key, name) in result.metrics for key in keys)
+    ]
     rows = []
     for method, structure in keys:
         values = [result.metrics.get((method, structure, metric)) for metric in metrics]
@@ -38,34 +38,21 @@ def planes_through(result: Evaluation, point_mm: Array) -> dict[str, Grid]:
 
 
 def maps_picture(
-    result: Evaluation,
-    planes: Mapping[str, Grid],
-    rows: Sequence[str],
-    draw: Callable[[Any, Grid, str], Any],
-    bar_options: Mapping[str, Any],
-    caption: str,
+    result: Evaluation, planes: Mapping[str, Grid], content: str, draw: Callable[..., Any], caption: str, **bar: Any
 ) -> Picture:
-    """The reference in each plane, once for each row, under what `draw(axes, plane, row)` adds."""
-    figure, panels, bar = slices.slice_figure(len(rows), len(planes))
+    """The reference in each plane under `draw(axes, plane, map)`, for each method's map or for the true dose."""
+    names = [TRUTH] if content == "true_dose" else result.methods_with(content)
+    figure, panels, bar_axes = slices.slice_figure(len(names), len(planes))
     reference, masks, _ = result.backdrop
     window = slices.grey_window(reference)
-    for row, name in zip(panels, rows, strict=True):
+    for row, name in zip(panels, names, strict=True):
+        image = result.true_dose if name == TRUTH else getattr(result, content)(name)
         for axes, plane in zip(row, planes.values(), strict=True):
             slices.draw_scan(axes, plane, reference, window)
-            drawn = draw(axes, plane, name)
+            drawn = draw(axes, plane, image)
             slices.draw_outlines(axes, plane, masks)
         row[0].set_ylabel(name)
     for axes, name in zip(panels[0], planes, strict=True):
         axes.set_title(name.capitalize())
-    figure.colorbar(drawn, bar, **bar_options)
+    figure.colorbar(drawn, bar_axes, **bar)
     return picture(figure, caption, photo=True)
-
-
-def draw_binned_rmse(axes: Any, result: Evaluation, bins: Sequence[MotionBin | DoseBin], label: str) -> None:
-    lines, colours, methods = [], method_colours(result), result.methods_with("rmse")
-    for method in methods:
-        own = [one for one in bins if one.method == method and one.voxels >= _LEAST_BIN_VOXELS]
-        centres = [(low + high) / 2 for _, low, high, *_ in own]
-        lines += axes.plot(centres, [one.rmse_mm for one in own], color=colours[method], marker="o")
-    axes.set(xlabel=label, ylabel="RMSE (mm)", xlim=(0, None), ylim=(0, None))
-    axes.legend(lines, methods)

@@ -1,4 +1,4 @@
-"""The parts of an evaluation's report that make it a record to file: the verdicts, and a place to sign."""
+"""The parts of an evaluation's report that are for the commissioning record: the verdicts and the sign-off."""
 
 from dataclasses import asdict
 
@@ -46,7 +46,7 @@ def _summary(result: Evaluation) -> Table:
         rows.append((method, source, Marked(verdict, _MARKS[verdict]), *map(verdicts.count, _MARKS)))
     caption = (
         "A method fails if any measure does. A measure that is also met with no registration is not discriminating, "
-        "and earns no pass. A warped image alone has no measure with a tolerance."
+        "and does not count as a pass. A warped image alone has no measure with a tolerance."
     )
     return Table(caption, ("Method", "Scored from", "Verdict", "Passed", "Failed", "Not discriminating"), rows)
 
