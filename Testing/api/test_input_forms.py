@@ -89,3 +89,10 @@ def test_anything_else_is_refused_with_what_to_pass(name, given, tmp_path):
 def test_a_slicer_segmentation_that_simpleitk_has_loaded_keeps_its_names(tmp_path):
     om.write_segmentation(om.Structures.from_masks([("liver", LABELS.array > 0)], GRID), tmp_path / "a.seg.nrrd")
     assert om.warp_structures(sitk.ReadImage(tmp_path / "a.seg.nrrd"), FIELD).names == ["liver"]
+
+
+def test_a_cine_and_a_trace_are_found_by_any_path_like(tmp_path):
+    om.write_cine(om.Cine(np.ones((3, 1, 3, 4)), om.Grid((4, 3, 1)), [0, 0.2, 0.4]), OtherPath(tmp_path / "a.seq.nrrd"))
+    assert len(om.read_cine(OtherPath(tmp_path / "a.seq.nrrd"))) == 3
+    (tmp_path / "a.csv").write_text("time (s),a,b\n" + "".join(f"{n},1,{n % 4}\n" for n in range(20)))
+    assert om.read_trace(OtherPath(tmp_path / "a.csv#b")).values.max() == 3

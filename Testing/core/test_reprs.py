@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import numpy as np
 
 import organmotion as om
@@ -6,6 +8,7 @@ GRID = om.Grid((4, 3, 2), (1.5, 1.5, 3), (0, -10, 20), np.diag([-1, 1, 1]))
 VOXELS = "4 × 3 × 2 voxels of 1.5 × 1.5 × 3 mm, axes toward RPS"
 
 
+@dataclass
 class Still(om.Motion):
     reference, times_s = om.Image(np.zeros(GRID.shape, np.int16), GRID), np.array([0, 2.5])
     forward = backward = lambda self, state: om.Field.zero(GRID)

@@ -10,7 +10,7 @@ import sys, numpy as np
 from organmotion.cli.progress import shown_progress
 from organmotion.kernels.sliding import blend
 ones, out = np.ones(2, np.float32), np.zeros(2, np.float32)
-with shown_progress(sys.argv[1]) as progress, progress.stage("Blending", until=1):
+with shown_progress(sys.argv[1], str) as progress, progress.stage("Blending", until=1):
     blend(ones, 3 * ones, ones, ones, 1.0, out)
 assert out.tolist() == [3, 3]
 """

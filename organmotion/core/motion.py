@@ -20,6 +20,9 @@ class Motion(ABC):
     """Drawn on the reference, on its grid."""
     times_s: Array
 
+    def __init_subclass__(cls) -> None:
+        cls.__repr__ = cls.__repr__  # type: ignore[method-assign]  # or @dataclass would add one that prints the arrays
+
     def __repr__(self) -> str:
         return f"<Motion: {len(self)} states {time_span(self.times_s)}, {self.reference.grid.description}>"
 

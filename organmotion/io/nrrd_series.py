@@ -67,7 +67,7 @@ def write_cine(cine: ImageSeries, path: str | Path) -> None:
         "axis 3 index values": " ".join(f"{time_s:.6f}" for time_s in cine.times_s),
     }
     try:
-        nrrd.write(str(path), cine.frames, header, index_order="C")
+        nrrd.write(str(Path(path)), cine.frames, header, index_order="C")
     except OSError as error:
         raise OutputError(f"{path} cannot be written: {error.strerror}. Free some space, or choose another.") from error
 
