@@ -354,7 +354,6 @@ set(LIBRARY_SCRIPTS
   organmotion/report/slices.py
   organmotion/report/surrogate.py
   organmotion/report/surrogate_pictures.py
-  organmotion/report/surrogate_tracking.py
   organmotion/report/training.py
   organmotion/report/twin.py
   organmotion/report/twin_fit.py

@@ -6,6 +6,7 @@ slicerMacroBuildScriptedModule(
     ${MODULE_NAME}.py
     ${MODULE_NAME}Lib/__init__.py
     ${MODULE_NAME}Lib/Commands.py
+    ${MODULE_NAME}Lib/Dialogs.py
     ${MODULE_NAME}Lib/Inputs.py
     ${MODULE_NAME}Lib/Logic.py
     ${MODULE_NAME}Lib/Playback.py

@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 
 from organmotion.api.job import as_result
 from organmotion.core.checks import check_choice, check_count, check_range
-from organmotion.core.errors import InputError, OrganMotionError, SettingError
+from organmotion.core.errors import InputError, OrganMotionError
 from organmotion.core.image import Image
 from organmotion.core.motion import Motion
 from organmotion.io.images import PathLike
@@ -26,6 +26,7 @@ from organmotion.scene.markups import points_of
 from organmotion.scene.segmentations import SEGMENTATION, find_segment, set_structures, show_as_outlines, structures_of
 from organmotion.scene.space import Node
 from organmotion.scene.waiting import in_background, waiting
+from organmotion.surrogate.annotations import one_point
 from organmotion.surrogate.result import SurrogateModel, Tracking
 from organmotion.surrogate.settings import SurrogateMethodSettings, SurrogateSettings, TrackingSettings
 from SurrogateModelsLib.Commands import applyCommand, fitCommand
@@ -33,7 +34,6 @@ from SurrogateModelsLib.Inputs import Inputs, absolute
 from SurrogateModelsLib.Playback import CinePlayer
 from SurrogateModelsLib.Proposals import EVALUATION, SLIDING, Proposals
 from SurrogateModelsLib.Results import ERROR, JACOBIAN, OVERLAY, VIEWS, Results
-from SurrogateModelsLib.SignalPlot import KINDS
 from SurrogateModelsLib.Views import PREVIEW, TRACKING, CineViews
 
 Nodes = dict[str, Node]
@@ -46,11 +46,12 @@ class SurrogateModelsLogic(MotionLogic):
     derived_runs = ("tracking",)
     defaults: ClassVar = {
         "view": PREVIEW,
-        **state_defaults(SurrogateSettings, "preset", "signal_offset_s"),
+        **state_defaults(SurrogateSettings, "preset"),
         "showError": False,
         **dict.fromkeys(("changes", "points", "proposed", "signals"), {}),  # noqa: RUF024  (replaced, never changed)
         **dict.fromkeys(("excluded", "target"), ""),
-        **dict.fromkeys(("intervalS", "volumeIntervalS", "motionDelayS", "laterIntervalS", "laterOffsetS"), 0),
+        **dict.fromkeys(("intervalS", "volumeIntervalS", "motionDelayS", "signalOffsetS"), 0),
+        **dict.fromkeys(("laterIntervalS", "laterOffsetS"), 0),
     }
     player: CinePlayer
 
@@ -358,8 +359,4 @@ def _nameOf(path: PathLike) -> str:
 
 
 def _onePoint(kind: str, point: Any) -> Any:
-    check_choice("point", kind, KINDS)
-    pointMm = points_of(point) if hasattr(point, "GetNumberOfControlPoints") else np.asarray(point, float)
-    if pointMm.size != 3 or not np.isfinite(pointMm).all():
-        raise SettingError(_("The {0} takes one point: a markups node, or x, y and z in LPS mm.").format(kind))
-    return pointMm.ravel()
+    return one_point(kind, points_of(point) if hasattr(point, "GetNumberOfControlPoints") else np.asarray(point, float))

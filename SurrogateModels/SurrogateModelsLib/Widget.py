@@ -80,6 +80,7 @@ class SurrogateModelsWidget(MotionWidget):
             if control := getattr(ui, name, None):  # all but the preset, which the state keeps apart
                 describe(control, setting)
                 bind.custom(control, partial(inputs.value, name), partial(self._change, name))
+        ui.build_frames.minimum = 0  # shown as "Automatic"
         self.fitStatus = self.status(ui.fitStatus, "surrogate")
         fit = partial(logic.fit, wait=False)
         self.action(ui.fitButton, fit, self._fitObstacle)

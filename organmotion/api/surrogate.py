@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from organmotion.api.cines import CineLike, SeriesLike, TimesLike, TraceLike, as_cines, as_traces, surrogate_and_motion
 from organmotion.api.inputs import (
     ImageLike,
@@ -17,12 +15,11 @@ from organmotion.api.inputs import (
     drawn_on,
 )
 from organmotion.api.job import as_result, job
-from organmotion.core.arrays import Array
 from organmotion.core.cine import off_plane_mm
-from organmotion.core.errors import InputError, SettingError
+from organmotion.core.errors import SettingError
 from organmotion.core.progress import Progress
 from organmotion.io.images import PathLike
-from organmotion.surrogate.annotations import Annotations
+from organmotion.surrogate.annotations import Annotations, one_point
 from organmotion.surrogate.external import external_values
 from organmotion.surrogate.result import SurrogateModel, Tracking
 from organmotion.surrogate.settings import SurrogateSettings, TrackingSettings
@@ -63,7 +60,7 @@ def fit_surrogate_model(
         surrogate, series = surrogate_and_motion(cine, motion, settings, progress, times)
         external = external_values(as_traces(signals, settings.signal_offset_s, progress), surrogate.times_s)
         points = {"diaphragm": diaphragm, "skin": skin}
-        points_mm = {kind: _one_point(kind, point) for kind, point in points.items() if point is not None}
+        points_mm = {kind: one_point(kind, as_points(point)) for kind, point in points.items() if point is not None}
         sliding, counted = (
             None if one is None else as_region(one, series.grid) for one in (sliding_region, evaluation_mask)
         )
@@ -109,10 +106,3 @@ def apply_surrogate_model(
         external = external_values(as_traces(signals, settings.signal_offset_s, progress), later.times_s)
     with progress.stage("Tracking", until=0.9):
         return track_cine(run, later, external, settings, progress)
-
-
-def _one_point(kind: str, point: PointsLike) -> Array:
-    point_mm = as_points(point)
-    if point_mm.size != 3 or not np.isfinite(point_mm).all():
-        raise InputError(f"The {kind} takes one point, as x, y and z in LPS mm.")
-    return point_mm.reshape(3)

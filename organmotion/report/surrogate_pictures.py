@@ -1,4 +1,4 @@
-"""The figures in the report of a fit."""
+"""The figures in the reports of surrogate models."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from organmotion.signals.intensities import coarse_step
 from organmotion.signals.names import CONTROL_POINTS, INTENSITY, RATE
 from organmotion.surrogate.models import NO_MODEL
 from organmotion.surrogate.motion import warped
-from organmotion.surrogate.result import SurrogateModel
+from organmotion.surrogate.result import SurrogateModel, Tracking
 
 _SLIDING_COLOUR, _EVALUATION_COLOUR = "#ffe633", "#d980ff"  # as in the panel
 _MOST_STATES = 600
@@ -167,6 +167,18 @@ def sweep(run: SurrogateModel) -> Picture:
     figure.legend(handles=panels[0].lines, loc="lower center", ncols=3)
     caption = "In the test frames, as the mean of four folds, at pixels about 8 mm apart. Dotted: three signals."
     return picture(figure, caption)
+
+
+def tracked_signals(run: Tracking) -> list[Picture]:
+    if not (names := run.fitted.model().signals):
+        return []
+    figure, panels = new_figure(len(names), 1, 1.8)
+    flagged = np.array([bool(row.flags) for row in run.frames])
+    for (axes,), name in zip(panels, names, strict=True):
+        axes.plot(run.times_s, run.signals[name], linewidth=1)
+        axes.plot(run.times_s[flagged], run.signals[name][flagged], "o", color="C5", markersize=4)
+        axes.set(ylabel=name, xlabel="Time (s)")
+    return [picture(figure, "The model's signals. Red dots are flagged frames.")]
 
 
 def _plot_signal(axes: Any, run: SurrogateModel, name: str, colour: str) -> None:

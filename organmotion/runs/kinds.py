@@ -16,7 +16,7 @@ KINDS = {
     "weights": ("learning.weights:Weights", "report.training:weights_report"),
     # Surrogate models
     "surrogate": ("surrogate.result:SurrogateModel", "report.surrogate:surrogate_report"),
-    "surrogate-tracking": ("surrogate.result:Tracking", "report.surrogate_tracking:tracking_report"),
+    "surrogate-tracking": ("surrogate.result:Tracking", "report.surrogate:tracking_report"),
     # Scans for prediction
     "simulated-scan": ("phantom.results:SimulatedScan", "report.prediction.scans:simulation_report"),
     "clinic-sample": ("phantom.results:ClinicSample", "report.prediction.scans:clinic_report"),

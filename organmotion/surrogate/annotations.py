@@ -3,9 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from organmotion.core.arrays import Array
+from organmotion.core.checks import check_choice
+from organmotion.core.errors import InputError
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
+from organmotion.signals.names import WINDOWS_MM
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,3 +23,11 @@ class Annotations:
     """Drawn on the `planning_scan`, or else, like the masks, on the reference frame."""
     planning_scan: Image | None = None
     target: str | int | None = None
+
+
+def one_point(kind: str, points_mm: Array) -> Array:
+    """The point on the diaphragm or the skin, checked."""
+    check_choice("point", kind, WINDOWS_MM)
+    if points_mm.size != 3 or not np.isfinite(points_mm).all():
+        raise InputError(f"The {kind} takes one point, as x, y and z in LPS mm.")
+    return points_mm.ravel()

@@ -68,7 +68,7 @@ def fit_and_rank(
         settings=settings,
         input_hashes=_hashes(cine, series, external, annotations, dataset, contours.structures),
         reference=MODEL_FILE.as_read(reference),
-        structures=replace(contours.structures, grid=grid),
+        structures=contours.structures,
         times_s=times_s,
         time_source=series.time_source,
         fitted=MODEL_FILE.as_read(fitted),

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from organmotion.core.arrays import Array
-from organmotion.core.checks import check_choice, check_count
+from organmotion.core.checks import check_count
 from organmotion.core.cine import Cine, ImageSeries
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.image import Image
@@ -86,14 +86,10 @@ def preprocess(
     progress: Progress | None = None,
 ) -> CineDataset:
     """Propose what the user left open. Without a `motion` cine or volumes, the surrogate cine is both."""
-    settings, annotations, progress = (
-        settings or SurrogateSettings(),
-        annotations or Annotations(),
-        progress or Progress(),
-    )
-    motion = motion or surrogate
+    settings, annotations = settings or SurrogateSettings(), annotations or Annotations()
+    motion, progress = motion or surrogate, progress or Progress()
     is_single = motion is surrogate
-    _check(surrogate, motion, settings, annotations, progress)
+    _check(surrogate, motion, settings, progress)
     surrogate = cropped(surrogate.upright(), settings if is_single else SurrogateSettings())
     if isinstance(motion, Cine):
         motion = surrogate if is_single else cropped(motion.upright(), settings)
@@ -167,7 +163,7 @@ def preprocess(
 
 
 def warn_of_other_space(planning_uid: str, cine_uid: str, progress: Progress) -> None:
-    """Of two DICOM frames of reference. One that is not known is empty."""
+    """Warn if two DICOM frames of reference differ. One that is not known is empty."""
     if planning_uid and cine_uid and planning_uid != cine_uid:
         progress.warn(
             "The planning scan has another DICOM frame of reference than the cine, so it may be cut in the wrong "
@@ -175,9 +171,7 @@ def warn_of_other_space(planning_uid: str, cine_uid: str, progress: Progress) ->
         )
 
 
-def _check(
-    surrogate: Cine, motion: ImageSeries, settings: SurrogateSettings, annotations: Annotations, progress: Progress
-) -> None:
+def _check(surrogate: Cine, motion: ImageSeries, settings: SurrogateSettings, progress: Progress) -> None:
     for cine in (surrogate, motion):
         choose.check_enough(cine, len(cine), "the cine" if isinstance(cine, Cine) else "the series of volumes")
         if not isinstance(cine, Cine):
@@ -196,8 +190,6 @@ def _check(
         check_count("The points' frame", settings.points_frame, 0, len(surrogate) - 1)
     for frame in settings.exclude:
         check_count("An excluded frame", frame, 0, len(motion) - 1)
-    for kind in annotations.points_mm:
-        check_choice("point", kind, WINDOWS_MM)
 
 
 def _dropped(surrogate: Cine, motion: ImageSeries, settings: SurrogateSettings, is_single: bool) -> dict[int, str]:
@@ -228,7 +220,7 @@ def _misses_breaths(volumes_mm: Array, cine_mm: Array, progress: Progress) -> bo
 
 def _learn_depth(cine: Cine, building: Array) -> tuple[DepthEstimator, Array]:
     frames = cine.frames[spread_over(building), 0]
-    # The body lies longest near exhale, so the frame most like the median is a fair one to look at.
+    # The body lies longest near exhale, so the diaphragm is sought in the frame most like the median.
     some = frames[:, ::4, ::4].astype(np.float32)
     usual = abs(some - np.median(some, axis=0)).sum(axis=(1, 2)).argmin()
     depth = DepthEstimator.learn(Image(frames[usual][None], cine.grid), frames)
