@@ -118,6 +118,8 @@ class Result(_Frozen):
         for name in place.split("."):
             if name not in content and one.default is not MISSING:
                 return one.default
+            if name not in content and one.default_factory is not MISSING:
+                return one.default_factory()
             content = content[name]
         return from_json(content, get_type_hints(type(self))[one.name])
 
