@@ -453,7 +453,6 @@ set(LIBRARY_SCRIPTS
   organmotion/twin/motion/breathing.py
   organmotion/twin/motion/held.py
   organmotion/twin/motion/limits.py
-  organmotion/twin/motion/noise.py
   organmotion/twin/motion/phases.py
   organmotion/twin/motion/voxelise.py
   organmotion/twin/motion/waves.py

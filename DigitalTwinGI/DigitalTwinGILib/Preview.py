@@ -50,7 +50,7 @@ class Preview:
                     self._refit(kind)
 
     def fingerprint(self) -> str:
-        """Equal while a build would be given the same settings and organs, also after a scene is saved and loaded."""
+        """A text that changes with the settings and the organs' shapes, and not when a scene is saved and loaded."""
         lumens = [tract.lumen for _kind, tract in sorted(self.tracts.items())]
         shapes = [(len(each.voxels), (np.round(each.points_mm.mean(axis=0), 1) + 0.0).tolist()) for each in lumens]
         return repr((asdict(self._design.settings()), str(self._design.breathingSource), shapes))

@@ -52,7 +52,10 @@ def test_the_command_recovers_a_hidden_wave_from_noisy_fields(twin, hidden, fiel
 
 def test_a_hidden_wave_is_recovered_from_noisy_images(twin, hidden, tmp_path, no_reports):
     images = [hidden.image(phase) for phase in range(6)]
-    assert_recovered(organmotion.fit_twin(twin, tmp_path / "fit", interval_s=hidden.times_s[1], images=images).wave)
+    fit = organmotion.fit_twin(twin, interval_s=hidden.times_s[1], images=images)
+    assert_recovered(fit.wave)
+    saved = fit.save(tmp_path / "fit")
+    assert saved.wave == fit.wave and saved.settings == organmotion.WaveFitSettings(hidden.times_s[1], "stomach")
 
 
 def test_the_reference_may_be_one_of_the_phases(twin, hidden, fields, tmp_path, no_reports):

@@ -106,3 +106,21 @@ def test_a_label_map_given_as_the_image_is_pointed_out(anatomy):
     labels = Image(structures.layers[0], structures.grid)
     build(labels, structures, twin_settings({"stomach": "stomach"}, phases=2), progress)
     assert any("label map itself" in warning for warning in progress.warnings)
+
+
+def test_whole_settings_give_the_same_twin_without_a_folder(anatomy, twin):
+    unsaved = organmotion.build_twin(*anatomy, settings=twin.settings)
+    assert unsaved.folder is None and unsaved.settings == twin.settings and unsaved.metrics == twin.metrics
+    for motion, saved in ((unsaved.motion, twin.motion), (unsaved.preview, twin.preview)):
+        np.testing.assert_array_equal(motion.backward(2).vectors_mm, saved.backward(2).vectors_mm)
+
+
+def test_whole_settings_are_completed_from_their_preset_and_refused_where_they_conflict(anatomy):
+    whole = organmotion.TwinSettings(preset="paper", hold_skin=True, bag=organmotion.Bag("loops", size_mm=20))
+    full = twin_settings({"stomach": 1}, whole, bag=2, phases=5)
+    assert (full.organs[0].wave.wavelength_mm, full.hold_bone, full.hold_skin, full.phases) == (55, False, True, 5)
+    assert full.bag == organmotion.Bag("2", size_mm=20)
+    with pytest.raises(SettingError, match="`preset` cannot"):
+        twin_settings({"stomach": 1}, full, preset="physiological")
+    with pytest.raises(SettingError, match="Give it as `breathing`"):
+        organmotion.build_twin(*anatomy, settings=organmotion.TwinSettings(breathing=organmotion.Breathing("trace")))

@@ -46,7 +46,7 @@ def main(data, work, sources):
             given = [hidden.motion.image(phase) for phase in range(PHASES)]
         began = time.perf_counter()
         fit = om.fit_twin(template, work / source, interval_s=hidden.times_s[1], **{source: given})
-        print(f"from {source}, in {time.perf_counter() - began:.0f} s:", fit.metrics, *fit.warnings)
+        print(f"from {source}, in {time.perf_counter() - began:.0f} s:", fit.metrics, *fit.warnings, sep="\n")
         differences = np.abs(summary(build(f"from-{source}", fit.twin_settings), inside) - true).max(axis=0)
         print(
             "  its twin against the hidden one: mean {:.2f} mm, maximum {:.2f} mm, log-Jacobian {:.4f}".format(

@@ -20,7 +20,7 @@ from organmotion.twin.settings import PRESETS, preset_organ
 HAIRPIN = line((-60, 0, 0), (-11, 0, 0), (-11, 0, 90), (11, 0, 90), (11, 0, 0), (60, 0, 0))
 
 
-def fit(lumen, points=(), kind="stomach", preset=PRESETS[0], **changes):
+def fit(lumen, points=(), kind="stomach", preset="physiological", **changes):
     return fit_tract(lumen, replace(preset_organ(kind, preset), points_mm=points, **changes))
 
 

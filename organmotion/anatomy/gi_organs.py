@@ -11,6 +11,7 @@ _LEAST_SLICES = 4
 
 
 def check_scan(scan: Image) -> None:
+    """Refuse a scan that is not 3D, or that has voxels without a value."""
     if min(scan.grid.size) < _LEAST_SLICES:
         raise InputError(f"A twin needs a 3D scan of {_LEAST_SLICES} or more slices, and this is {scan.grid.size}.")
     if scan.array.dtype.kind not in "iuf" or not np.isfinite([scan.array.min(), scan.array.max()]).all():

@@ -126,7 +126,7 @@ def _phase_times(settings: TwinSettings, tracts: dict[str, Tract], progress: Pro
     for kind, cycle_s in cycles_s.items():
         if cycle_s < 3 * step_s < max(cycles_s.values()):
             progress.warn(
-                f"The {kind} contracts every {cycle_s:.3g} s and the phases are {step_s:.3g} s apart, so its wave may "
+                f"The {kind} has a cycle of {cycle_s:.3g} s and the phases are {step_s:.3g} s apart, so its wave may "
                 "seem to stand or run backward. Use more phases."
             )
     return step_s * np.arange(settings.phases)

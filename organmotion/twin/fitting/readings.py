@@ -1,4 +1,4 @@
-"""Catching measured fields that are read in the wrong direction, or with an axis flipped, before a fit is trusted."""
+"""Checks that measured DVFs are read in the right direction, and with no axis flipped."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ _REMEDY = "Set `field_direction` or `field_format`. To fit them as they are, giv
 
 @dataclass(frozen=True, eq=False)
 class GivenFields:
-    """`around_organ` holds the fields near the organ, not yet inverted. `read` gives one on its own grid."""
+    """The user's DVFs. `around_organ` holds them near the organ, not yet inverted. `read` gives one whole."""
 
     around_organ: Sequence[Field]
     read: Callable[[int], Field]
@@ -36,6 +36,7 @@ class GivenFields:
         return self.stated_direction or DIRECTIONS[0]
 
     def check_before_fitting(self, wall: WallSamples, measured_mm: Array, kind: str) -> None:
+        """Refuse DVFs that disagree with their images or, without images, that only ever expand the organ."""
         if self.register:
             phase = _most_moved(measured_mm)
             correlation = self._compare(phase, self.register(phase), "the motion in its image")
@@ -51,7 +52,7 @@ class GivenFields:
             )
 
     def check_against_wave(self, wall: WallSamples, measured_mm: Array, modes: Modes) -> None:
-        """The wave was fitted to the given reading, so another that suits it clearly better is suspect indeed."""
+        """Refuse DVFs that suit the fitted wave clearly better when read another way."""
         if self.register:
             return
         other, basis_mm = opposite(self.direction), wall.of_modes(modes)

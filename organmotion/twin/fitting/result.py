@@ -6,6 +6,7 @@ from organmotion.core.metrics import Metrics
 from organmotion.runs.formats import METRICS, table
 from organmotion.runs.parts import recorded, stored
 from organmotion.runs.result import Result
+from organmotion.twin.fitting.settings import WaveFitSettings
 from organmotion.twin.motion.waves import Wave
 from organmotion.twin.result import MotionRow
 from organmotion.twin.settings import TwinSettings
@@ -40,6 +41,12 @@ class WaveFit(Result):
     """By organ and name: the wave's numbers, those of `AGREEMENT`, `rmse_mm`, and `no_wave_rmse_mm` as its baseline."""
     statistics: list[MotionRow] = stored("motion.csv", table(MotionRow))
     """For each phase, a row whose structure is `measured` and one whose structure is `fitted`."""
+
+    @property
+    def settings(self) -> WaveFitSettings:
+        """As they were used. Whether the DVFs were taken `as_given` is not recorded."""
+        used = {name: getattr(self, name) or None for name in WaveFitSettings.described() if name != "as_given"}
+        return WaveFitSettings.of(**used)
 
     @property
     def twin_settings(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Fitting a peristaltic wave to measured motion: the paper's section 2.3.
+"""Fitting a peristaltic wave to measured motion.
 
 A periodogram finds the wave, and least squares refines it on a quick model of the wall. The twin differs from that
 model wherever it limits the wave, so it is built, the difference is added to the model, and the fit is repeated.
@@ -55,7 +55,7 @@ class WallSamples:
     scan: Grid
     points_mm: Array
     spokes: Array
-    """Outward, and as long as the point's share of the wall's motion."""
+    """Each point's outward direction, scaled by the share of the wall's motion that it has."""
     row: Array
     column: Array
 
@@ -72,7 +72,7 @@ class WallSamples:
 
     @property
     def arcs_mm(self) -> Array:
-        """Of each row."""
+        """The distance along the organ of each row of the wall."""
         return np.concatenate([tube.arc_mm for tube in self.tract.tubes])
 
     def unlimited(self, fit: TimedWave, times_s: Array) -> Array:
@@ -83,11 +83,11 @@ class WallSamples:
         return (heights[:, self.row] * amplitudes_mm[self.row, self.column])[..., None] * self.spokes
 
     def of_fields(self, fields: Iterable[Field]) -> Array:
-        """[field, point, 3]."""
+        """[field, point, 3]: each DVF at the points."""
         return np.array([field.held_at(self.points_mm) for field in fields])
 
     def of_modes(self, modes: Modes) -> Array:
-        """[mode, point, 3]."""
+        """[mode, point, 3]: each mode at the points."""
         each = replace(modes, weights=np.eye(modes.weights.shape[1]))
         return self.of_fields(map(each.field, range(len(each.weights))))
 
@@ -160,7 +160,7 @@ def fit_wave(
 
 
 def fit_each_phase(wall: WallSamples, modes: Modes, measured_mm: Array) -> Modes:
-    """The wave keeps its length, and takes the height and place that fit each phase alone."""
+    """The modes with weights fitted to each phase alone, which frees the wave's amplitude and position."""
     basis = wall.of_modes(modes).reshape(modes.weights.shape[1], -1)
     return replace(modes, weights=np.linalg.lstsq(basis.T, measured_mm.reshape(len(measured_mm), -1).T)[0].T)
 
@@ -173,6 +173,7 @@ def only_swells(wall: WallSamples, measured_mm: Array) -> bool:
 
 
 def _phase_at_rest(measured_mm: Array) -> int | None:
+    """The phase that is the reference itself, if there is one."""
     sizes_mm = np.linalg.norm(measured_mm, axis=-1).mean(axis=1)
     return int(sizes_mm.argmin()) if sizes_mm.min() < _AT_REST * np.median(sizes_mm) else None
 
@@ -202,7 +203,7 @@ def _strongest_wave(wall: WallSamples, times_s: Array, measured_mm: Array) -> Ti
 
 
 def _least_squares(start: TimedWave, residuals: Callable[[TimedWave], Array]) -> tuple[float, TimedWave]:
-    """The cost and the fit."""
+    """The wave that minimises the residuals, after its cost."""
     scales = np.array(_SCALES)
 
     def fit_of(values: Array) -> TimedWave:
@@ -210,7 +211,7 @@ def _least_squares(start: TimedWave, residuals: Callable[[TimedWave], Array]) ->
         return TimedWave(replace(start.wave, **dict(zip(_FITTED, of_wave, strict=True))), start_s)
 
     def slopes(values: Array) -> Array:
-        """Over steps that are large enough for images, which are linear only between voxels."""
+        """The Jacobian by finite differences, in steps large enough to pass over an image's voxel edges."""
         here, steps = residuals(fit_of(values)), np.where(values + 0.03 < highs / scales, 0.03, -0.03)
         return np.column_stack([residuals(fit_of(values + step)) - here for step in np.diag(steps)]) / steps
 

@@ -1,4 +1,4 @@
-"""An organ's mask on a grid of cubes, and least-cost paths through it."""
+"""An organ's mask on an isotropic grid, its skeleton (the paper's step b), and least-cost paths through it."""
 
 import itertools
 from functools import cached_property
@@ -14,7 +14,7 @@ from organmotion.core.errors import InputError
 from organmotion.core.image import Image
 
 _FINEST_MM = 2.0
-_MOST_NODES = 70_000  # a larger organ gets larger cubes, so that tracing keeps up with a dragged point
+_MOST_NODES = 70_000  # a larger organ gets larger voxels, so that tracing keeps up with a dragged point
 SNAP_MM = 15.0
 MAX_VOLUME_CM3 = 8000
 _LEAST_PIECE_CM3 = 0.4
@@ -40,11 +40,12 @@ class Lumen:
         self.spacing_mm = max(round((1000 * volume_cm3 / _MOST_NODES) ** (1 / 3), 1), _FINEST_MM)
         margin_mm = max(crop.grid.spacing_mm) + 2 * self.spacing_mm
         self.grid = crop.grid.isotropic_around(crop.grid.corners_mm, self.spacing_mm, margin_mm)
-        # Fine voxels are averaged, not skipped, so that the wall is found to a fraction of a cube.
+        # Fine voxels are averaged, not skipped, so that the wall is found to a fraction of a voxel.
         sigma = 0.4 * np.sqrt(np.maximum((self.spacing_mm / np.array(crop.grid.spacing_mm[::-1])) ** 2 - 1, 0))
         crop = Image(ndimage.gaussian_filter(crop.array, sigma, mode="nearest", truncate=2.5), crop.grid)
         # Rounded, so that a voxel at exactly one half falls the same way however the mask is stored.
         self.fullness = np.round(crop.on(self.grid).array, 3)
+        """The share of each voxel that the organ fills."""
         self.inside: Mask = self.fullness >= 0.5
         self.voxels = np.argwhere(self.inside)
         self.points_mm = self.grid.to_mm(self.voxels[:, ::-1])
@@ -59,12 +60,12 @@ class Lumen:
 
     @cached_property
     def ridge_cost(self) -> Array:
-        """Least along the middle of the lumen, and 1 at its wall."""
+        """Each node's cost: least on the ridge of the distance map, in the middle of the lumen, and 1 at the wall."""
         return (self.depth_mm / self.spacing_mm) ** -_CENTRING_POWER
 
     @cached_property
     def skeleton_cost(self) -> Array:
-        """A path keeps to Lee's skeleton, as in the paper, and to the ridge where thinning left nothing."""
+        """A cost under which a path follows Lee's skeleton, as in the paper, or the ridge where there is none."""
         from skimage.morphology import skeletonize  # not bundled with Slicer
 
         on_skeleton = skeletonize(self.inside, method="lee")[self.inside]
@@ -104,7 +105,7 @@ class Lumen:
         return Image(self.fullness, self.grid).at(points_mm)
 
     def path(self, start: int, end: int, cost: Array) -> Array:
-        """The nodes of the cheapest way between two nodes of one piece."""
+        """The nodes of the least-cost path between two nodes of one piece."""
         toward_end = self._tree(end, cost)
         nodes = [start]
         while nodes[-1] != end:
@@ -112,7 +113,7 @@ class Lumen:
         return np.array(nodes)
 
     def tips(self, nodes: Array, lift: float = 0) -> tuple[int, int]:
-        """The two ends of the longest way along the ridge through a connected group of nodes.
+        """The two ends of the longest path along the ridge through a connected group of nodes.
 
         A millimetre of height counts as `lift` millimetres of length.
         """
@@ -126,7 +127,7 @@ class Lumen:
         return self._tips[key]
 
     def _lengths_mm(self, root: int, cost: Array) -> Array:
-        """The length of each node's cheapest way to the root."""
+        """The length of each node's least-cost path to the root."""
         parents = self._tree(root, cost)
         parents = np.where(parents < 0, np.arange(len(parents)), parents)
         lengths = np.linalg.norm(self.voxels - self.voxels[parents], axis=1)
@@ -135,10 +136,10 @@ class Lumen:
         return lengths * self.spacing_mm
 
     def _tree(self, root: int, cost: Array) -> Array:
-        """Each node's next step on its cheapest way to the root."""
+        """Each node's next step on its least-cost path to the root."""
         steps = self._steps_mm
-        priced = sparse.csr_array((steps.data * cost[steps.indices], steps.indices, steps.indptr), steps.shape)
-        return csgraph.dijkstra(priced, indices=root, return_predecessors=True, limit=1e12)[1]
+        weighted = sparse.csr_array((steps.data * cost[steps.indices], steps.indices, steps.indptr), steps.shape)
+        return csgraph.dijkstra(weighted, indices=root, return_predecessors=True, limit=1e12)[1]
 
     @cached_property
     def _steps_mm(self) -> sparse.csr_array:

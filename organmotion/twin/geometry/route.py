@@ -1,4 +1,4 @@
-"""The way through an organ from its oral end to its anal end, as one path of nodes for each piece."""
+"""The route from an organ's oral end to its anal end, as one path of nodes for each piece: the paper's step (c)."""
 
 import itertools
 
@@ -16,21 +16,21 @@ from organmotion.twin.settings import Organ
 _DOWNSTREAM = {"stomach": (-1.0, -0.4, -0.7), "duodenum": (1.0, 0.4, -0.7), "colon": (1.0, 0.3, -1.2)}
 _RIGHT_FLANK_MM = 35
 _LEAST_ROUTE_MM = 10
-_SPECK_SHARE = 0.015
+_FRAGMENT_SHARE = 0.015
 _U_TURN_RADII = 3  # a path that is back where it was after this many radii has turned round, not bent
 
 
 def propose_endpoints(lumen: Lumen, kind: str) -> Array:
     """The oral and the anal end, as [2, 3] in LPS mm."""
     chain = _chain(lumen, kind)
-    # A stray speck makes a poor end.
+    # A tiny fragment of the mask is not taken as an end.
     share = np.cumsum([len(lumen.pieces[piece]) for piece, _, _ in chain]) / sum(map(len, lumen.pieces))
-    first, last = np.searchsorted(share, (_SPECK_SHARE, 1 - _SPECK_SHARE))
+    first, last = np.searchsorted(share, (_FRAGMENT_SHARE, 1 - _FRAGMENT_SHARE))
     return lumen.points_mm[[chain[first][1], chain[last][2]]]
 
 
 def trace_route(lumen: Lumen, organ: Organ, points_mm: Array) -> list[Array]:
-    """From the first point, through the via-points and the pieces between, to the last point."""
+    """The paths from the first point, through the via-points and the pieces between, to the last point."""
     names = ["first point", *(f"via-point {i}" for i in range(1, len(points_mm) - 1)), "last point"]
     stops = [lumen.snap(point, f"{organ.kind}'s {name}") for point, name in zip(points_mm, names, strict=True)]
     stops[1:-1] = map(lumen.middle_near, stops[1:-1])
@@ -70,7 +70,7 @@ def retraced_mm(lumen: Lumen, path: Array) -> float:
 def _through(lumen: Lumen, stops: list[int], cost: Array) -> Array:
     path = np.array(stops[:1])
     for start, end in itertools.pairwise(stops):
-        if len(path) > 1:  # after a via-point, going back the way it came is as dear as touching the wall
+        if len(path) > 1:  # after a via-point, going back the way it came costs as much as touching the wall
             distance_mm, nearest = KDTree(lumen.points_mm[path]).query(lumen.points_mm, distance_upper_bound=80)
             nearest = path[np.minimum(nearest, len(path) - 1)]
             behind = np.linalg.norm(lumen.points_mm[nearest] - lumen.points_mm[start], axis=1) > lumen.depth_mm[start]

@@ -1,4 +1,4 @@
-"""Cross-sections of an organ, by casting rays from its centerline to its wall."""
+"""Cross-sections of an organ, by casting rays from its centerline to its wall: the paper's step (d)."""
 
 import numpy as np
 from scipy import ndimage
@@ -49,13 +49,13 @@ def _to_wall(lumen: Lumen, centres_mm: Array, rays: Array) -> Array:
     """How far each ray goes before the mask first falls below one half."""
     starts, headings = np.repeat(centres_mm, N_RAYS, axis=0), rays.reshape(-1, 3)
     radii_mm = np.full(len(starts), _MOST_RADIUS_MM)
-    flying, before = np.arange(len(starts)), np.maximum(lumen.fullness_at(starts), 0.5)
+    active, before = np.arange(len(starts)), np.maximum(lumen.fullness_at(starts), 0.5)
     for distance_mm in np.arange(_STEP_MM, _MOST_RADIUS_MM, _STEP_MM):
-        now = lumen.fullness_at(starts[flying] + distance_mm * headings[flying])
+        now = lumen.fullness_at(starts[active] + distance_mm * headings[active])
         hit = now < 0.5
-        radii_mm[flying[hit]] = distance_mm - _STEP_MM * (0.5 - now[hit]) / (before[hit] - now[hit])
-        flying, before = flying[~hit], now[~hit]
-        if not flying.size:
+        radii_mm[active[hit]] = distance_mm - _STEP_MM * (0.5 - now[hit]) / (before[hit] - now[hit])
+        active, before = active[~hit], now[~hit]
+        if not active.size:
             break
     return radii_mm.reshape(rays.shape[:2])
 

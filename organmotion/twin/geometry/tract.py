@@ -1,4 +1,4 @@
-"""An organ as NURBS tubes: the paper's steps b to e."""
+"""An organ as NURBS tubes: the paper's steps (b) to (d), joined by `fit_tract`."""
 
 from __future__ import annotations
 
@@ -57,11 +57,11 @@ class Tract:
 
     @cached_property
     def dice(self) -> float:
-        """Between the tubes and the mask."""
+        """The Dice coefficient of the tubes' volume and the mask."""
         rim = ndimage.maximum_filter(self.lumen.inside, 5) & ~self.lumen.inside
-        spilt = np.count_nonzero(self.locate(self.lumen.grid.points_mm(rim)).outside_mm <= 0)
+        beyond_mask = np.count_nonzero(self.locate(self.lumen.grid.points_mm(rim)).outside_mm <= 0)
         covered = np.count_nonzero(self.voxel_coordinates.outside_mm <= 0)
-        return float(2 * covered / (covered + spilt + len(self.lumen.voxels)))
+        return float(2 * covered / (covered + beyond_mask + len(self.lumen.voxels)))
 
     @property
     def uncovered_cm3(self) -> float:
@@ -87,6 +87,7 @@ class Tract:
 
     @cached_property
     def voxel_coordinates(self) -> TubeCoordinates:
+        """Of the organ's own voxels."""
         return self.locate(self.lumen.points_mm)
 
     def walls_at(self, wave: Wave, time_s: float) -> list[Array]:
@@ -98,7 +99,7 @@ class Tract:
         return walls
 
     def locate(self, points_mm: Array) -> TubeCoordinates:
-        """A point belongs to the section whose centre is nearest, just as far as that section's rays reach."""
+        """Each point's coordinates in the section whose centre is nearest. The rays stop by the same rule."""
         centres, frames, arcs, radii = (
             np.concatenate([getattr(tube, name) for tube in self.tubes])
             for name in ("centerline_mm", "frames", "arc_mm", "radii_mm")
@@ -117,13 +118,14 @@ class Tract:
 
 
 def on_wall(values: Array, row: Array, turn: Array) -> Array:
-    """Values given as [row, angle], at angles between the columns."""
+    """Values that are given as [row, angle], interpolated between the angles."""
     column = turn.astype(int)
     before, after = values[row, column % N_AROUND], values[row, (column + 1) % N_AROUND]
     return before + (turn - column) * (after - before)
 
 
 def fit_tract(lumen: Lumen, organ: Organ) -> Tract:
+    """Trace the centerline, fit a tube around it, and add tubes for the loops that it skipped."""
     tips_mm = propose_endpoints(lumen, organ.kind)
     points_mm = np.array(organ.points_mm) if organ.points_mm else tips_mm
     route = trace_route(lumen, organ, points_mm)
@@ -146,7 +148,7 @@ def fit_tract(lumen: Lumen, organ: Organ) -> Tract:
         return Tract(lumen, tuple(map(Tube, centres, rings, starts_mm)), length_mm, doubles_back)
 
     tract = tubes_along_lines()
-    chosen = _meant_to_move(tract, route, short_ends)
+    chosen = _nodes_to_cover(tract, route, short_ends)
     for _ in range(_BRANCH_ROUNDS):
         skipped = _skipped_parts(tract, chosen)
         if not skipped:
@@ -169,7 +171,7 @@ def _level_mm(line_mm: Array, point_mm: Array) -> float:
     return float(np.clip(level_mm, -_SECTION_MM, arc[-1] / 2))
 
 
-def _meant_to_move(tract: Tract, route: list[Array], short_ends: list[int]) -> Mask:
+def _nodes_to_cover(tract: Tract, route: list[Array], short_ends: list[int]) -> Mask:
     """The pieces on the route, less what lies beyond a first or last point that stops short of the organ's end."""
     lumen, places = tract.lumen, tract.voxel_coordinates
     chosen = np.zeros(len(lumen.voxels), bool)
@@ -185,7 +187,7 @@ def _meant_to_move(tract: Tract, route: list[Array], short_ends: list[int]) -> M
 
 
 def _skipped_parts(tract: Tract, chosen: Mask) -> list[Array]:
-    """Where loops touch, the route takes a short cut, and leaves a stretch that needs a tube of its own."""
+    """The stretches that need a tube of their own, because the route took a short cut where loops touch."""
     least_cm3 = max(_LEAST_BRANCH_CM3, _LEAST_BRANCH_SHARE * tract.lumen.cubic_cm(len(chosen)))
     outside_mm = tract.voxel_coordinates.outside_mm
     parts = tract.lumen.connected(chosen & (outside_mm > tract.lumen.spacing_mm), least_cm3)

@@ -1,4 +1,9 @@
-"""One stretch of an organ as a NURBS surface: cubic, closed around the tube, and through every ray's end."""
+"""One stretch of an organ as a NURBS surface: cubic, closed around the tube, and through every ray's end.
+
+This is the paper's step (d). geomdl gives the basis functions and the exported surface. scipy fits the control points
+and their knots, and numpy sums the grid: for a colon, geomdl takes 15 s to fit (scipy: 1 ms) and 1 s to evaluate, and
+the preview must follow a dragged point.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +12,7 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from geomdl import NURBS, helpers
 from scipy.interpolate import BSpline, make_interp_spline
 
 from organmotion.core.arrays import Array
@@ -37,11 +43,10 @@ class Tube:
 
     @cached_property
     def wall_mm(self) -> Array:
-        """[row, angle, 3]. geomdl evaluates point by point, so the grid comes from its two basis matrices."""
+        """[row, angle, 3]."""
         knots_along, knots_around, net = self._net
-        around = BSpline.design_matrix(np.arange(N_AROUND) / N_AROUND, knots_around, DEGREE).toarray()
-        along = BSpline.design_matrix(self.rows, knots_along, DEGREE)
-        return (along @ (around @ net).reshape(len(net), -1)).reshape(-1, N_AROUND, 3)
+        rings = _evaluated(knots_around, net.swapaxes(0, 1), np.arange(N_AROUND) / N_AROUND).swapaxes(0, 1)
+        return _evaluated(knots_along, rings, self.rows)
 
     @cached_property
     def rows(self) -> Array:
@@ -55,6 +60,7 @@ class Tube:
 
     @cached_property
     def spokes_mm(self) -> Array:
+        """[row, angle, 3]: the radial vectors from the centerline to the wall."""
         return self.wall_mm - self.centerline_mm[:, None]
 
     @cached_property
@@ -80,7 +86,7 @@ class Tube:
         return smooth_step(from_end_mm / min(_TAPER_MM, from_end_mm.max() / 2))
 
     def allowed_mm(self, wanted_mm: float) -> Array:
-        """[row, angle]: less than wanted where the wave would turn a narrow tube inside out."""
+        """[row, angle]: the wanted amplitude, lowered where it would turn a narrow tube inside out."""
         return np.minimum(wanted_mm, _MOST_OF_RADIUS * self.radii_mm)
 
     def amplitudes_mm(self, wanted_mm: float) -> Array:
@@ -88,8 +94,6 @@ class Tube:
 
     def to_geomdl(self) -> Any:
         """The wall as a `geomdl.NURBS.Surface` in LPS mm: u runs along the tube, and v around it."""
-        from geomdl import NURBS  # not bundled with Slicer
-
         knots_along, knots_around, net = self._net
         surface = NURBS.Surface()
         surface.degree_u = surface.degree_v = DEGREE
@@ -107,12 +111,19 @@ class Tube:
 
 @cache
 def _around(n_rays: int) -> BSpline:
-    """The closed spline through each unit vector. It gives one matrix for all rings: solving each is slow."""
+    """A closed spline whose coefficients are the matrix from any ring's ray ends to its control points."""
     unit_rings = np.eye(n_rays)[np.arange(n_rays + 1) % n_rays]
     turns = np.linspace(0, 1, n_rays + 1)
     seam = [(1, make_interp_spline(turns, unit_rings, DEGREE, bc_type="periodic")(0, nu=1))]
     # The same closed curve with clamped knots, so that v runs from 0 to 1 in any program that reads it.
     return make_interp_spline(turns, unit_rings, DEGREE, bc_type=(seam, seam))
+
+
+def _evaluated(knots: Array, net: Array, parameters: Array) -> Array:
+    """The splines whose control points run along the first axis of `net`, at the parameters."""
+    spans = helpers.find_spans(DEGREE, knots.tolist(), len(net), parameters.tolist(), helpers.find_span_binsearch)
+    basis = helpers.basis_functions(DEGREE, knots.tolist(), spans, parameters.tolist())
+    return np.einsum("pk,pk...->p...", basis, net[np.add.outer(spans, np.arange(-DEGREE, 1))])
 
 
 def _along(values: Array) -> BSpline:

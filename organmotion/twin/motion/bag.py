@@ -1,4 +1,4 @@
-"""Small bowel that is contoured as a bag has no tube to follow, so a smooth random field stirs it."""
+"""Small bowel that is contoured as a bag has no tube to follow, so a smooth random DVF moves it."""
 
 import numpy as np
 

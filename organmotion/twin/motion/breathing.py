@@ -1,4 +1,4 @@
-"""Breathing under the gut's own motion, as modes of its backward field on a coarse grid over the whole scan."""
+"""Breathing on top of the gut's motion, as modes of its backward DVF on a coarse grid over the whole scan."""
 
 from dataclasses import replace
 from typing import TypeAlias
@@ -44,11 +44,11 @@ def breathing_modes(
     organs: Image,
     progress: Progress,
 ) -> Modes:
-    """`organs` is a mask of the moving organs."""
+    """Tissue descends with the diaphragm, or else moves as another run does. `organs` masks the moving organs."""
     breathing, grid = settings.breathing, scan.grid.isotropic_around(scan.grid.corners_mm, _SPACING_MM, _SPACING_MM)
     assert breathing is not None
     if isinstance(source, Motion):
-        return _borrowed(source, breathing.start_s + times_s, grid, scan.grid, progress)
+        return _modes_of_run(source, breathing.start_s + times_s, grid, scan.grid, progress)
     depths_mm = breathing.amplitude_mm * _depths(breathing, source, times_s, progress)
     if (deepest_mm := float(np.abs(depths_mm).max())) > _MOST_DEPTH_MM:
         raise InputError(f"The trace has a breath of {deepest_mm:.0f} mm. Start elsewhere, with breathing.start_s.")
@@ -68,7 +68,7 @@ def breathing_modes(
 
 
 def _depths(breathing: Breathing, trace: Trace | None, times_s: Array, progress: Progress) -> Array:
-    """0 at the usual exhale, and 1 at the usual inhale."""
+    """The breathing depth in each phase: 0 at the usual exhale, and 1 at the usual inhale."""
     times_s = breathing.start_s + times_s
     if trace is None:
         if times_s[1] - times_s[0] > breathing.period_s / 3:
@@ -98,8 +98,11 @@ def _dome_mm(structures: Structures, organs: Image) -> float:
     return float(mask.grid.points_mm(mask.array)[:, 2].max())
 
 
-def _borrowed(source: Motion, times_s: Array, grid: Grid, scan: Grid, progress: Progress) -> Modes:
-    """Another run's motion. That of a cine is the same in every plane parallel to its own."""
+def _modes_of_run(source: Motion, times_s: Array, grid: Grid, scan: Grid, progress: Progress) -> Modes:
+    """Another run's motion as modes. A cine's motion is the same in every plane parallel to its own.
+
+    The modes are gathered phase by phase (Gram-Schmidt), since a PCA would hold every phase's DVF in memory.
+    """
     if not scan.contains(source.reference.grid.crop((slice(None, None, 4),) * 3).points_mm()).any():
         raise InputError("The run that gives the breathing lies outside this scan. Give one in the same patient space.")
     places = np.interp(_within(source.times_s, times_s, "run"), source.times_s, np.arange(len(source)))

@@ -28,7 +28,7 @@ _RAMP_MM = 12
 def mobility(
     scan: Image, structures: Structures, settings: TwinSettings, organs: Mask, grid: Grid, progress: Progress
 ) -> Array:
-    """A gain on `grid`: 0 in and beside what is held, and rising to 1 away from it."""
+    """The share of the motion that each voxel keeps: 0 in and beside what is held, and rising to 1 away from it."""
     held = held_mask(scan, structures, settings, organs, grid, progress)
     # One voxel all round is held too, so that interpolation leaves the held ones at rest.
     margin, ramp = 1.75, _RAMP_MM / SPACING_MM
@@ -44,7 +44,7 @@ def held_mask(
     progress: Progress,
     bone_hu: float = _BONE_HU,
 ) -> Mask:
-    """On a grid of cubes."""
+    """The voxels of the isotropic `grid` that must not move."""
     still, contents = [structures.find(name) for name in settings.still], _GUT_CONTENTS_MM / grid.spacing_mm[0]
     held = np.zeros(grid.shape, bool)
     if settings.hold_bone:
@@ -70,7 +70,7 @@ def held_mask(
 
 
 def _coarse(image: Image) -> Image:
-    """About 4 mm voxels, which is enough for questions about the whole scan."""
+    """The image subsampled to voxels of about 4 mm."""
     return image.crop(tuple(slice(None, None, max(round(4 / mm), 1)) for mm in image.grid.spacing_mm[::-1]))
 
 

@@ -24,7 +24,7 @@ _NEGLIGIBLE_MM = 0.5
 
 
 def scale_modes(modes: Modes, gain: Array) -> None:
-    """In place, as modes are large."""
+    """Multiply the modes by a gain for each voxel: in place, as modes are large."""
     changed = gain < 1
     for box, vectors in zip(modes.boxes, modes.vectors_mm, strict=True):
         where = np.flatnonzero(changed[box])
@@ -65,7 +65,10 @@ def displacement_caps(settings: TwinSettings, organs: list[Mask]) -> Array:
 
 
 def limit_strain(modes: Modes, suspect: Mask, most_mm: Array) -> Array:
-    """Scale `packed` modes in place, looking where `suspect`, and return the gain. `most_mm` caps each voxel."""
+    """Lower `packed` modes in place until no `suspect` voxel is over-compressed or moves by more than `most_mm`.
+
+    Returns the gain that was applied.
+    """
     gain = np.ones(modes.grid.shape, np.float32)
     for _ in range(_MOST_PASSES):
         thickness, peak_mm = strain_extremes(modes, suspect)
@@ -93,7 +96,7 @@ def local_damping(where: Mask, floors: Array | float) -> Array:
 
 
 def strain_extremes(modes: Modes, where: Mask) -> tuple[Array, Array]:
-    """Over all phases of `packed` modes: the least share of its thickness that tissue keeps, and its largest move."""
+    """Over all phases of `packed` modes: the least share of its thickness that tissue keeps, and its peak in mm."""
     boxes = [
         [end for part in box for end in (part.start, part.stop)]
         for box, vectors in zip(modes.boxes, modes.vectors_mm, strict=True)

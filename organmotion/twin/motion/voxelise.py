@@ -1,4 +1,4 @@
-"""From waves on NURBS shells to smooth fields on a grid: the paper's step f."""
+"""From waves on NURBS shells to smooth DVFs on a grid: the paper's step (f)."""
 
 import math
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Shells:
 
 
 def working_grid(scan: Grid, points_mm: Sequence[Array], reach_mm: float) -> Grid:
-    """Cubes over all of the scan that can move, given the points of each organ."""
+    """An isotropic grid over all of the scan that can move, given the points of each organ."""
     extremes_mm = np.vstack(points_mm)
     return scan.isotropic_around(scan.crop(scan.box_around(extremes_mm, reach_mm)).corners_mm, SPACING_MM)
 
