@@ -5,8 +5,7 @@ from typing import Any
 
 from organmotion.anatomy.belonging import check_belongs
 from organmotion.api.inputs import ImageLike, StructuresLike, as_image, as_structures
-from organmotion.api.job import job
-from organmotion.api.runs import as_run
+from organmotion.api.job import as_result, job
 from organmotion.core.cine import Trace
 from organmotion.core.errors import SettingError
 from organmotion.core.progress import Progress
@@ -88,7 +87,7 @@ def make_patient(
     trace: Trace | None = None,
 ) -> tuple[MovingPatient, Structures]:
     """The moving anatomy that `simulate_radial_scan` scans, and its structures at rest."""
-    peristalsis = None if twin is None else as_run(twin, Twin, "a twin").motion
+    peristalsis = None if twin is None else as_result(twin, Twin, "a twin").motion
     if peristalsis:
         image, segmentation = peristalsis.reference, peristalsis.structures
     scan = None if image is None else as_image(image)
