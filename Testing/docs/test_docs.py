@@ -43,7 +43,7 @@ def test_every_command_in_a_code_block_parses(page):
     parser = make_parser()
     for _, code in code_blocks(page):
         for line in re.findall(r"^(?:\S*/)?organmotion (.*)", code.replace("\\\n", " "), re.MULTILINE):
-            assert parser.parse_args(words_of(line)).run, line
+            assert parser.parse_args(words_of(line)).handler, line
 
 
 @each_page
