@@ -57,11 +57,11 @@ def train_network(
 
     from organmotion.learning.networks import chosen_device
     from organmotion.learning.schedule import run_training
-    from organmotion.learning.training_data import ScanPair, training_data
+    from organmotion.learning.training_data import TrainingPair, training_data
 
     device = chosen_device(chosen.device)
     with progress.stage("Preparing the scans", until=0.03):
-        read = [ScanPair(*_read_pair(pair, progress)) for pair in pairs]
+        read = [TrainingPair(*_read_pair(pair, progress)) for pair in pairs]
         data = training_data(opened, read, None if labels is None else _listed(labels), chosen, earlier, progress)
         del read  # the full-size scans
     try:

@@ -22,7 +22,7 @@ from organmotion.runs.record import content_hash, frame_hash
 from organmotion.twin.result import Twin
 
 
-class ScanPair(NamedTuple):
+class TrainingPair(NamedTuple):
     scans: list[Image]
     structures: list[Structures]
     """Of both scans, or empty."""
@@ -48,7 +48,7 @@ class TrainingData:
 
 def training_data(
     twins: Sequence[Twin],
-    pairs: Sequence[ScanPair],
+    pairs: Sequence[TrainingPair],
     labels: Sequence[str] | None,
     settings: NetworkSettings,
     earlier: Weights | None,
@@ -67,7 +67,7 @@ def training_data(
     sources: list[Source] = []
     described = list(earlier.sources) if earlier else []
     fingerprints = [earlier.fingerprint] if earlier else []
-    everything: list[Twin | ScanPair] = [*twins, *pairs]
+    everything: list[Twin | TrainingPair] = [*twins, *pairs]
     for given in progress.steps(everything):
         if isinstance(given, Twin):
             scans, frames = [given.reference], [given.frame_hash]
@@ -96,7 +96,7 @@ def training_data(
 
 
 def _chosen_labels(
-    twins: Sequence[Twin], pairs: Sequence[ScanPair], wanted: Sequence[str] | None, earlier: Weights | None
+    twins: Sequence[Twin], pairs: Sequence[TrainingPair], wanted: Sequence[str] | None, earlier: Weights | None
 ) -> list[str]:
     if earlier:
         if wanted is not None and list(wanted) != earlier.labels:
@@ -122,7 +122,7 @@ def _has(structures: Structures, label: str) -> bool:
     return any(same_organ(name, label) for name in structures.names)
 
 
-def _both_have(pair: ScanPair, label: str) -> bool:
+def _both_have(pair: TrainingPair, label: str) -> bool:
     return bool(pair.structures) and all(_has(structures, label) for structures in pair.structures)
 
 

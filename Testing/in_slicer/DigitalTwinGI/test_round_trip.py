@@ -236,7 +236,10 @@ def test_the_panel_says_how_to_read_what_came_back_only_when_asked_to(host, pane
     slicer.app.processEvents()
     assert "Choose the breathing's trace" in ui.buildButton.toolTip
     logic.build(breathing=tmp_path / "belt.csv", changes={"breathing.inhale_is_up": False}, preset="paper")
-    assert commands[-1].breathing == str(tmp_path / "belt.csv") and "breathing.inhale_is_up=False" in commands[-1].set
+    assert (
+        commands[-1].breathing == str(tmp_path / "belt.csv")
+        and commands[-1].settings["breathing.inhale_is_up"] == "False"
+    )
 
     other = set_image(slicer.mrmlScene.AddNewNodeByClass(SCALAR_VOLUME), image_of(logic.design.volume))
     ui.caseEdit.text = "the first"

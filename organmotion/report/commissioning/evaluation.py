@@ -9,7 +9,7 @@ from organmotion.commissioning.result import NO_REGISTRATION, Evaluation
 from organmotion.core.grid import Grid
 from organmotion.report import slices
 from organmotion.report.commissioning.dose import dose_section
-from organmotion.report.commissioning.parts import maps_picture, method_colours, metric_table, planes_through
+from organmotion.report.commissioning.parts import maps_picture, method_colours, metric_table, planes_showing_motion
 from organmotion.report.commissioning.verdicts import signing_section, verdict_section
 from organmotion.report.figures import new_figure, picture, report_style
 from organmotion.report.page import Marked, Picture, Section, Table, report_page
@@ -21,7 +21,7 @@ _LEAST_BIN_VOXELS = 20
 def evaluation_report(result: Evaluation) -> str:
     peak = result.backdrop.peak_displacement
     most_motion = [peak.array.sum(axis=others).argmax() for others in ((0, 1), (0, 2), (1, 2))]
-    planes = planes_through(result, peak.grid.to_mm(most_motion))
+    planes = planes_showing_motion(result, peak.grid.to_mm(most_motion))
     regions = [structure for structure in result.structures if structure not in result.organs]
     about_organs = (
         "TRE is the distance between where the method and the truth take the points of the organ's wall and inner "

@@ -31,7 +31,7 @@ def metric_table(result: Evaluation, structures: Sequence[str], starts: tuple[st
     return Table(caption, ("Structure", "Method", *(TITLES[metric] for metric in metrics)), rows)
 
 
-def planes_through(result: Evaluation, point_mm: Array) -> dict[str, Grid]:
+def planes_showing_motion(result: Evaluation, point_mm: Array) -> dict[str, Grid]:
     """The three planes through a point, each showing all that moves."""
     corners_mm = result.backdrop.peak_displacement.grid.corners_mm
     return {name: slices.plane_through(name, point_mm, corners_mm) for name in slices.PLANES}
