@@ -1,7 +1,7 @@
 """The reconstruction in the scene: the reference, two series that play, and the checks of registrations."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -22,7 +22,6 @@ from organmotion.scene.volumes import SCALAR_VOLUME, display_window, set_image
 from organmotion.scene.waiting import in_background
 
 if TYPE_CHECKING:
-    from organmotion.prediction.runs import ContouredRun
     from organmotion.prediction.scans import Reconstruction
 
 REFERENCE, PLANNING, BREATHING, SLOW = "reference", "planning", "breathing", "slow"
@@ -81,7 +80,7 @@ class Anatomy:
             self.series[BREATHING][role].SetIndexName("depth")
             self.series[BREATHING][role].SetIndexUnit("mm")
 
-    def showCheck(self, view: str, run: "ContouredRun", background: Node) -> None:
+    def showCheck(self, view: str, run: Any, background: Node) -> None:
         """These are large and seldom wanted, so the scene holds only the last that was asked for."""
         key, kind = CHECKS[view]
         self.checks.clear()
@@ -104,11 +103,11 @@ class Anatomy:
 
 def inScanSpace(image: Image, run: Run) -> Image:
     """A model from a 4D scan lies in the cine's space. The reference and the user's contours stay in the scan's."""
-    originMm = np.subtract(image.grid.origin_mm, run.record.results.get("offset_mm", 0))
+    originMm = np.subtract(image.grid.origin_mm, getattr(run, "offset_mm", 0))
     return Image(image.array, replace(image.grid, origin_mm=tuple(originMm)))
 
 
-def _registeredPair(run: "ContouredRun") -> tuple[Image, Image]:
+def _registeredPair(run: Any) -> tuple[Image, Image]:
     """The reference, and the other image carried onto it."""
     fixed, moving = run.reference, run.check.moving
     transform = sitk.DisplacementFieldTransform(sitk.Cast(run.check.field.to_sitk(), sitk.sitkVectorFloat64))

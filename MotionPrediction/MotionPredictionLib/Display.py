@@ -11,13 +11,14 @@ from MotionPredictionLib.Playback import BACKDROPS, ForecastPlayer, Replay
 from MotionPredictionLib.Route import DRIFT, PHASES, RADIAL, refuse
 from MotionPredictionLib.Scores import ERROR, METHODS, Scores
 from MotionPredictionLib.TimedScans import DriftRoute
-from organmotion.api.runs import as_run, load_run
+from organmotion.api.job import as_result
 from organmotion.core.checks import check_choice
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.panels.logic import MOTION, SEQUENCE, MotionLogic
-from organmotion.prediction.runs import PredictionRun
+from organmotion.prediction.result import Prediction
 from organmotion.runs.record import content_hash
+from organmotion.runs.result import load_run
 from organmotion.scene import meshes, views
 from organmotion.scene.space import Node
 from organmotion.scene.waiting import in_background, waiting
@@ -106,7 +107,7 @@ class Display(MotionLogic):
         super().show(view)
 
     def open_motion(self, run: Path) -> Replay:
-        return in_background(Replay, as_run(run, PredictionRun, _("the folder of a prediction")))
+        return in_background(Replay, as_result(run, Prediction, _("the folder of a prediction")))
 
     def arrange(self, view: str) -> None:
         state, anatomy, group = self.state, self.anatomy, self.player.group

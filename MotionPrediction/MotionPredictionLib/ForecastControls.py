@@ -17,8 +17,8 @@ from organmotion.panels.playback_controls import PlaybackControls
 from organmotion.panels.plot import BLUE, GREEN, GREY, RED, Curve, Plot, spans_where
 from organmotion.panels.tables import fill_table
 from organmotion.panels.widget import MotionWidget
-from organmotion.prediction.flags import FLAGS
 from organmotion.scene import views
+from organmotion.signals.flags import FLAGS
 
 _AXES = {"z": _("Toward the head"), "y": _("Toward the back"), "x": _("Toward the left")}
 _PAGE_S = 30

@@ -13,15 +13,15 @@ from MotionPredictionLib.Anatomy import inScanSpace
 from MotionPredictionLib.Display import Nodes, voxelHash
 from MotionPredictionLib.Preparation import Preparation
 from MotionPredictionLib.Route import PHASES, RADIAL, refuse
-from organmotion.api.runs import as_run
+from organmotion.api.job import as_result
 from organmotion.core.checks import check_range
 from organmotion.core.cine import DAY_S
 from organmotion.core.grid import Grid
 from organmotion.io.images import PathLike
 from organmotion.panels.logic import Command
 from organmotion.panels.worker import Job
-from organmotion.prediction.runs import ModelRun
 from organmotion.prediction.settings import ForecastSettings
+from organmotion.prediction.trained import PredictorModel
 from organmotion.scene import views
 from organmotion.scene.space import Node
 from organmotion.scene.waiting import in_background, waiting
@@ -118,8 +118,8 @@ class MotionPredictionLogic(Preparation):
             return self._play(Path(folder).absolute(), None)
 
     def _adoptModel(self, folder: Path, fingerprint: list[Any] | None) -> Path:
-        run: Any = as_run(folder, ModelRun, _("the folder of a trained model"))
-        reference, rawHash = inScanSpace(in_background(lambda: run.reference), run), run.record.inputs.get("raw")
+        run: Any = as_result(folder, PredictorModel, _("the folder of a trained model"))
+        reference, rawHash = inScanSpace(in_background(lambda: run.reference), run), run.input_hashes.get("raw")
         source = RADIAL if rawHash else PHASES
         notes = [_("Trained on the first {0:.0f} s.").format(run.trained_until_s), *([] if rawHash else [run.set_up])]
         with views.one_render(), self.state.batch():

@@ -22,7 +22,7 @@ from organmotion.scene.transforms import TRANSFORM, set_forward
 from organmotion.scene.volumes import SCALAR_VOLUME, set_image, set_voxels
 
 if TYPE_CHECKING:
-    from organmotion.prediction.runs import PredictionRun
+    from organmotion.prediction.result import Prediction
 
 BACKDROPS = {"forecast": _("Forecast image"), "newest": _("Cine: newest frame"), "later": _("Cine: frame forecast")}
 _GLYPH_SPACING_MM = 16.0
@@ -38,15 +38,15 @@ class Replay(Motion):
     In the air a registration says nothing, so neither arrows nor errors are drawn outside the `body`.
     """
 
-    def __init__(self, run: "PredictionRun") -> None:
+    def __init__(self, run: "Prediction") -> None:
         self.run, self.measured, self._forecast = run, run.measured_preview, run.preview
         self.reference, self.structures, self.times_s = run.reference, run.structures, run.times_s
         self.flags = run.flags
         self.isFlagged = np.array([bool(flags) for flags in self.flags])
         self.body: Image = run.body
-        self.cine: Cine | None = getattr(run, "cine", None)
-        self.scanTimesS: Array = getattr(run, "scan_times_s", np.zeros(0))
-        self.hasScans, self.isDriftAlone = bool(len(self.scanTimesS)), run.record.kind == "drift-prediction"
+        self.cine: Cine | None = run.cine
+        self.scanTimesS: Array = run.scan_times_s
+        self.hasScans, self.isDriftAlone = bool(len(self.scanTimesS)), run.is_drift_alone
         self.measuredUntilS = self.scanTimesS[-1] if self.isDriftAlone else np.inf
         coarse = self.body.on(self._forecast.forward(0).grid, outside=1).array > 0
         self._nearBody = ndimage.binary_dilation(coarse, np.ones((3, 3, 3)))[..., None].repeat(3, axis=3)
@@ -75,7 +75,7 @@ class Replay(Motion):
     @property
     def planes(self) -> list[Grid]:
         """Those of the cine that was followed, if one was. The heatmaps lie in them alone."""
-        return getattr(self.run, "planes", [])
+        return list(self.run.planes)
 
     @property
     def focusMm(self) -> Array:

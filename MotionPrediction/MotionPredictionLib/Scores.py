@@ -17,7 +17,7 @@ from organmotion.scene.volumes import SCALAR_VOLUME, set_image
 from organmotion.scene.waiting import in_background
 
 if TYPE_CHECKING:
-    from organmotion.prediction.runs import PredictionRun
+    from organmotion.prediction.result import Prediction
 
 ERROR = "error"
 METHODS = {"forecast": _("Forecast"), "hold-last": _("Hold last"), "none": _("No prediction")}
@@ -56,9 +56,9 @@ class Scores:
         spanS = run.times_s[[0, -1]].clip(max=replay.measuredUntilS)
         legend = _("RMSE (mm), {0:.0f} to {1:.0f} s, against our own registration").format(*spanS)
         notes = run.warnings
-        if "planes" in run.record.results:
+        if run.kind == "cine-prediction":
             inPlane = _("RMSE (mm) in the cine's plane, against our own registration")
-            legend = inPlane if replay.planes else _("RMSE (mm) against the model in hindsight")
+            legend = inPlane if replay.planes else _("RMSE (mm) against the model at the depth measured later")
             notes = [_("Measured is the model at the depth seen later, so its own error is left out."), *notes]
         self._state["errorsInPlane"] = bool(replay.planes)
         self.group.clear()
@@ -90,7 +90,7 @@ class Scores:
             views.show_in_slices(self.group["reference"], heatmap)
 
 
-def _table(run: "PredictionRun", first: list[str]) -> tuple[list[str], list[list[Any]]]:
+def _table(run: "Prediction", first: list[str]) -> tuple[list[str], list[list[Any]]]:
     scored = {(motion, metric) for (_m, motion, _s, metric), value in run.metrics.items() if not math.isnan(value)}
     measures = [measure for measure in _MEASURES if measure in scored]
     rows = [
@@ -101,8 +101,8 @@ def _table(run: "PredictionRun", first: list[str]) -> tuple[list[str], list[list
     return [_("Structure"), _("Method"), *(_MEASURES[measure] for measure in measures)], rows
 
 
-def _doseNotes(run: "PredictionRun") -> list[str]:
-    if not (dosesGy := getattr(run, "doses_gy", None)):
+def _doseNotes(run: "Prediction") -> list[str]:
+    if not (dosesGy := run.doses_gy):
         return []
     found = ((title, dosesGy.get((run.training.target, delivery))) for delivery, title in _DELIVERIES.items())
     parts = [title.format(own[1]) for title, own in found if own]
@@ -114,7 +114,7 @@ def _summary(replay: Replay) -> str:
     text = _("{0} forecasts, {1:.0f} ms ahead").format(len(replay), 1000 * run.settings.horizon_s)
     if replay.isDriftAlone:
         text = _("{0} forecasts from {1} scans, scored until the last").format(len(replay), len(replay.scanTimesS))
-    text += _("; {0:.1f}% are flagged.").format(run.record.results["flagged_percent"])
+    text += _("; {0:.1f}% are flagged.").format(run.flagged_percent)
     if not (target := run.training.target):
         return text
     gating = _("The gate is open {0:.0f}% of the time, and wrongly for {1:.1f} s (hold last: {2:.0f}% and {3:.1f} s).")

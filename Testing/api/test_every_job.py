@@ -35,11 +35,11 @@ RENAMED = {
     "reconstruction": {},
     "carried-contours": {"check_jacobian": lambda run: run.check.jacobian},
     # Predictors and their forecasts
-    "prediction-model": {},
-    "cine-model": {},
+    "prediction-model": {"check_jacobian": lambda run: run.check.jacobian, "radial_model": lambda run: run.sources()},
+    "cine-model": {"check_jacobian": lambda run: run.check.jacobian, "cine_model": lambda run: run.sources()},
     "prediction": {},
     "cine-prediction": {},
-    "drift-prediction": {},
+    "drift-prediction": {"check_jacobian": lambda run: run.check.jacobian},
 }
 """How to get from today's result what version 0.1.0 offered under another name or type."""
 

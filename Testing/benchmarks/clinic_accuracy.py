@@ -26,7 +26,7 @@ def true_tracks(path):
 
 def print_errors(run, truth):
     flags = {flag: f"{100 * n / len(run.flags):.0f}%" for flag, n in Counter(chain(*run.flags)).items()}
-    print(f"{run.record.results['flagged_percent']:.0f}% flagged {flags}; the gate is open {run.gate_open.mean():.0%}")
+    print(f"{run.flagged_percent:.0f}% flagged {flags}; the gate is open {run.gate_open.mean():.0%}")
     print(f"The target is inside it {run.arrays['gate_should_be_open'].mean():.0%} of the time")
     for name, track in true_tracks(truth).items():
         known = run.times_s <= track[-1, 0] + 1e-6

@@ -61,7 +61,7 @@ def main(scan, out, *presets):
         labels = dict(list(LABELS.items())[: None if preset == "default" else 2])
         errors = {name: run.centroids_mm(str(label))[known] - at(truth[name], then_s) for name, label in labels.items()}
         offset_mm = np.mean(list(errors.values()), axis=(0, 1))
-        print(f"\n{preset}: {known.sum()} forecasts, {run.record.results['flagged_percent']:.1f}% flagged (all scored)")
+        print(f"\n{preset}: {known.sum()} forecasts, {run.flagged_percent:.1f}% flagged (all scored)")
         print(f"Common offset {np.linalg.norm(offset_mm):.2f} mm. Mean 3D centroid error in mm:")
         print(f"{'':12}{'forecast':>10}{'less offset':>13}{'hold last':>11}{'ratio':>7}{'in interval':>13}")
         for name, label in labels.items():

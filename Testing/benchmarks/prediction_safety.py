@@ -32,7 +32,7 @@ def main(seed=0):
     with tempfile.TemporaryDirectory() as scratch:
         scan, model, run, patient = predict(Path(scratch), {"duration_s": 220, "seed": int(seed)})
         errors_mm, intervals_mm = target_errors_mm(run, scan)
-        print(f"Regular breathing: {run.record.results['flagged_percent']:.1f}% flagged. The tumour's mean error is")
+        print(f"Regular breathing: {run.flagged_percent:.1f}% flagged. The tumour's mean error is")
         print(f"{errors_mm.mean():.2f} mm, and its 95% interval covers {np.mean(errors_mm <= intervals_mm):.1%}.")
         shares = [np.mean(np.less_equal(*target_errors_mm(run, scan, name))) for name in run.names]
         print("All structures:", *(f"{name} {share:.1%}" for name, share in zip(run.names, shares, strict=True)))

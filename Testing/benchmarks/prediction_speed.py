@@ -82,7 +82,7 @@ def live(scan, out, warm_s=52, paced_s=24):
             latencies_ms.append(1000 * (time.perf_counter() - arrived))
     median, p99, most = np.percentile(latencies_ms, (50, 99, 100))
     print(f"{len(latencies_ms)} paced spokes: median {median:.1f}, 99th percentile {p99:.1f}, most {most:.1f} ms")
-    print("Drift updates:", ", ".join(f"{each:.1f} s" for each in predictor.update_times_s[-2:]))
+    print("Drift updates:", ", ".join(f"{each:.1f} s" for each in predictor.drift.update_times_s[-2:]))
 
 
 def gridding(scan, out, n_spokes=350):

@@ -63,7 +63,7 @@ def test_the_set_up_offset_is_found_across_modalities(study):
 
 def test_each_phases_signal_is_its_true_depth(study):
     true_mm = patient.phase_depth_mm(np.arange(patient.N_PHASES)) - patient.phase_depth_mm(patient.REFERENCE_PHASE)
-    found_mm = study.model.cine_model.phase_depths_mm
+    found_mm = study.model.phase_depths_mm
     np.testing.assert_allclose(found_mm, np.linalg.norm(patient.INHALE) * true_mm, atol=0.6)
 
 
@@ -123,14 +123,14 @@ def test_the_heatmap_lies_in_the_cines_plane_and_says_so(study):
     np.testing.assert_allclose(cut, np.sqrt(np.square(moves_mm).sum(axis=1).mean()), rtol=0.1)
     assert run.rmse().array[tumour].mean() < 0.5 * run.rmse("none").array[tumour].mean()
     assert "in the cine's plane, against our own registration" in run.rmse_legend
-    assert list(run.record.results["in_plane_mm"]) == ["tumour"]
+    assert list(run.in_plane_mm) == ["tumour"]
 
 
 def test_the_dvhs_are_those_of_the_true_motion_and_gating_restores_the_targets_dose(study):
     run, points_mm = study.run, patient.filling_mm("tumour")
     moves_mm = patient.centroid_mm("tumour", run.times_s, 0) - points_mm.mean(axis=0)
     doses_gy = patient.dose().at(points_mm + moves_mm[:, None])
-    found = {row[1]: row[2] for row in run.record.results["doses_gy"] if row[0] == "tumour"}
+    found = {delivery: own[0] for (name, delivery), own in run.doses_gy.items() if name == "tumour"}
     wanted = {"planned": 60, "ungated": doses_gy.mean(), "gated": doses_gy[run.gate_open].mean()}
     assert found == pytest.approx(wanted, abs=0.6)
     assert found["gated"] > found["ungated"] + 1.5
@@ -152,8 +152,27 @@ def test_drift_is_extrapolated_from_unevenly_timed_scans_as_each_arrives(study, 
     )
     drift_mm = run.centroids_mm("bowel") - study.run.centroids_mm("bowel")[: len(run.times_s)]
     np.testing.assert_allclose(drift_mm, np.outer(run.times_s, patient.DRIFT_MM_PER_S), atol=0.6)
-    assert run.training.gi == ("bowel", "tumour")
+    assert run.training.drifting == ("bowel", "tumour")
     assert not np.load(run.folder / "forecast/drift_weights.npy")[:, -1].any()
+
+
+def test_results_that_were_never_saved_equal_saved_ones_and_keep_no_dicom_frame(study, monkeypatch, tmp_path):
+    monkeypatch.setattr(cine_training, "register_phases", lambda *given: study.fields)
+    cine = replace(study.cine, grid=replace(study.cine.grid, frame="1.2.3.456789"))
+    settings = organmotion.CinePredictorSettings(
+        target="tumour", until_s=UNTIL_S, reference_phase=patient.REFERENCE_PHASE
+    )
+    model = organmotion.train_cine_predictor(patient.phases(), patient.structures(), cine=cine, settings=settings)
+    scans = {5: patient.drifted(5, patient.SET_UP_MM)}
+    run = organmotion.run_cine_predictor(model, cine, scans=scans, until_s=38)
+    again = organmotion.run_cine_predictor(
+        model.save(tmp_path / "model"), cine, tmp_path / "run", scans=scans, until_s=38
+    )
+    assert organmotion.load_run(tmp_path / "model").settings == model.settings == settings
+    assert again.settings == run.settings and dict(again.metrics) == pytest.approx(dict(run.metrics), rel=1e-4)
+    np.testing.assert_allclose(again.preview.backward(3).vectors_mm, run.preview.backward(3).vectors_mm, atol=1e-4)
+    assert not any(b"456789" in path.read_bytes() for path in tmp_path.rglob("*.json"))
+    assert not any(grid.frame for grid in (*run.planes, run.cine.grid, model.templates[0].grid))
 
 
 def test_two_planes_find_all_of_the_offset_and_take_turns(retrain):
@@ -212,7 +231,7 @@ def test_a_4d_scan_without_motion_is_refused(train, study):
         ({"reference_phase": 6}, "from 0 to 5"),
         ({"reference_phase": None}, "Give `reference_phase`"),
         ({"until_s": 10}, "needs 20 s"),
-        ({"cine": None}, "--cine or --trace"),
+        ({"cine": None}, "`cine` or `trace`"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(train, study, chosen, message):

@@ -12,11 +12,13 @@ from organmotion.cli.main import main
 from organmotion.core.errors import InputError, RegistrationError
 from organmotion.core.field import Field
 from organmotion.prediction.drift import DriftState, fit_line
-from organmotion.prediction.predictor import Measurement, Posture, Predictor
+from organmotion.prediction.predictor import Predictor
 from organmotion.prediction.reconstruction import refined
 from organmotion.prediction.registering import DriftRegistration
 from organmotion.prediction.settings import ForecastSettings
-from organmotion.radial.gridding import coil_maps
+from organmotion.prediction.sources.base import DriftSource, DriftUpdate
+from organmotion.prediction.sources.radial import SpokeReader
+from organmotion.prediction.sources.trace import TraceSource
 from organmotion.radial.store import SpokeStore
 from organmotion.runs.tables import read_table
 
@@ -40,14 +42,17 @@ def test_forecast_drift_beats_the_last_measured_drift(run, patient):
     assert (found["hold last"] < 0.5 * found["none"]).all()
 
 
+def on_depths(motion, drift=None):
+    return Predictor(motion, ForecastSettings(), TraceSource((1, 0), None, 0), drift)
+
+
 def test_an_organ_whose_drift_is_measured_has_that_registration_in_its_interval(model):
     motion, still = model.model, Field.zero(model.model.breathing.grid)
-    predictor = Predictor(motion, ForecastSettings())
-    drifting = Predictor(motion, ForecastSettings())
-    drifting.use(Posture.of(motion, fit_line([DriftState(0, 0.0, still)])))
-    without_mm, with_mm = (each.update(Measurement(0.0, 0.0)).intervals_mm for each in (predictor, drifting))
-    widened = [name for name, a, b in zip(motion.markers.names, without_mm, with_mm, strict=True) if b > a]
-    assert widened == ["stomach", "colon"]
+    drift = DriftSource()
+    drift.updates = lambda now_s: [DriftUpdate.of(motion, fit_line([DriftState(0, 0.0, still)]))]
+    without_mm, with_mm = (on_depths(motion, each).push(0.0, 0.0).intervals_mm for each in (None, drift))
+    widened = [name for name, a, b in zip(motion.points.names, without_mm, with_mm, strict=True) if b > a]
+    assert widened == ["tumour", "stomach", "colon"]
 
 
 def test_the_intervals_cover_90_to_98_percent_of_the_errors_of_regular_breathing(run, scan, scenario):
@@ -62,22 +67,21 @@ def test_the_gate_closes_once_the_targets_steady_error_could_carry_it_outside(mo
     motion = model.model
     duty_cycles = []
     for error_mm in (0, 1, 4):
-        predictor = Predictor(replace(motion, errors_mm=0 * motion.errors_mm + error_mm), ForecastSettings())
-        breaths = zip(motion.times_s[:60], motion.depths_mm, strict=False)
-        duty_cycles.append(np.mean([predictor.update(Measurement(*each)).gate_open for each in breaths]))
+        predictor = on_depths(replace(motion, errors_mm=0 * motion.errors_mm + error_mm))
+        breaths = zip(motion.depths_mm, motion.times_s[:60], strict=False)
+        duty_cycles.append(np.mean([predictor.push(*each).gate_open for each in breaths]))
     assert duty_cycles[0] > duty_cycles[1] > duty_cycles[2] == 0
 
 
 def test_refining_restores_a_breathing_model_that_falls_short(model, scan):
-    radial, trained = model.radial_model, model.model.breathing
+    reader, trained = SpokeReader.of(model.encoding, model.radial_arrays), model.model.breathing
     short = replace(trained, vectors_mm=0.8 * trained.vectors_mm)
-    with organmotion.open_raw(scan.raw) as raw, SpokeStore(radial.calibration) as store:
+    with organmotion.open_raw(scan.raw) as raw, SpokeStore(reader.calibration) as store:
         for spoke in raw.spokes(until_s=68):
             store.add(spoke)
-        maps = coil_maps(radial.coil_spectra, raw.encoding)
-        better = refined(short, store, maps, trained.weights(model.model.times_s, model.model.depths_mm))
-    markers = model.model.markers
-    found, wanted = (markers.means(each.at(markers.points_mm))[0, :, 2] for each in (better, trained))
+        better = refined(short, store, reader.maps, model.model.weights)
+    points = model.model.points
+    found, wanted = (points.means(each.at(points.points_mm))[0, :, 2] for each in (better, trained))
     assert found == pytest.approx(wanted, rel=0.05)
 
 
@@ -104,7 +108,7 @@ def test_centroids_csv_has_every_spoke_and_segment_from_where_training_ended(run
     rows = read_table(run.folder / "centroids.csv")
     assert list(rows[0]) == ["issued_s", "time_s", "structure", "x_mm", "y_mm", "z_mm"]
     assert (rows[0]["issued_s"], rows[0]["time_s"]) == ("68", "68.34")
-    assert len(rows) == (scan.record.results["n_spokes"] - 400) * 6
+    assert len(rows) == (scan.n_spokes - 400) * 6
     written_mm = [[float(row[f"{axis}_mm"]) for axis in "xyz"] for row in rows if row["structure"] == "colon"]
     np.testing.assert_allclose(written_mm, run.centroids_mm("colon"), atol=1e-3)
 
@@ -124,7 +128,7 @@ def test_exported_fields_previews_and_centroids_tell_one_story(run, tmp_path):
     assert exported.grid.points_mm(exported.array).mean(axis=0) == pytest.approx(centroid_mm, abs=2)
 
 
-def test_the_evaluation_in_hindsight_ranks_the_methods_as_the_truth_does(run):
+def test_the_retrospective_evaluation_ranks_the_methods_as_the_truth_does(run):
     for key in (
         ("all", "liver", "centroid_mean_mm"),
         ("breathing", "tumour", "hd95_mm"),
@@ -251,6 +255,22 @@ def test_reconstruct_gives_the_reference_of_training_and_a_breathing_4d_image(mo
     assert 2 * (carried & liver).sum() / (carried.sum() + liver.sum()) > 0.92
 
 
+def test_a_drifting_target_is_followed_by_default_and_its_dvhs_are_those_of_its_true_motion(scan, patient):
+    """Nothing is saved. The dose rises by 0.1 Gy a millimetre along the direction in which the stomach is displaced."""
+    grid, true_mm = patient.rest.grid, scan.true_centroids_mm["stomach"]
+    start_mm = np.mean(grid.points_mm(organmotion.read_segmentation(scan.segmentation).mask("stomach").array), axis=0)
+    moved_mm = true_mm[spokes_at(np.array(100)) : spokes_at(np.array(124))].mean(axis=0) - start_mm
+    along_mm = (grid.points_mm() - start_mm) @ moved_mm / np.linalg.norm(moved_mm)
+    dose = organmotion.Dose((40 + along_mm / 10).astype(np.float32), grid)
+    roles = {"liver": "liver", "target": "stomach", "until_s": 68}
+    model = organmotion.train_predictor(scan.raw, scan.segmentation, dose=dose, **roles)
+    run = organmotion.run_predictor(model, scan.raw, from_s=100, until_s=124)
+    found = drift_errors_mm(run, patient, "stomach", n_moments=2)
+    assert (found["forecast"] < 0.5 * found["none"]).all()
+    gained_gy = run.doses_gy["stomach", "ungated"][0] - run.doses_gy["stomach", "planned"][0]
+    assert gained_gy == pytest.approx(np.linalg.norm(moved_mm) / 10, rel=0.2)
+
+
 def test_the_paper_preset_beats_hold_last_on_the_liver_from_the_same_reference(scan, model, tmp_path):
     roles = {"liver": "liver", "target": "tumour", "until_s": 68, "preset": "paper"}
     paper = organmotion.train_predictor(scan.raw, scan.segmentation, tmp_path / "model", **roles)
@@ -287,7 +307,7 @@ def test_bad_input_gets_one_clear_line_and_leaves_nothing(scan, model, other_sca
         (("run", model.folder, other_scan.raw), "another geometry: 48 × 48 × 32"),
         (("run", model.folder, scan.raw, "--from-s", 500), "no spoke from 500 s"),
         (("run", model.folder, scan.raw, "--horizon-s", 340), "--horizon-s must be"),
-        (("run", scan.folder, scan.raw), "Give the folder of `predict train`"),
+        (("run", scan.folder, scan.raw), "Give a trained predictor"),
         (("simulate", "--set", "cough_s=900"), "--cough-s must be"),
     ):
         assert main(["predict", *map(str, words), "--out", str(tmp_path / "out")]) == 2

@@ -10,13 +10,12 @@ from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
 from organmotion.phantom.radial_patient import as_signal, moving_patient, scan_grid
 from organmotion.phantom.settings import SimulationSettings
-from organmotion.prediction.breathing import fit_hysteresis_model, fit_principal_model
+from organmotion.prediction.breathing import fit_hysteresis_model
 from organmotion.prediction.drift import DriftState, fit_line
-from organmotion.prediction.flags import Watch
-from organmotion.prediction.gating import Gate, gating_summary
-from organmotion.prediction.model import Markers
+from organmotion.prediction.gating import FlagMonitor, Gate, gating_summary
+from organmotion.prediction.model import MotionModel, StructurePoints
 from organmotion.prediction.motion import drift_then_breathing
-from organmotion.prediction.paper import PatternForecaster, kernel_regression
+from organmotion.prediction.paper import KernelForecaster, fit_pca_line, fit_pca_model, kernel_regression
 from organmotion.prediction.settings import ForecastSettings
 
 
@@ -33,21 +32,21 @@ def test_the_hysteresis_model_starts_at_exhale_whatever_the_fields_start_at_and_
     assert model.field(np.array([10, 1])).at(grid.centre_mm) == pytest.approx((10, 1) @ modes, abs=1e-3)
 
 
-def test_the_principal_model_scores_inhale_positive_in_millimetres(grid):
+def test_the_pca_model_scores_inhale_positive_in_millimetres(grid):
     vectors = np.outer([0, 1, 4, 10], (0, -0.6, -0.8)) + np.array([0.2, 0, 0])
-    model, scores = fit_principal_model([uniform(grid, vector) for vector in vectors], np.ones(grid.shape, bool))
+    model, scores = fit_pca_model([uniform(grid, vector) for vector in vectors], np.ones(grid.shape, bool))
     assert scores == pytest.approx([0, 1, 4, 10], abs=1e-3)
     assert model.field(model.weights(scores, scores)[2]).at(grid.centre_mm) == pytest.approx(vectors[2], abs=1e-3)
 
 
-@pytest.mark.parametrize("principal", [False, True])
-def test_drift_is_extrapolated_from_its_last_states_however_they_are_spaced(grid, principal):
+@pytest.mark.parametrize("fit", [fit_line, fit_pca_line])
+def test_drift_is_extrapolated_from_its_last_states_however_they_are_spaced(grid, fit):
     def drift_mm(time_s):
         return np.add((1, 2, 3), np.multiply(time_s, (0.02, -0.01, 0.03)))
 
     states = [DriftState(n, t, uniform(grid, drift_mm(t) * (n > 0))) for n, t in enumerate((0, 10, 15, 40, 47))]
-    assert fit_line(states, principal=principal).field(90).at(grid.centre_mm) == pytest.approx(drift_mm(90), abs=1e-3)
-    assert fit_line(states[:2]).field(90).at(grid.centre_mm) == pytest.approx(drift_mm(10), abs=1e-3)
+    assert fit(states).field(90).at(grid.centre_mm) == pytest.approx(drift_mm(90), abs=1e-3)
+    assert fit(states[:2]).field(90).at(grid.centre_mm) == pytest.approx(drift_mm(10), abs=1e-3)
 
 
 def test_a_point_drifts_first_and_breathes_from_where_it_then_is(grid):
@@ -63,18 +62,21 @@ def test_kernel_regression_far_from_every_sample_takes_the_nearest():
 
 def test_the_papers_forecaster_follows_a_known_breath_but_cannot_leave_its_range():
     times_s = 0.17 * np.arange(600)
-    forecaster = PatternForecaster(times_s, np.sin(1.5 * times_s), 0.51)
+    forecaster = KernelForecaster(times_s, np.sin(1.5 * times_s), 0.51)
     usual, deep = (
-        [forecaster.update(t + 200 * a, a * np.sin(1.5 * t)).values[0] for t in times_s[:60]] for a in (1, 2)
+        [forecaster.update(t + 200 * a, [a * np.sin(1.5 * t), 1]).values[0] for t in times_s[:60]] for a in (1, 2)
     )
     assert usual[2:] == pytest.approx(np.sin(1.5 * (times_s[2:60] + 0.51)), abs=0.05)
     assert max(deep) <= 1
 
 
 def test_a_breath_beyond_the_trained_range_is_flagged_for_a_second():
-    watch = Watch(np.linspace(0, 10, 100), 0.2)
+    monitor = FlagMonitor(MotionModel(*[None] * 4, 0.2 * np.arange(100), np.linspace(0, 10, 100), None))
     depths_mm = np.where(np.arange(20) == 10, 12, np.arange(20) % 9)
-    flags = [watch.update(0.21 * i, depth, novelty=0, surprise=0, drift_ok=True) for i, depth in enumerate(depths_mm)]
+    flags = [
+        monitor.update(0.21 * i, depth, residual_ratio=0, miss_ratio=0, drift_ok=True)
+        for i, depth in enumerate(depths_mm)
+    ]
     assert flags == [("starting",)] * 5 + [()] * 5 + [("range",)] * 5 + [()] * 5
 
 
@@ -93,9 +95,12 @@ def test_the_share_outside_the_gate_is_that_of_two_spheres(grid):
 
 def test_a_registrations_bias_grows_with_the_distance_and_averages_out_over_a_large_organ(grid):
     point, wide = np.zeros((2000, 3)), np.random.default_rng(0).uniform(0, 100, (2000, 3))
-    markers, voxel_mm = Markers(["point", "wide"], None, np.vstack([point, wide])), np.cbrt(grid.voxel_volume_mm3)
-    assert markers.registration_bias_mm(grid) == pytest.approx((0.1 * voxel_mm, 0.06 * voxel_mm), rel=0.03)
-    assert markers.registration_bias_mm(grid, 30)[0] == pytest.approx(3, rel=0.02)
+    points, voxel_mm = (
+        StructurePoints(["point", "wide"], None, np.vstack([point, wide])),
+        np.cbrt(grid.voxel_volume_mm3),
+    )
+    assert points.registration_bias_mm(grid) == pytest.approx((0.1 * voxel_mm, 0.06 * voxel_mm), rel=0.03)
+    assert points.registration_bias_mm(grid, 30)[0] == pytest.approx(3, rel=0.02)
 
 
 def test_the_beam_goes_off_when_a_forecast_grows_stale():

@@ -113,7 +113,7 @@ def numbers_of(value):
 
 def _numbers(value):
     if isinstance(value, np.ndarray) and value.dtype.kind != "U":
-        values = np.nan_to_num(value.ravel().astype(float))
+        values = np.nan_to_num(value.real.ravel().astype(float))
         return [len(values), abs(values).sum(), values @ np.linspace(1, 2, len(values))]  # the last shows the order
     if isinstance(value, om.Motion):
         value = value.forward(1).vectors_mm, value.backward(1).vectors_mm

@@ -7,7 +7,6 @@ from scipy.spatial import KDTree
 
 from organmotion.core.arrays import bounding_box
 from organmotion.evaluation.surfaces import distances_mm, surface_of
-from organmotion.prediction.motion import read_parts
 
 
 def spokes_at(times_s, interval_s=0.17):
@@ -47,12 +46,12 @@ def drift_errors_mm(run, patient, organ, n_moments):
     surface = surface_of(mask.crop(bounding_box(mask.array, 3)))
     points_mm, n_discs = np.vstack([surface.points_mm, mask.grid.points_mm(mask.array)]), len(surface.points_mm)
     exhaled = replace(patient, modes=replace(patient.modes, weights=patient.modes.weights * (0, 0, 1, 0)))
-    parts, found = read_parts(run.folder, "forecast", "forward"), {}
-    usable = np.flatnonzero(parts.drift_weights.any(axis=1) & (run.times_s <= patient.times_s[-1]))
+    terms, found = run.motion.terms, {}
+    usable = np.flatnonzero(terms.drift_weights.any(axis=1) & (run.times_s <= patient.times_s[-1]))
     for state in usable[np.linspace(0, len(usable) - 1, n_moments).astype(int)]:
         truth_mm = exhaled.moved(points_mm, spokes_at(run.times_s[[state]]))[0]
-        newest = parts.drift_field(int(np.flatnonzero(parts.drift_weights[state])[-1]))
-        for method, field in (("forecast", parts.drift(state)), ("hold last", newest), ("none", None)):
+        newest = terms.drift_field(int(np.flatnonzero(terms.drift_weights[state])[-1]))
+        for method, field in (("forecast", terms.drift(state)), ("hold last", newest), ("none", None)):
             moved_mm = points_mm + (field.at(points_mm) if field else 0)
             apart_mm = distances_mm(*(replace(surface, points_mm=each[:n_discs]) for each in (moved_mm, truth_mm)))
             centroid_mm = np.linalg.norm((moved_mm - truth_mm)[n_discs:].mean(axis=0))

@@ -6,8 +6,9 @@ from typing import Any
 
 from organmotion.anatomy.gi_organs import KINDS
 from organmotion.api.commissioning import evaluate_twin
-from organmotion.api.prediction.radial import run_predictor, train_predictor
+from organmotion.api.prediction.forecasting import run_predictor
 from organmotion.api.prediction.simulation import simulate_radial_scan
+from organmotion.api.prediction.training import train_predictor
 from organmotion.api.surrogate import fit_surrogate_model
 from organmotion.api.twin import build_twin
 from organmotion.core.progress import Progress

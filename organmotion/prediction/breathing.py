@@ -1,4 +1,4 @@
-"""Breathing as a few fields, weighted by the depth of the breath. Nothing here knows where the depth comes from."""
+"""The breathing model: a few DVFs (modes), weighted by the depth of the breath and by its recent change."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,20 +20,20 @@ _HYSTERESIS_SIGMA_MM = 20
 
 @dataclass(frozen=True, eq=False)
 class BreathingModel:
-    """The forward field from exhale is the weighted sum of `vectors_mm` [mode, z, y, x, 3].
+    """The forward DVF from the reference is a weighted sum of the modes `vectors_mm` [mode, z, y, x, 3].
 
-    The first weight is the depth in mm. With `hysteresis` the second is the depth `LAG_S` earlier less the depth now,
-    so breathing in and out take different paths. Without, it is 1, and the second mode is the field at depth 0.
+    The first weight is the depth in mm. With `hysteresis` the second is the depth `LAG_S` earlier minus the depth now,
+    so breathing in and out take different paths. Without, it is 1, and the second mode is the DVF at depth 0.
     """
 
     grid: Grid
     vectors_mm: Array
     hysteresis: bool
     reference_lag_mm: float = 0.0
-    """Taken from the second weight, where the reference is a phase in mid-breath and not a still exhale."""
+    """Subtracted from the second weight, if the reference is a phase in mid-breath and not a still exhale."""
 
     def weights(self, times_s: Array, depths_mm: Array) -> Array:
-        """[moment, mode]."""
+        """The modes' weights for a series of depths, as [moment, mode]."""
         if self.hysteresis:
             return with_lag(times_s, depths_mm) - (0, self.reference_lag_mm)
         return np.column_stack([depths_mm, np.ones(len(times_s))])
@@ -42,7 +42,7 @@ class BreathingModel:
         return Field(np.tensordot(weights.astype(np.float32), self.vectors_mm, 1), self.grid)
 
     def at(self, points_mm: Array) -> Array:
-        """[mode, point, 3]."""
+        """The modes at these points, as [mode, point, 3]."""
         return np.stack([Field(vectors, self.grid).held_at(points_mm) for vectors in self.vectors_mm])
 
     def as_modes(self, weights: Array) -> Modes:
@@ -50,25 +50,26 @@ class BreathingModel:
 
 
 def with_lag(times_s: Array, depths_mm: Array) -> Array:
+    """Two columns: the depth, and the depth `LAG_S` earlier minus the depth now."""
     return np.column_stack([depths_mm, np.interp(times_s - LAG_S, times_s, depths_mm) - depths_mm])
 
 
 def coarse_box(grid: Grid) -> Box:
-    """The voxels on which fields are kept: every second one or fewer, along the axes where they are small."""
+    """The voxels on which DVFs are kept: every second one or fewer, along the axes where they are small."""
     ratios = (_FIELD_SPACING_MM / spacing for spacing in grid.spacing_mm[::-1])
     return tuple(slice(None, None, max(int(ratio), 2) if ratio > 1 else 1) for ratio in ratios)
 
 
 def regress_fields(fields: Sequence[Field], regressors: Array) -> Array:
-    """Least squares at each voxel: the field where all `regressors` [field, regressor] are 0, then one for each."""
+    """Linear regression of DVFs on `regressors` [DVF, regressor] at each voxel: the intercept, then each slope."""
     solver = np.linalg.pinv(np.column_stack([np.ones(len(fields)), regressors])).astype(np.float32)
     return np.tensordot(solver, np.stack([field.vectors_mm for field in fields]), 1)
 
 
 def fit_hysteresis_model(fields: Sequence[Field], weights: Array, times_s: Array | None = None) -> BreathingModel:
-    """From fields that start at any one state, with each one's row of `with_lag`.
+    """Regress DVFs on their `weights` from `with_lag`. They may start at any one state; the model starts at exhale.
 
-    If they come from different `times_s`, a trend with time is set aside as drift.
+    If they come from different `times_s`, a linear trend with time is drift, and is left out of the model.
     """
     regressors = weights if times_s is None else np.column_stack([weights, times_s - times_s.mean()])
     fitted = regress_fields(fields, regressors)
@@ -79,24 +80,8 @@ def fit_hysteresis_model(fields: Sequence[Field], weights: Array, times_s: Array
     return BreathingModel(to_exhale.grid, np.stack([mode.held_at(starts_mm) for mode in modes]), hysteresis=True)
 
 
-def fit_principal_model(fields: Sequence[Field], region: Mask) -> tuple[BreathingModel, Array]:
-    """The paper's model, from fields that run from exhale to inhale, and each one's score on the leading mode.
-
-    The mode is scaled so that a score is the `region`'s mean displacement in mm.
-    """
-    stacked = np.stack([field.vectors_mm for field in fields])
-    mean = stacked.mean(axis=0)
-    centred = (stacked - mean).reshape(len(fields), -1)
-    leading = np.linalg.eigh(centred @ centred.T)[1][:, -1]
-    leading *= np.sign(leading[-1] - leading[0])
-    mode = (leading @ centred).reshape(mean.shape)
-    size_mm = np.linalg.norm(mode[region], axis=-1).mean()
-    scores = (leading - leading[0]) * size_mm
-    return BreathingModel(fields[0].grid, np.stack([mode / size_mm, mean + leading[0] * mode]), False), scores
-
-
 def displacements_along(fields: Sequence[Field], mode: Array, region: Mask) -> Array:
-    """How far the region has moved along `mode` in each field, in mm. The median is deaf to a drifting minority."""
+    """The region's displacement along `mode` in each DVF, in mm. A median, so that organs that drift do not count."""
     along = mode[region]
     squares = np.maximum(np.square(along).sum(axis=1), 1e-12)
     shares = [np.median((field.vectors_mm[region] * along).sum(axis=1) / squares) for field in fields]

@@ -1,4 +1,4 @@
-"""Extrapolating slow drift from its last few measurements, however they are spaced."""
+"""Linear extrapolation of baseline drift from its last few measurements, which need not be evenly spaced."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,9 +8,8 @@ import numpy as np
 from organmotion.core.arrays import Array
 from organmotion.core.field import Field
 
-WINDOW = 4
-"""The paper's. The default takes fewer states, since drift bends."""
-_DEFAULT_WINDOW = 3
+MOST_STATES = 4
+"""No line uses more states than this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,12 +17,12 @@ class DriftState:
     number: int
     time_s: float
     field: Field
-    """Forward, from the reference to this moment's exhale."""
+    """The forward DVF from the reference to this moment's exhale."""
 
 
 @dataclass(frozen=True, eq=False)
 class DriftLine:
-    """The drift at any moment, as a weighted sum of the `states`' fields."""
+    """The drift at any moment, as a weighted sum of the `states`' DVFs."""
 
     states: tuple[DriftState, ...] = ()
     slopes: tuple[float, ...] = ()
@@ -43,23 +42,20 @@ class DriftLine:
         return weighted_sum([state.field for state in self.states], self.weights(time_s))
 
 
-def fit_line(states: Sequence[DriftState], *, principal: bool = False) -> DriftLine:
-    """A least-squares line through the last three states, at each voxel. Fewer are held at the last.
-
-    With `principal`, as in the paper, the line runs through the last four's scores on their leading principal mode.
-    """
-    states = tuple(states[-(WINDOW if principal else _DEFAULT_WINDOW) :])
+def fit_line(states: Sequence[DriftState], count: int = 3) -> DriftLine:
+    """A least-squares line through the last `count` states, at each voxel. With under three, the last is held."""
+    states = tuple(states[-count:])
     if len(states) < 3:
         return DriftLine(states[-1:], (0,) * len(states[-1:]))
     offsets_s = np.array([state.time_s for state in states], float)
     offsets_s -= offsets_s.mean()
-    slopes = offsets_s / (offsets_s @ offsets_s)
-    if principal:
-        centred = np.stack([state.field.vectors_mm.ravel() for state in states])
-        centred -= centred.mean(axis=0)
-        scores = np.linalg.eigh(centred @ centred.T)[1][:, -1]
-        slopes = (slopes @ scores) * scores
-    return DriftLine(states, tuple(slopes.tolist()))
+    return DriftLine(states, tuple((offsets_s / (offsets_s @ offsets_s)).tolist()))
+
+
+def interpolation_weights(times_s: Array, state_times_s: Array) -> Array:
+    """[moment, state]: linear interpolation between the states. Before the first and after the last, it is held."""
+    weights = [np.interp(times_s, state_times_s, unit) for unit in np.eye(len(state_times_s))]
+    return np.reshape(weights, (len(state_times_s), len(times_s))).T
 
 
 def weighted_sum(fields: Sequence[Field], weights: Array) -> Field | None:

@@ -1,22 +1,32 @@
-"""Simulated gating. It drives no hardware."""
+"""Simulated gating, and the flags that close the gate. It drives no hardware."""
+
+from collections import deque
 
 import numpy as np
 from scipy import ndimage
 
 from organmotion.core.arrays import Array, bounding_box
 from organmotion.core.image import Image
-from organmotion.prediction.settings import ForecastSettings
+from organmotion.prediction.model import MotionModel
+from organmotion.prediction.settings import GateSettings
+from organmotion.signals.flags import raised_flags
+from organmotion.signals.forecast import GAP_IN_INTERVALS
 
 STALE_IN_INTERVALS = 2
-"""A forecast governs the beam until the next, and for no more than this."""
+"""A forecast governs the beam until the next, and for no more than this many sample intervals."""
 POINT_STEP = 3
-"""Of the target's markers, so many are tested against the boundary."""
+"""Every third of the target's sample points is tested against the boundary."""
+RANGE_MARGIN = 0.1
+"""A depth is flagged once it is beyond the known range by this share of a breath."""
+_FLAG_LASTS_S = 1.0
+_SUDDEN_IN_INTERVALS = 3.0
+_HELD_S, _HELD_SHARE = 4.0, 0.15
 
 
 class Gate:
     """A boundary around the target as it lies in the reference."""
 
-    def __init__(self, target: Image, settings: ForecastSettings) -> None:
+    def __init__(self, target: Image, settings: GateSettings) -> None:
         spacing_mm = np.array(target.grid.spacing_mm[::-1])
         near = target.crop(bounding_box(target.array, np.ceil(settings.margin_mm / spacing_mm).astype(int) + 3) or ())
         outside, inside = (ndimage.distance_transform_edt(mask, spacing_mm) for mask in (~near.array, near.array))
@@ -25,12 +35,46 @@ class Gate:
         self.beyond_mm = Image((signed_mm - settings.margin_mm).astype(np.float32), near.grid)
         self._allowed_percent = settings.allowed_outside_percent
 
-    def outside_percent(self, points_mm: Array, doubt_mm: float = 0.0) -> Array:
-        """For the target's points as [..., point, 3]. Those within `doubt_mm` of the boundary count as outside."""
-        return 100 * (self.beyond_mm.at(points_mm, outside=1) > -doubt_mm).mean(axis=-1)
+    def outside_percent(self, points_mm: Array, uncertainty_mm: float = 0.0) -> Array:
+        """The share of points [..., point, 3] that lie outside the boundary, or within `uncertainty_mm` of it."""
+        return 100 * (self.beyond_mm.at(points_mm, outside=1) > -uncertainty_mm).mean(axis=-1)
 
     def admits(self, outside_percent: Array) -> Array:
         return outside_percent <= self._allowed_percent
+
+
+class FlagMonitor:
+    """Raises the flags of each forecast. A flag stays up for a second after its cause.
+
+    Depths outside `range_mm` are flagged. By default that is the range seen in training.
+    """
+
+    def __init__(self, model: MotionModel, range_mm: Array | None = None) -> None:
+        margin_mm = RANGE_MARGIN * model.breath_mm
+        trained_mm = model.depths_mm.min() - margin_mm, model.depths_mm.max() + margin_mm
+        self._lowest_mm, self._highest_mm = trained_mm if range_mm is None else range_mm
+        self._still_mm, self._gap_s = _HELD_SHARE * model.breath_mm, GAP_IN_INTERVALS * model.interval_s
+        self._recent_mm: deque[float] = deque(maxlen=max(round(_HELD_S / model.interval_s), 2))
+        self._last_s = -np.inf
+        self._raised_s: dict[str, float] = {}
+
+    def update(
+        self, time_s: float, depth_mm: float, *, residual_ratio: float, miss_ratio: float, drift_ok: bool
+    ) -> tuple[str, ...]:
+        """`miss_ratio` is the depth's distance from its forecast, over that forecast's 95% interval."""
+        self._recent_mm.append(depth_mm)
+        is_full = len(self._recent_mm) == self._recent_mm.maxlen
+        raised = raised_flags(
+            starting=time_s - self._last_s > self._gap_s,
+            unfamiliar=residual_ratio > 1,
+            sudden=miss_ratio > _SUDDEN_IN_INTERVALS,
+            range=not self._lowest_mm <= depth_mm <= self._highest_mm,
+            held=is_full and max(self._recent_mm) - min(self._recent_mm) < self._still_mm,
+            drift=not drift_ok,
+        )
+        self._last_s = time_s
+        self._raised_s |= dict.fromkeys(raised, time_s)
+        return raised_flags(**{flag: time_s - last_s < _FLAG_LASTS_S for flag, last_s in self._raised_s.items()})
 
 
 def gating_summary(times_s: Array, is_open: Array, should_be_open: Array, interval_s: float) -> dict[str, float]:

@@ -1,7 +1,9 @@
-"""A patient's trained motion model, and the points by which its structures are followed."""
+"""A patient's trained motion model, and the sample points that stand for its structures."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import ndimage
@@ -13,23 +15,24 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
 from organmotion.prediction.breathing import BreathingModel
-from organmotion.prediction.settings import TrainingSettings
+from organmotion.prediction.settings import PredictorSettings
 
 _POINTS_A_STRUCTURE = 2000
-_REGISTRATION_BIAS = 0.1
+REGISTRATION_BIAS = 0.1
+"""The systematic error of a DIR at one point, as a share of a voxel and of the distance moved."""
 _BIAS_REACH_MM = 60
 
 
 @dataclass(frozen=True, eq=False)
-class Markers:
-    """Points spread through each structure that holds any voxel. Their mean displacement is its centroid's."""
+class StructurePoints:
+    """Sample points that fill each structure that is not empty. Their mean displacement is that of its centroid."""
 
     names: list[str]
     centroids_mm: Array
     points_mm: Array
 
     @classmethod
-    def of(cls, structures: Structures) -> "Markers":
+    def of(cls, structures: Structures) -> Self:
         grid, names, centroids_mm, points_mm = structures.grid, [], [], []
         for segment in structures:
             mask = structures.mask(segment)
@@ -40,32 +43,51 @@ class Markers:
         return cls(names, np.array(centroids_mm), np.vstack(points_mm))
 
     def means(self, vectors_mm: Array) -> Array:
-        """[..., structure, 3] from [..., point, 3]."""
+        """The mean over each structure's points: [..., structure, 3] from [..., point, 3]."""
         return vectors_mm.reshape(*vectors_mm.shape[:-2], len(self.names), _POINTS_A_STRUCTURE, 3).mean(-2, dtype=float)
 
     def registration_bias_mm(self, grid: Grid, distances_mm: Array | float = 0.0) -> Array:
-        """What a series of registrations gets wrong alike in each centroid, so that no scatter shows it.
+        """The systematic error of a DIR in each centroid, which the scatter between registrations does not show.
 
-        At a point that is a tenth of a voxel, and a tenth of the distance moved. A large organ averages more of it out.
+        A large organ averages more of it out.
         """
-        return _REGISTRATION_BIAS * np.hypot(np.cbrt(grid.voxel_volume_mm3), distances_mm) * self._coherences
+        return REGISTRATION_BIAS * np.hypot(np.cbrt(grid.voxel_volume_mm3), distances_mm) * self._shares_of_bias
 
     @cached_property
-    def _coherences(self) -> Array:
-        """The share of a point's error that stays in the structure's mean, if errors are alike over some reach."""
+    def _shares_of_bias(self) -> Array:
+        """The share of a point's error that stays in the structure's mean, if errors are correlated over some reach."""
         apart_mm = np.array([pdist(self.points_mm[self.span(name, 10)]) for name in self.names])
         return np.sqrt(np.exp(-apart_mm / _BIAS_REACH_MM).mean(axis=1))
 
     def span(self, name: str, step: int = 1) -> slice:
+        """Where one structure lies among the points."""
         start = _POINTS_A_STRUCTURE * self.names.index(name)
         return slice(start, start + _POINTS_A_STRUCTURE, step)
 
 
+class PointMotion(NamedTuple):
+    """The displacement of some points by each breathing mode and by each drift state, both as [term, point, 3]."""
+
+    breathing_mm: Array
+    drift_mm: Array
+
+    @classmethod
+    def of(cls, points_mm: Array, breathing: BreathingModel, drifts: Iterable[Field]) -> Self:
+        """The modes are read where the newest drift state has carried the points."""
+        drift_mm = np.reshape([field.at(points_mm, outside=0) for field in drifts], (-1, *points_mm.shape))
+        return cls(breathing.at(points_mm + drift_mm[-1:].sum(axis=0)), drift_mm)
+
+    def displacements_mm(self, weights: Array, drift_weights: Array, points: slice = slice(None)) -> Array:
+        """[..., point, 3], from weights as [..., term]."""
+        breathing_mm = np.tensordot(weights, self.breathing_mm[:, points], 1)
+        return breathing_mm + np.tensordot(drift_weights, self.drift_mm[:, points], 1)
+
+
 @dataclass(frozen=True, eq=False)
 class MotionModel:
-    """All that forecasting needs, whatever measures the breath."""
+    """All that forecasting needs, whichever source measures the breath."""
 
-    settings: TrainingSettings
+    settings: PredictorSettings
     reference: Image
     structures: Structures
     breathing: BreathingModel
@@ -73,19 +95,30 @@ class MotionModel:
     depths_mm: Array
     """The breathing that was seen in training."""
     errors_mm: Array
-    """From `model_errors_mm`."""
+    """The RMS error to expect in each centroid, from `model_errors_mm`."""
 
     @cached_property
-    def markers(self) -> Markers:
-        return Markers.of(self.structures)
+    def points(self) -> StructurePoints:
+        return StructurePoints.of(self.structures)
+
+    @cached_property
+    def weights(self) -> Array:
+        """Of the breathing in training, as [sample, mode]."""
+        return self.breathing.weights(self.times_s, self.depths_mm)
+
+    @property
+    def breath_mm(self) -> float:
+        """The depth of a typical breath in training."""
+        return float(np.ptp(np.percentile(self.depths_mm, (5, 95))))
 
     @property
     def interval_s(self) -> float:
+        """The time from one sample to the next."""
         return float(np.median(np.diff(self.times_s)))
 
 
 def _filling_mm(mask: Image) -> Array:
-    """Points out to the smooth surface. Voxel centres keep half a voxel inside it, which would flatter the gate."""
+    """Points that reach the smooth surface. Voxel centres stay half a voxel inside, so the gate would close late."""
     voxels = np.argwhere(mask.array)[:, ::-1]
     centres = voxels[np.linspace(0, len(voxels) - 1, _POINTS_A_STRUCTURE).astype(int)]
     spread = (centres + np.random.default_rng(0).uniform(-0.5, 0.5, centres.shape)).clip(
@@ -98,11 +131,11 @@ def _filling_mm(mask: Image) -> Array:
 def model_errors_mm(structures: Structures, fields: list[Field], regressors: Array) -> Array:
     """The RMS error to expect in each centroid, from a model that was fitted to `fields` on `regressors`.
 
-    Their scatter gives the fit's standard error, and a registration's bias is added.
+    It is the fit's standard error and the bias of a DIR, in quadrature.
     """
-    markers = Markers.of(structures)
-    moved_mm = np.array([markers.means(field.held_at(markers.points_mm)).ravel() for field in fields])
+    points = StructurePoints.of(structures)
+    moved_mm = np.array([points.means(field.held_at(points.points_mm)).ravel() for field in fields])
     design = np.column_stack([np.ones(len(fields)), regressors])
     solution, _, rank, _ = np.linalg.lstsq(design, moved_mm)
     squares = np.square(moved_mm - design @ solution).reshape(len(fields), -1, 3).sum(axis=2).mean(axis=0)
-    return np.sqrt(squares * rank / max(len(fields) - rank, 1) + markers.registration_bias_mm(structures.grid) ** 2)
+    return np.sqrt(squares * rank / max(len(fields) - rank, 1) + points.registration_bias_mm(structures.grid) ** 2)

@@ -1,9 +1,7 @@
-"""Drift and breathing together, as a Motion, and in a run folder. Reading and `PreviewMotion` need no numba."""
+"""Drift and breathing together, as a Motion. `PreviewMotion` needs no numba."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
@@ -14,16 +12,16 @@ from organmotion.core.image import Image
 from organmotion.core.modes import Modes
 from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
-from organmotion.io.fields import read_field, read_preview_field, write_field, write_preview_field
-from organmotion.prediction.breathing import regress_fields
-from organmotion.prediction.drift import WINDOW, DriftState, weighted_sum
-from organmotion.runs.modes import read_modes, write_modes
+from organmotion.prediction.breathing import BreathingModel, regress_fields
+from organmotion.prediction.drift import weighted_sum
+from organmotion.prediction.model import PointMotion
 
 _INVERTED_STATES = 12
+_STATES_AT_ONCE = 200
 
 
 def drift_then_breathing(drift: Field | None, breathing: Field) -> Field:
-    """Drift is measured at exhale, so a point drifts first and breathes from there. `drift` covers part of the grid."""
+    """Compose the two DVFs. Drift is measured at exhale, so a point drifts first and breathes from there."""
     if drift is None:
         return breathing
     vectors_mm = breathing.vectors_mm.copy()
@@ -33,62 +31,76 @@ def drift_then_breathing(drift: Field | None, breathing: Field) -> Field:
 
 
 def to_last_voxels(coarse: Field) -> Field:
-    """One more layer along each axis, since the last voxels of the scan lie beyond those that a coarse field keeps."""
+    """Pad a coarse DVF by one layer along each axis, since the scan's last voxels lie beyond those that it keeps."""
     padded = np.pad(coarse.vectors_mm, ((0, 1), (0, 1), (0, 1), (0, 0)), "edge")
     return Field(padded, replace(coarse.grid, size=padded.shape[2::-1]))
 
 
 @dataclass(frozen=True, eq=False)
-class Parts:
-    """Breathing modes with their weights, and the measured drift fields with theirs as [state, drift state]."""
+class MotionTerms:
+    """A series of DVFs, as weighted sums of breathing modes and of drift states."""
 
     breathing: Modes
     drift_field: Callable[[int], Field]
+    """The DVF of a drift state, by its number."""
     drift_weights: Array
+    """[state, drift state]."""
 
     def drift(self, state: int) -> Field | None:
         used = np.flatnonzero(self.drift_weights[state])
         return weighted_sum([self.drift_field(number) for number in used.tolist()], self.drift_weights[state, used])
 
     def added(self, state: int) -> Field:
-        """Quicker than one after the other, and within tenths of a millimetre of it."""
+        """The sum of both DVFs. It is quicker than their composition, and within tenths of a millimetre of it."""
         total = self.breathing.field(state)
         if (drift := self.drift(state)) is not None:
             total.vectors_mm[total.grid.box_of(drift.grid) or ()] += drift.vectors_mm
         return total
 
+    def at(self, points_mm: Array, states: Array) -> Iterator[tuple[PointMotion, Array, Array]]:
+        """The terms at these points, with the weights of breathing and of drift, for one batch of states at a time."""
+        breathing = BreathingModel(self.breathing.grid, self.breathing.vectors_mm[0], hysteresis=False)
+        changes = np.flatnonzero(np.diff(self.drift_weights[states] != 0, axis=0).any(axis=1)) + 1
+        for alike in np.split(states, changes):
+            used = np.flatnonzero(self.drift_weights[alike[0]])
+            motion = PointMotion.of(points_mm, breathing, map(self.drift_field, used.tolist()))
+            for batch in np.array_split(alike, len(alike) // _STATES_AT_ONCE + 1):
+                yield motion, self.breathing.weights[batch], self.drift_weights[np.ix_(batch, used)]
+
 
 @dataclass(frozen=True, eq=False)
 class CombinedMotion(Motion):
+    """The exact DVFs, on the reference's grid."""
+
     reference: Image
     structures: Structures
     times_s: Array
-    parts: Parts
+    terms: MotionTerms
 
     def forward(self, state: int) -> Field:
-
-        coarse = drift_then_breathing(self.parts.drift(state), self.parts.breathing.field(state))
+        coarse = drift_then_breathing(self.terms.drift(state), self.terms.breathing.field(state))
         return to_last_voxels(coarse).zero_padded().on(self.reference.grid)
 
     def backward(self, state: int) -> Field:
-
         return self.forward(state).invert(check=False)
 
 
 @dataclass(frozen=True, eq=False)
 class PreviewMotion(Motion):
+    """Coarse DVFs, for display."""
+
     reference: Image
     structures: Structures
     times_s: Array
-    forward_parts: Parts
-    backward_parts: Parts
+    forward_terms: MotionTerms
+    backward_terms: MotionTerms
 
     def forward(self, state: int) -> Field:
-        return self.forward_parts.added(state)
+        return self.forward_terms.added(state)
 
     def backward(self, state: int) -> Field:
-        """Back along the breath, and from there back along the drift."""
-        breathing, drift = self.backward_parts.breathing.field(state), self.backward_parts.drift(state)
+        """The inverse of the breathing, followed by the inverse of the drift."""
+        breathing, drift = self.backward_terms.breathing.field(state), self.backward_terms.drift(state)
         if drift is None:
             return breathing
         grid = breathing.grid
@@ -104,38 +116,12 @@ class PreviewMotion(Motion):
         return Field(breathing.vectors_mm + sitk.GetArrayViewFromImage(there), grid)
 
 
-def write_drift_state(folder: Path, state: DriftState) -> None:
-
-    _drift_path(folder, "forward", state.number).parent.mkdir(exist_ok=True)
-    write_field(state.field, _drift_path(folder, "forward", state.number))
-    write_preview_field(state.field.invert(check=False), _drift_path(folder, "backward", state.number))
-
-
-def drift_reader(folder: Path, direction: str) -> Callable[[int], Field]:
-    read = read_field if direction == "forward" else read_preview_field
-    return lru_cache(WINDOW + 1)(lambda number: read(_drift_path(folder, direction, number)))
-
-
-def write_parts(folder: Path, name: str, parts: Parts) -> None:
-    """Beside the forward modes go backward ones for display: a quadratic in the depth, fitted to true inverses."""
-
-    (folder / name).mkdir()
-    modes, weights = parts.breathing, parts.breathing.weights
-    write_modes(modes, folder / name / "forward")
-    np.save(folder / name / "drift_weights.npy", parts.drift_weights)
+def backward_modes(modes: Modes) -> Modes:
+    """Modes of the inverse DVFs, for display: a quadratic in the depth, fitted to a few true inverses."""
+    weights = modes.weights
     ranked = np.argsort(weights[:, 0])
     wanted_mm = np.linspace(weights[:, 0].min(), weights[:, 0].max(), _INVERTED_STATES)
     states = ranked[np.searchsorted(weights[ranked, 0], wanted_mm).clip(max=len(ranked) - 1)]
     terms = np.column_stack([weights, weights[:, 0] ** 2])
     vectors_mm = regress_fields([modes.field(state).invert(0.02, check=False) for state in states], terms[states])
-    backward = replace(modes, vectors_mm=(vectors_mm,), weights=np.column_stack([np.ones(len(terms)), terms]))
-    write_modes(backward, folder / name / "backward")
-
-
-def read_parts(folder: Path, name: str, direction: str) -> Parts:
-    drift_weights = np.load(folder / name / "drift_weights.npy", allow_pickle=False)
-    return Parts(read_modes(folder / name / direction), drift_reader(folder, direction), drift_weights)
-
-
-def _drift_path(folder: Path, direction: str, number: int) -> Path:
-    return folder / "drift" / f"{direction}_{number:03}.nrrd"
+    return replace(modes, vectors_mm=(vectors_mm,), weights=np.column_stack([np.ones(len(terms)), terms]))

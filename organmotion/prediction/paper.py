@@ -1,28 +1,129 @@
-"""The paper's two Gaussian kernel regressions: from a navigator to a score, and from three scores to a later one."""
+"""The published method, `preset="paper"`, in the order of the paper's section 2.
+
+The paper is "Volumetric prediction of breathing and slow drifting motion in the abdomen using radial MRI and
+multi-temporal resolution modeling". docs/prediction-method.md lists each departure from it, with the reason.
+Its evaluation (section 2.5) is that of every source: replay.py and scoring.py.
+"""
 
 from collections import deque
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from organmotion.core.arrays import Array
+from organmotion.core.arrays import Array, Mask
+from organmotion.core.field import Field
+from organmotion.core.grid import Grid
+from organmotion.core.image import Image
+from organmotion.core.progress import Progress
+from organmotion.core.structures import Structures
+from organmotion.io.kspace.scan import RawScan, Spoke
+from organmotion.prediction.breathing import BreathingModel, coarse_box
+from organmotion.prediction.drift import DriftLine, DriftState, fit_line
+from organmotion.prediction.model import MotionModel, model_errors_mm
+from organmotion.prediction.registering import DriftRegistration, checked_field, softened
+from organmotion.prediction.registration_check import RegistrationCheck
+from organmotion.prediction.settings import PredictorSettings
+from organmotion.prediction.sources.base import Measurement
+from organmotion.prediction.sources.radial import RadialFit, SlowSeriesDrift, SpokeReader, SpokeSource, training_spokes
+from organmotion.radial import slow
+from organmotion.radial.navigators import Navigators
+from organmotion.radial.sorting import breathing_states
+from organmotion.radial.store import SpokeStore
+from organmotion.registration.bspline.engine import BSplineSeries
+from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.signals.forecast import SignalForecast
+from organmotion.signals.pca import fit_pca
 
-_PATTERN = 3
+_BREATHING_GRID_VOXELS, _DRIFT_GRID_VOXELS = (3, 3, 2), (2, 2, 1)
+_PATTERN_SCORES, _DRIFT_STATES = 3, 4
 _WIDTHS_TRIED = np.geomspace(0.003, 1, 16)
+_SPOKES_AT_ONCE = 100
+
+
+def train_as_published(
+    scan: RawScan, spokes: range, structures: Structures, settings: PredictorSettings, progress: Progress
+) -> RadialFit:
+    """Sections 2.2 and 2.3. Live, `NavigatorSource`, `KernelForecaster` and `PcaDrift` follow."""
+    liver = structures.mask(settings.liver).array
+    # 2.2: the respiratory signal, and the reference from the first state of the slow series.
+    with training_spokes(scan, spokes, structures, progress, until=0.35) as training:
+        store, angles_rad, reader, signal, reference = training
+        # 2.2: 11 breathing states, from the spokes sorted by that signal.
+        with progress.stage("Making 11 breathing states", until=0.45):
+            states = breathing_states(store, reader.maps, signal.depths_mm, progress)
+        # 2.3.1: a DVF to each state, their PCA, and a score for each spoke.
+        with progress.stage("Registering them with the reference", until=0.85):
+            fields = register_breathing_states(reference, states, progress)
+        breathing, state_scores = fit_pca_model(fields, liver[coarse_box(reference.grid)])
+        scores = scores_of_spokes(signal.depths_mm, state_scores)
+        # 2.3.2: the training images of equation 2, and its kernel's width.
+        with progress.stage("Making navigators", until=0.9):
+            navigators = training_navigators(Navigators(reader.maps, liver), store, angles_rad)
+            width = cross_validated_width(navigators, scores[1:-1], "cityblock") / navigators.shape[1]
+
+    weights = breathing.weights(state_scores, state_scores)
+    errors_mm = model_errors_mm(structures, fields, weights)
+    return RadialFit(
+        MotionModel(settings, reference, structures, breathing, signal.times_s, scores, errors_mm),
+        RegistrationCheck(Image(states[-1], reference.grid), breathing.field(weights[-1])),
+        reader.arrays | {"navigators": navigators, "scores": scores[1:-1], "width": np.array(width)},
+    )
+
+
+def register_breathing_states(reference: Image, states: Sequence[Array], progress: Progress) -> list[Field]:
+    """The forward DVF to each state, from exhale to inhale, each starting from the one before (section 2.3.1)."""
+    grid, fields, start = reference.grid, [], None
+    series = BSplineSeries(softened(reference), _nmi_bspline(grid, _BREATHING_GRID_VOXELS), reference_is="fixed")
+    for state in progress.steps(states):
+        result = series.register(softened(Image(state, grid)), start)
+        start = result.control_points_mm
+        fields.append(checked_field(result, "a breathing state").crop(coarse_box(grid)))
+    return fields
+
+
+def fit_pca_model(fields: Sequence[Field], region: Mask) -> tuple[BreathingModel, Array]:
+    """The DVFs' mean m₀ and leading PCA mode m₁, and each DVF's score m₁ᵀ(b − m₀) (section 2.3.1, equation 1).
+
+    The DVFs run from exhale to inhale. Scores start at 0, and are scaled to the `region`'s mean displacement in mm.
+    """
+    samples, shape = np.stack([field.vectors_mm.ravel() for field in fields]), fields[0].vectors_mm.shape
+    pca = fit_pca(samples, 1)
+    mode, scores = pca.axes[0].reshape(shape), pca.scores(samples)[:, 0]
+    scale = np.linalg.norm(mode[region], axis=-1).mean() * np.sign(scores[-1] - scores[0])
+    vectors_mm = np.stack([mode / scale, pca.mean.reshape(shape) + scores[0] * mode])
+    return BreathingModel(fields[0].grid, vectors_mm, hysteresis=False), (scores - scores[0]) * scale
+
+
+def scores_of_spokes(signal: Array, state_scores: Array) -> Array:
+    """The states' scores, interpolated over each spoke's rank in the respiratory signal (section 2.3.1)."""
+    ranks = np.argsort(np.argsort(signal)) / (len(signal) - 1)
+    return np.interp(ranks, np.linspace(0, 1, len(state_scores)), state_scores)
+
+
+def training_navigators(navigators: Navigators, store: SpokeStore, angles_rad: Array) -> Array:
+    """A small image of the liver from each three neighbouring spokes, as [spoke, voxel] (section 2.3.2)."""
+    batches = np.array_split(np.arange(len(angles_rad)), len(angles_rad) // _SPOKES_AT_ONCE)
+    centres = np.concatenate([navigators.centre_of(store.views(batch).spectra) for batch in batches])
+    return np.array([navigators.volume(centres[i : i + 3], angles_rad[i : i + 3]) for i in range(len(centres) - 2)])
 
 
 def kernel_regression(distances: Array, values: Array, width: float) -> Array:
-    """The weights are normalised in the log domain, so a query far from every sample still gets the nearest."""
+    """The mean of `values`, weighted by a Gaussian kernel of their distances (equations 2 and 3).
+
+    The weights are normalised in the log domain, so a query far from every sample gets the nearest one.
+    """
     return softmax(-0.5 * np.square(distances / width), axis=-1) @ values
 
 
 def cross_validated_width(samples: Array, values: Array, metric: str) -> float:
-    """By two folds, the scan's halves: neighbours in time would be too easy."""
-    half = len(samples) // 2
-    distances = cdist(samples[:half], samples[half:], metric)
-    folds = ((distances, values[half:], values[:half]), (distances.T, values[:half], values[half:]))
+    """The kernel's width h, by 2-fold cross-validation (section 2.3.2). The folds are the two halves of the scan."""
+    from sklearn.model_selection import KFold
+
+    late, early = next(KFold(2).split(samples))
+    distances = cdist(samples[early], samples[late], metric)
+    folds = ((distances, values[late], values[early]), (distances.T, values[early], values[late]))
     widths = _WIDTHS_TRIED * np.median(distances)
     errors = [
         sum(np.abs(kernel_regression(apart, known, width) - wanted).sum() for apart, known, wanted in folds)
@@ -31,33 +132,78 @@ def cross_validated_width(samples: Array, values: Array, metric: str) -> float:
     return float(widths[np.argmin(errors)])
 
 
-class NavigatorRegression:
-    """Equation 2. The distance is the mean absolute difference between navigators, [spoke, voxel of the liver]."""
+class NavigatorSource(SpokeSource):
+    """The score of the spoke before the newest, by kernel regression on its navigator (section 2.3.2, equation 2)."""
 
-    def __init__(self, navigators: Array, scores: Array, width: float | None = None) -> None:
-        self.navigators, self.scores = navigators, scores
-        self.width = width or cross_validated_width(navigators, scores, "cityblock") / navigators.shape[1]
+    def __init__(self, model: MotionModel, reader: SpokeReader, trained: Mapping[str, Array]) -> None:
+        super().__init__(model, reader)
+        self._navigators = Navigators(reader.maps, model.structures.mask(model.settings.liver).array)
+        self._known, self._scores, self._width = trained["navigators"], trained["scores"], float(trained["width"])
+        self._neighbours: deque[tuple[float, Array, float]] = deque(maxlen=3)
 
-    def __call__(self, navigator: Array) -> float:
-        return float(kernel_regression(np.abs(self.navigators - navigator).mean(axis=1), self.scores, self.width))
+    def measure(self, sample: Spoke, time_s: float) -> Measurement:
+        residual_ratio = super().measure(sample, time_s).residual_ratio
+        newest = (time_s, self._navigators.centre_of(self.reader.calibration.prepare(sample)), sample.angle_rad)
+        self._neighbours.extend([newest] * (1 if self._neighbours else 3))  # the first stands in for those before it
+        times_s, centres, angles_rad = zip(*self._neighbours, strict=True)
+        distances = np.abs(self._known - self._navigators.volume(centres, angles_rad)).mean(axis=1)
+        return Measurement(times_s[1], float(kernel_regression(distances, self._scores, self._width)), residual_ratio)
+
+    def forecaster(self, model: MotionModel, horizon_s: float) -> "KernelForecaster":
+        """A score is one spoke old when it is known, so 340 ms ahead is three spokes ahead."""
+        return KernelForecaster(model.times_s, model.depths_mm, horizon_s + model.interval_s)
 
 
-class PatternForecaster:
-    """Equation 3, for any horizon. It learns nothing after training."""
+class KernelForecaster:
+    """The score `horizon_s` ahead, by kernel regression on the last three scores (section 2.3.2, equation 3).
+
+    It learns nothing after training, and states no interval.
+    """
 
     def __init__(self, times_s: Array, scores: Array, horizon_s: float) -> None:
-        self._horizon_s = horizon_s
-        self._lags_s = np.median(np.diff(times_s)) * np.arange(_PATTERN)
-        moments_s = times_s[(times_s >= times_s[_PATTERN]) & (times_s + horizon_s <= times_s[-1])]
-        self._scale = scores.std()
+        self._horizon_s, self._scale = horizon_s, scores.std()
+        self._lags_s = np.median(np.diff(times_s)) * np.arange(_PATTERN_SCORES)
+        moments_s = times_s[(times_s >= times_s[_PATTERN_SCORES]) & (times_s + horizon_s <= times_s[-1])]
         self._patterns = np.interp(moments_s[:, None] - self._lags_s, times_s, scores) / self._scale
         self._outcomes = np.interp(moments_s + horizon_s, times_s, scores)
         self._width = cross_validated_width(self._patterns, self._outcomes, "euclidean")
-        self._recent: deque[tuple[float, float]] = deque(maxlen=_PATTERN)
+        self._recent: deque[tuple[float, float]] = deque(maxlen=_PATTERN_SCORES)
 
-    def update(self, time_s: float, score: float) -> SignalForecast:
-        self._recent.append((time_s, score))
+    def update(self, time_s: float, weights: Array) -> SignalForecast:
+        self._recent.append((time_s, weights[0]))
         times_s, scores = np.transpose(self._recent)
         pattern = np.interp(time_s - self._lags_s, times_s, scores) / self._scale
-        ahead = kernel_regression(np.linalg.norm(self._patterns - pattern, axis=1), self._outcomes, self._width)
-        return SignalForecast(time_s + self._horizon_s, np.array([ahead]), np.nan, 0.0)
+        score = kernel_regression(np.linalg.norm(self._patterns - pattern, axis=1), self._outcomes, self._width)
+        # Equation 4: the DVF is the score times the PCA mode, plus once the mean.
+        return SignalForecast(time_s + self._horizon_s, np.array([score, 1]), np.nan, 0.0)
+
+
+class PcaDrift(SlowSeriesDrift):
+    """Slow drift of the GI organs, updated every 17 s from a state that waits for 250 later spokes (section 2.4)."""
+
+    half_window_blocks = slow.HALF_WINDOW_BLOCKS
+
+    def registration(self, model: MotionModel) -> DriftRegistration:
+        """DIR of each slow state within a mask of the GI region that leaves out the liver."""
+        liver = model.structures.mask(model.settings.liver).array
+        return DriftRegistration(model, _nmi_bspline(model.reference.grid, _DRIFT_GRID_VOXELS), excluded=liver)
+
+    def extrapolation(self, states: Sequence[DriftState]) -> DriftLine:
+        return fit_pca_line(states)
+
+
+def fit_pca_line(states: Sequence[DriftState]) -> DriftLine:
+    """PCA of the last four DVFs, and a line through their scores on the leading mode k₁ (section 2.4)."""
+    line = fit_line(states, _DRIFT_STATES)
+    if not any(line.slopes):
+        return line
+    samples = np.stack([state.field.vectors_mm.ravel() for state in line.states])
+    scores = fit_pca(samples, 1, at_once=True).scores(samples)[:, 0].astype(float)
+    # The mode is a sum of the centred DVFs, weighted by their scores. So the line is still a weighted sum of DVFs.
+    return DriftLine(line.states, tuple((scores @ line.slopes) * scores / max(scores @ scores, 1e-20)))
+
+
+def _nmi_bspline(grid: Grid, spacing_voxels: tuple[int, ...]) -> BSplineSettings:
+    """A cubic B-spline with normalised mutual information, and penalties on bending and on the Jacobian."""
+    spacing_mm = tuple(np.multiply(spacing_voxels, grid.spacing_mm).tolist())
+    return BSplineSettings(metric="nmi", grid_spacing_mm=spacing_mm, elastic_weight=0, iterations=15, prealign="none")

@@ -14,7 +14,7 @@ from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.fields.shrink import shrink
 from organmotion.prediction.breathing import LAG_S, BreathingModel, coarse_box, regress_fields
-from organmotion.prediction.plane import PlaneGauge
+from organmotion.prediction.plane import PlaneMatcher
 from organmotion.registration import volumes
 from organmotion.registration.bspline.engine import BSplineSeries
 from organmotion.registration.sliding_region import find_sliding_region
@@ -22,13 +22,13 @@ from organmotion.signals.pca import fit_pca
 
 _MOVING_PERCENTILE = 90
 _ONE_SPLINE = replace(volumes.SETTINGS, bending_weight=2.5)
-"""Where nothing slides, the whole body is as stiff as the engine makes each sliding region."""
+"""For a scan without sliding: the bending weight that the engine gives each side of a sliding border."""
 
 
 def register_phases(
     phases: Sequence[Image], reference: int, sliding_region: Image | None, progress: Progress
 ) -> list[Field]:
-    """The forward field to each phase, on a coarse grid. Each starts from its neighbour's."""
+    """The forward DVF to each phase, on a coarse grid. Each DIR starts from the DVF of its neighbour."""
     grid = phases[reference].grid.crop(coarse_box(phases[reference].grid))
     small = [shrink(phase, volumes.VOXEL_MM) for phase in phases]
     farthest = max(small, key=lambda phase: np.abs(phase.array - small[reference].array).mean())
@@ -44,7 +44,7 @@ def register_phases(
 
 
 def depths_of_fields(fields: Sequence[Field], reference: int, body: Mask) -> Array:
-    """Each phase's score on the leading component: the travel of the tissue that moves most, from the reference."""
+    """Each phase's depth, as its score on the DVFs' leading PCA mode, in mm of the tissue that moves most."""
     samples = np.stack([field.vectors_mm[body].ravel() for field in fields])
     leading = fit_pca(samples, 1)
     mode = leading.axes[0].reshape(-1, 3)
@@ -57,20 +57,20 @@ def depths_of_fields(fields: Sequence[Field], reference: int, body: Mask) -> Arr
 
 
 def depths_in_plane(phases: Sequence[Image], reference: int, plane: Grid, breathing: BreathingModel) -> Array:
-    """Each phase's signal, read from its cut in an upright `plane` as a frame's is read. `breathing` gives the way."""
+    """Each phase's depth, measured in its cut in an upright `plane` in the same way as in a cine's frame."""
     air = float(phases[reference].array[::4, ::4, ::4].min())
     cuts = np.array([phase.on(plane, outside=air).array[0] for phase in phases])
-    gauge = PlaneGauge.learn(Image(cuts[reference][None], plane), np.zeros(2), cuts, breathing)
-    depths_mm = np.array([gauge.measure(cut)[0] for cut in cuts])
+    matcher = PlaneMatcher.learn(Image(cuts[reference][None], plane), np.zeros(2), cuts, breathing)
+    depths_mm = np.array([matcher.measure(cut)[0] for cut in cuts])
     return depths_mm - depths_mm[reference]
 
 
 def fit_phase_model(
     fields: Sequence[Field], reference: int, depths_mm: Array, period_s: float
 ) -> tuple[BreathingModel, Array]:
-    """The model, and each phase's weights.
+    """The regression of the DVFs on depth and hysteresis, and each phase's weights.
 
-    Phases have no clock times, so the depth a moment earlier is read around their loop, as if it took `period_s`.
+    Phases have no clock times, so the depth a moment earlier is interpolated as if their cycle took `period_s`.
     """
     times_s = np.linspace(0, period_s, len(fields) + 1)
     loop = CubicSpline(times_s, np.r_[depths_mm, depths_mm[0]], bc_type="periodic")

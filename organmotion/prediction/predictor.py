@@ -1,43 +1,41 @@
-"""From one measurement of the breath to the forecast of every structure. It needs no numba, and knows no k-space."""
+"""The live predictor: from each sample to a forecast of every structure, with its interval, flags and gate.
+
+It is the same for every source of breathing and of drift, and needs no numba.
+"""
 
 from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from organmotion.core.arrays import Array
+from organmotion.core.errors import InputError
 from organmotion.core.field import Field
+from organmotion.kernels.slabs import one_blas_thread
 from organmotion.prediction.breathing import LAG_S
-from organmotion.prediction.drift import DriftLine
-from organmotion.prediction.flags import Watch
-from organmotion.prediction.gating import POINT_STEP, STALE_IN_INTERVALS, Gate
-from organmotion.prediction.model import MotionModel
+from organmotion.prediction.drift import DriftLine, DriftState
+from organmotion.prediction.gating import POINT_STEP, STALE_IN_INTERVALS, FlagMonitor, Gate
+from organmotion.prediction.model import MotionModel, PointMotion
 from organmotion.prediction.motion import drift_then_breathing, to_last_voxels
-from organmotion.prediction.paper import PatternForecaster
 from organmotion.prediction.settings import ForecastSettings
-from organmotion.signals.forecast import Forecaster
+from organmotion.prediction.sources.base import BreathingSource, DriftSource, DriftUpdate, Measurement
 
 _RMS_TO_95 = 1.6  # for a normal error in three dimensions
 _DRIFT_MISSES_KEPT = 6
 _FAR_MM = 1000
 
 
-@dataclass(frozen=True)
-class Measurement:
-    time_s: float
-    depth_mm: float
-    novelty: float = 0.0
-    """Above 1, the anatomy is unlike any in training."""
-
-
 @dataclass(frozen=True, eq=False)
 class Forecast:
     issued_s: float
-    """The time of the newest data used."""
+    """The time of the newest sample used."""
     time_s: float
     """The moment forecast."""
     centroids_mm: Array
-    """[structure, 3], in the order of the model's `markers.names`."""
+    """[structure, 3], in the order of the model's `points.names`."""
     intervals_mm: Array
     """Each centroid is expected within this distance of its forecast, 95 times in 100. NaN in the paper preset."""
     flags: tuple[str, ...]
@@ -52,138 +50,139 @@ class Forecast:
     """The weights as last measured, and the moment that they describe."""
     drift_numbers: list[int]
     drift_weights: Array
+    """The drift states that it extrapolates, and their weights."""
 
     def is_gate_open(self, now_s: float) -> bool:
-        """At the scan time `now_s`, if no newer forecast has come."""
+        """The gate's state at the scan time `now_s`, if no newer forecast has come."""
         return self.gate_open and now_s <= self.stale_after_s
 
 
-@dataclass(frozen=True, eq=False)
-class Posture:
-    """A drift line, and how it and breathing move the markers. Working it out is too slow for the path of a spoke."""
-
-    line: DriftLine
-    breathing_mm: Array
-    """[mode, marker, 3], where the newest drift has carried the markers."""
-    drift_mm: Array
-    """[drift state, marker, 3]."""
-
-    @classmethod
-    def of(cls, model: MotionModel, line: DriftLine) -> "Posture":
-        points_mm = model.markers.points_mm
-        drift_mm = np.array([state.field.at(points_mm, outside=0) for state in line.states]).reshape(
-            -1, *points_mm.shape
-        )
-        return cls(line, model.breathing.at(points_mm + drift_mm[-1:].sum(axis=0)), drift_mm)
-
-
 class Predictor:
+    """`push` each sample as it arrives. Use a `with` block if drift is measured in the background, as from spokes."""
+
     def __init__(
         self,
         model: MotionModel,
         settings: ForecastSettings,
-        delay_s: float = 0.0,
-        hidden_error_mm: float = 0.0,
-        range_mm: Array | None = None,
+        breathing: BreathingSource,
+        drift: DriftSource | None = None,
     ) -> None:
-        """A measurement comes `delay_s` after the moment that it describes. It misses `hidden_error_mm`, an RMS.
-
-        Depths outside `range_mm` are flagged. By default that is the range seen in training.
-        """
-        self._hidden_error_mm = hidden_error_mm
-        self.model, self.settings, self._interval_s = model, settings, model.interval_s
-        self.drift_ok = True
-        self._usual_squares = np.square(model.breathing.weights(model.times_s, model.depths_mm)).mean(axis=0)
-        self._watch = Watch(model.depths_mm, self._interval_s, range_mm)
+        self.model, self.settings, self.breathing, self.drift = model, settings, breathing, drift or DriftSource()
+        self.on_drift: Callable[[DriftState], None] = lambda state: None
+        """Called with each drift state as it takes effect."""
+        self._interval_s, self._last_s = model.interval_s, -np.inf
+        self._forecaster = breathing.forecaster(model, settings.horizon_s)
+        self._monitor = FlagMonitor(model, breathing.range_mm)
         self._recent: deque[tuple[float, float]] = deque(maxlen=int(LAG_S / self._interval_s) + 3)
-        self._forecaster: Forecaster | PatternForecaster
-        if model.breathing.hysteresis:
-            self._forecaster = Forecaster(settings.horizon_s + delay_s, self._interval_s, n_signals=2)
-            self._forecaster.train(model.times_s, model.breathing.weights(model.times_s, model.depths_mm))
-        else:
-            self._forecaster = PatternForecaster(model.times_s, model.depths_mm, settings.horizon_s + delay_s)
+        self._usual_squares = np.square(model.weights).mean(axis=0)
         target = model.settings.target
         self._gate = None if target is None else Gate(model.structures.mask(target), settings)
-        self._target = slice(0) if target is None else model.markers.span(target, POINT_STEP)
         self._drift_misses_mm: deque[Array] = deque(maxlen=_DRIFT_MISSES_KEPT)
-        self._adopt(Posture.of(model, DriftLine()))
+        self._adopt(DriftUpdate.of(model, DriftLine()))
+        self._resources = ExitStack()
 
-    def use(self, posture: Posture) -> None:
-        """Take a drift update into effect. How far its newest state lies from the old line widens the intervals."""
-        newest = posture.line.states[-1]
-        expected_mm = np.tensordot(self._posture.line.weights(newest.time_s), self._centroid_drift_mm, 1)
-        had_line = bool(self._posture.line.states)
-        self._adopt(posture)
-        if had_line:
-            self._drift_misses_mm.append(np.linalg.norm(self._centroid_drift_mm[-1] - expected_mm, axis=1))
+    def __enter__(self) -> Self:
+        self._resources.enter_context(one_blas_thread())
+        self._resources.callback(self.drift.close)
+        return self
 
-    def update(self, measurement: Measurement, issued_s: float | None = None) -> Forecast:
-        issued_s = measurement.time_s if issued_s is None else issued_s
-        time_s, breathing, line = issued_s + self.settings.horizon_s, self.model.breathing, self._posture.line
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    @one_blas_thread()
+    def push(self, sample: Any, time_s: float | None = None) -> Forecast:
+        """Forecast from the newest sample: a spoke, or a frame or a trace's value with its time."""
+        if (now_s := getattr(sample, "time_s", None) if time_s is None else time_s) is None:
+            raise InputError("This sample has no time of its own. Give `time_s`.")
+        if not now_s > self._last_s:
+            raise InputError(f"The sample at {now_s:g} s is not later than the one before it. Send them in order.")
+        measurement = self.breathing.measure(sample, now_s)
+        self._last_s = now_s
+        self.drift.observe(sample, measurement)
+        self._take_drift_updates(now_s)
+        return self._forecast(measurement, now_s)
+
+    def forward(self, forecast: Forecast) -> Field:
+        """The DVF from the reference to the newest forecast. A contour's points move by `field.at(points_mm)`."""
+        breathing = self.model.breathing.field(forecast.weights)
+        return to_last_voxels(drift_then_breathing(self._line.field(forecast.time_s), breathing))
+
+    def wait_for_drift(self, time_s: float) -> None:
+        """Wait for the drift updates that are due by this scan time, so that results do not depend on the computer."""
+        self.drift.wait(time_s)
+
+    def finish(self) -> None:
+        """Pass the drift states that are not yet due to `on_drift` too."""
+        self.drift.wait(np.inf)
+        self._take_drift_updates(np.inf)
+
+    def _forecast(self, measurement: Measurement, now_s: float) -> Forecast:
+        time_s, line = now_s + self.settings.horizon_s, self._line
         self._recent.append((measurement.time_s, measurement.depth_mm))
-        last = breathing.weights(*np.transpose(self._recent))[-1]
-        if isinstance(self._forecaster, Forecaster):
-            ahead = self._forecaster.update(measurement.time_s, last)
-            weights = ahead.values
-        else:
-            ahead = self._forecaster.update(measurement.time_s, last[0])
-            weights = np.r_[ahead.values, 1]
-        drift_weights = line.weights(time_s)
-        flags = self._watch.update(
-            issued_s, measurement.depth_mm, novelty=measurement.novelty, surprise=ahead.surprise, drift_ok=self.drift_ok
+        last_weights = self.model.breathing.weights(*np.transpose(self._recent))[-1]
+        ahead, drift_weights = self._forecaster.update(measurement.time_s, last_weights), line.weights(time_s)
+        raised = self._monitor.update(
+            now_s,
+            measurement.depth_mm,
+            residual_ratio=measurement.residual_ratio,
+            miss_ratio=ahead.surprise,
+            drift_ok=self.drift.is_current(now_s),
         )
-        moved_mm = np.tensordot(weights, self._centroid_modes_mm, 1)
-        moved_mm += np.tensordot(drift_weights, self._centroid_drift_mm, 1)
-        breath_mm = ahead.spread * np.linalg.norm(self._centroid_modes_mm[0], axis=1)
-        steady_mm = self._steady_errors_mm(weights)
-        outside_percent = self._outside_percent(weights, drift_weights, ahead.spread, steady_mm)
+        flags = tuple(flag for flag in raised if flag in self.breathing.flags)
+        # A forecaster may state no interval. Then the gate tests the forecast position alone.
+        depth_interval_mm = 0.0 if np.isnan(ahead.spread) else min(ahead.spread, _FAR_MM)
+        steady_mm = (
+            np.zeros_like(self._drift_bias_mm) if np.isnan(ahead.spread) else self._steady_intervals_mm(ahead.values)
+        )
+        outside_percent = self._outside_percent(ahead.values, drift_weights, depth_interval_mm, steady_mm)
         return Forecast(
-            issued_s=issued_s,
+            issued_s=now_s,
             time_s=time_s,
-            centroids_mm=self.model.markers.centroids_mm + moved_mm,
-            intervals_mm=np.hypot(breath_mm, steady_mm),
+            centroids_mm=self.model.points.centroids_mm + self._centroids.displacements_mm(ahead.values, drift_weights),
+            intervals_mm=np.hypot(ahead.spread * np.linalg.norm(self._centroids.breathing_mm[0], axis=1), steady_mm),
             flags=flags,
             outside_percent=outside_percent,
             gate_open=bool(self._gate and not flags and self._gate.admits(np.array(outside_percent))),
-            stale_after_s=issued_s + STALE_IN_INTERVALS * self._interval_s,
-            weights=weights,
-            last_weights=last,
+            stale_after_s=now_s + STALE_IN_INTERVALS * self._interval_s,
+            weights=ahead.values,
+            last_weights=last_weights,
             measured_s=measurement.time_s,
             drift_numbers=line.numbers,
             drift_weights=drift_weights,
         )
 
-    def forward(self, forecast: Forecast) -> Field:
-        """The field from the reference to the newest forecast, which moves points and contours."""
-        drift = self._posture.line.field(forecast.time_s)
-        return to_last_voxels(drift_then_breathing(drift, self.model.breathing.field(forecast.weights)))
+    def _take_drift_updates(self, now_s: float) -> None:
+        """The distance from each new state to the old line's forecast of it widens the intervals."""
+        for update in self.drift.updates(now_s):
+            newest, had_line = update.line.states[-1], bool(self._line.states)
+            expected_mm = np.tensordot(self._line.weights(newest.time_s), self._centroids.drift_mm, 1)
+            self._adopt(update)
+            if had_line:
+                self._drift_misses_mm.append(np.linalg.norm(self._centroids.drift_mm[-1] - expected_mm, axis=1))
+            self.on_drift(newest)
 
-    def _adopt(self, posture: Posture) -> None:
-        self._posture, markers = posture, self.model.markers
-        self._centroid_modes_mm = markers.means(posture.breathing_mm)
-        self._centroid_drift_mm = markers.means(posture.drift_mm)
+    def _adopt(self, update: DriftUpdate) -> None:
+        points, (self._line, self._motion) = self.model.points, update
+        self._centroids = PointMotion(*map(points.means, self._motion))
         # Drift comes from registrations of its own. Their bias is in every state, so the line's misses do not show it.
-        drifted_mm = np.sqrt(markers.means(np.square(posture.drift_mm[-1:])).sum(axis=(0, 2)))
-        is_measured = np.isin(markers.names, self.model.settings.gi) & bool(posture.line.states)
-        self._drift_bias_mm = is_measured * markers.registration_bias_mm(self.model.reference.grid, drifted_mm)
+        drifted_mm = np.sqrt(points.means(np.square(self._motion.drift_mm[-1:])).sum(axis=(0, 2)))
+        is_measured = np.isin(points.names, self.model.settings.drifting) & bool(self._line.states)
+        self._drift_bias_mm = is_measured * points.registration_bias_mm(self.model.reference.grid, drifted_mm)
 
-    def _steady_errors_mm(self, weights: Array) -> Array:
-        """The 95% radius of each centroid's error, were the breath known."""
+    def _steady_intervals_mm(self, weights: Array) -> Array:
+        """The 95% radius of each centroid's error if the breath were known: model, source and drift."""
         # Part of the model's error is there at exhale, and part grows with each mode's weight.
         growth = np.mean(np.r_[1, np.square(weights) / self._usual_squares])
-        model_mm2 = growth * np.square(self.model.errors_mm) + self._hidden_error_mm**2
+        model_mm2 = growth * np.square(self.model.errors_mm) + self.breathing.systematic_error_mm**2
         drift_mm2 = np.mean(np.square(self._drift_misses_mm or [0]), axis=0) + np.square(self._drift_bias_mm)
         return _RMS_TO_95 * np.sqrt(model_mm2 + drift_mm2)
 
-    def _outside_percent(self, weights: Array, drift_weights: Array, spread_mm: float, steady_mm: Array) -> float:
-        """At the worse end of the breath's interval, and with the steady errors in whichever direction is worst."""
-        if not self._gate:
+    def _outside_percent(self, weights: Array, drift_weights: Array, interval_mm: float, steady_mm: Array) -> float:
+        """The target's share outside the gate: at the worse end of the depth's interval, plus its steady interval."""
+        if not self._gate or not (name := self.model.settings.target):
             return np.nan
-        modes_mm, drift_mm = self._posture.breathing_mm[:, self._target], self._posture.drift_mm[:, self._target]
-        points_mm = self.model.markers.points_mm[self._target] + np.tensordot(weights, modes_mm, 1)
-        points_mm += np.tensordot(drift_weights, drift_mm, 1)
-        if np.isnan(spread_mm):  # the paper preset states no interval
-            return float(self._gate.outside_percent(points_mm))
-        reach_mm = min(spread_mm, _FAR_MM) * modes_mm[0]
-        doubt_mm = steady_mm[self.model.markers.names.index(self.model.settings.target or "")]
-        return float(self._gate.outside_percent(np.stack([points_mm - reach_mm, points_mm + reach_mm]), doubt_mm).max())
+        points, target = self.model.points, self.model.points.span(name, POINT_STEP)
+        points_mm = points.points_mm[target] + self._motion.displacements_mm(weights, drift_weights, target)
+        reach_mm = interval_mm * self._motion.breathing_mm[0, target]
+        ends_mm = np.stack([points_mm - reach_mm, points_mm + reach_mm])
+        return float(self._gate.outside_percent(ends_mm, steady_mm[points.names.index(name)]).max())

@@ -1,45 +1,43 @@
-"""Registering with the reference: breathing states as the paper does, and the gut's drift."""
+"""The DIR of images from few spokes, and of the images that show baseline drift."""
 
-from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
 
-from organmotion.core.arrays import Array, bounding_box
+from organmotion.core.arrays import Array, Mask, bounding_box
 from organmotion.core.errors import RegistrationError
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.core.progress import Progress
 from organmotion.prediction.breathing import coarse_box
-from organmotion.prediction.model import MotionModel
+from organmotion.prediction.model import REGISTRATION_BIAS, MotionModel
 from organmotion.registration.bspline.engine import BSplineResult, BSplineSeries
 from organmotion.registration.bspline.settings import BSplineSettings
 
 LEAST_SIMILARITY = 0.5
-_PAPER_BREATHING_VOXELS = (3, 3, 2)
-_PAPER_DRIFT_VOXELS = (2, 2, 1)
 _SOFTENING_VOXELS = 0.8
 _MASK_MARGIN_MM = 10
 _FADES_BETWEEN_MM = (6, 26)
 
 
 def checked_field(result: BSplineResult, what: str) -> Field:
+    """The DVF of a registration, unless its similarity shows that it failed."""
     if result.similarity < LEAST_SIMILARITY:
         raise RegistrationError(
             f"The registration of {what} failed: its similarity is {result.similarity:.2f}, below {LEAST_SIMILARITY}. "
-            "Look at the images from `predict reconstruct`, and check the spokes' angles."
+            "Reconstruct the scan and look at its images, and check the spokes' angles."
         )
     return result.field()
 
 
 def softened(image: Image) -> Image:
-    """Interpolation blurs noise and streaks most half-way between voxels, which would draw a registration there."""
+    """A slightly blurred image. Else a DIR is drawn to half-voxel shifts, where interpolation blurs noise most."""
     return Image(ndimage.gaussian_filter(image.array, _SOFTENING_VOXELS), image.grid)
 
 
 def stiff_settings(grid: Grid) -> BSplineSettings:
-    """For images of few spokes, with their streaks."""
+    """A coarse, smooth B-spline, for images of few spokes, which have streaks."""
     spacing_mm = float(np.clip(7.5 * grid.spacing_mm[0], 14, 24))
     return BSplineSettings("lncc", spacing_mm, levels=3, bending_weight=3, prealign="none")
 
@@ -48,50 +46,45 @@ def fine_settings(grid: Grid, metric: str = "lncc") -> BSplineSettings:
     return BSplineSettings(metric, float(np.clip(5 * grid.spacing_mm[0], 10, 16)), levels=3, prealign="none")
 
 
-def register_states(reference: Image, states: Sequence[Array], progress: Progress) -> list[Field]:
-    """Forward fields to states that run from exhale to inhale, by normalised mutual information."""
-    grid = reference.grid
-    series = BSplineSeries(
-        softened(reference), _paper_settings(reference, _PAPER_BREATHING_VOXELS), reference_is="fixed"
-    )
-    fields, start = [], None
-    for state in progress.steps(states):
-        result = series.register(softened(Image(state, grid)), start)
-        start = result.control_points_mm
-        fields.append(checked_field(result, "a breathing state").crop(coarse_box(grid)))
-    return fields
-
-
 class DriftRegistration:
-    """Measures the gut's drift in images at exhale, in their order in time."""
+    """Measures baseline drift by DIR of the reference with later images at exhale, each from the previous DVF.
 
-    def __init__(self, model: MotionModel, *, across_modalities: bool = False) -> None:
-        grid, roles = model.reference.grid, model.settings
-        coarse, gut = coarse_box(grid), np.any([model.structures.mask(name).array for name in roles.gi], axis=0)
-        margin = np.ceil(_FADES_BETWEEN_MM[1] / np.array(grid.spacing_mm[::-1])).astype(int)
-        around = bounding_box(gut, margin) or ()
+    The DIR looks at the structures that drift and their surroundings, except any `excluded` part of those surroundings.
+    A target often does not drift at all, and extrapolating the DIR's noise would add to its error. So unless it is also
+    a `gi` organ, its DVF is shrunk: to 0 while it is within the error of a DIR, and hardly at all well beyond that.
+    """
+
+    def __init__(self, model: MotionModel, settings: BSplineSettings, excluded: Mask | None = None) -> None:
+        grid, masks = model.reference.grid, [model.structures.mask(name).array for name in model.settings.drifting]
+        organs, n_gi = np.any(masks, axis=0), len(model.settings.gi)
+        coarse, margin = coarse_box(grid), np.ceil(_FADES_BETWEEN_MM[1] / np.array(grid.spacing_mm[::-1])).astype(int)
+        around = bounding_box(organs, margin) or ()
         self._box = tuple(slice(a.start - a.start % c.step, a.stop) for a, c in zip(around, coarse, strict=True))
-        distance_mm = ndimage.distance_transform_edt(~gut[self._box], sampling=grid.spacing_mm[::-1])
-        fading = np.interp(distance_mm[coarse], _FADES_BETWEEN_MM, (1, 0)).astype(np.float32)[..., None]
-        self._fading, self._coarse = fading**2 * (3 - 2 * fading), coarse
+        distance_to = partial(ndimage.distance_transform_edt, sampling=grid.spacing_mm[::-1])
+        distance_mm, self._coarse = distance_to(~organs[self._box]), coarse
+        self._gi_weights = _fading(distance_to(~np.any(masks[:n_gi], axis=0)[self._box])[coarse]) if n_gi else 0
+        self._target_weights = _fading(distance_mm[coarse]) - self._gi_weights
+        self._target_mm = model.points.points_mm[model.points.span(model.settings.drifting[-1])]
+        self._error_mm = REGISTRATION_BIAS * np.cbrt(grid.voxel_volume_mm3)
         reference, mask = softened(model.reference.crop(self._box)), distance_mm <= _MASK_MARGIN_MM
-        settings = fine_settings(grid, "nmi" if across_modalities else "lncc")
-        if roles.is_paper:
-            settings = _paper_settings(reference, _PAPER_DRIFT_VOXELS)
-            mask &= gut[self._box] | ~model.structures.mask(roles.liver).array[self._box]
+        if excluded is not None:
+            mask &= organs[self._box] | ~excluded[self._box]
         self._series = BSplineSeries(reference, settings, reference_is="fixed", mask=Image(mask, reference.grid))
         self._start: Array | None = None
         self.similarity = 1.0
         """Of the last image measured."""
 
     def measure(self, image: Image) -> Field:
-        """The forward field, on the part of the breathing model's grid that lies around the gut."""
+        """The forward DVF, on the part of the breathing model's grid around the structures. It fades to 0 outside."""
         result = self._series.register(softened(image.crop(self._box)), self._start)
-        field = checked_field(result, "the gut's drift").crop(self._coarse)
+        field = checked_field(result, "the organs' drift").crop(self._coarse)
         self._start, self.similarity = result.control_points_mm, result.similarity
-        return Field(field.vectors_mm * self._fading, field.grid)
+        square_mm2 = np.square(field.held_at(self._target_mm)).sum(axis=1).mean()
+        share = float(1 - self._error_mm**2 / max(square_mm2, self._error_mm**2))
+        return Field(field.vectors_mm * (self._gi_weights + share * self._target_weights), field.grid)
 
 
-def _paper_settings(reference: Image, spacing_voxels: tuple[int, ...]) -> BSplineSettings:
-    spacing_mm = tuple(np.multiply(spacing_voxels, reference.grid.spacing_mm).tolist())
-    return BSplineSettings(metric="nmi", grid_spacing_mm=spacing_mm, elastic_weight=0, iterations=15, prealign="none")
+def _fading(distance_mm: Array) -> Array:
+    """Weights [z, y, x, 1] that fall smoothly from 1 near the structures to 0."""
+    ramp = np.interp(distance_mm, _FADES_BETWEEN_MM, (1, 0)).astype(np.float32)[..., None]
+    return ramp**2 * (3 - 2 * ramp)

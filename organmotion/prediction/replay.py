@@ -1,151 +1,172 @@
-"""Replaying a recorded scan through the live predictor, and reconstructing afterwards what really happened."""
+"""Replay a recording through the live predictor, and score its forecasts against what was measured afterwards.
+
+This is the evaluation of the paper's section 2.5, for every source.
+"""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from organmotion.core.arrays import Array
-from organmotion.core.errors import InputError, RegistrationError
+from organmotion.core.field import Field
+from organmotion.core.image import Dose, Image
 from organmotion.core.progress import Progress
-from organmotion.io.kspace.scan import Encoding, RawScan
-from organmotion.prediction import drift, reconstruction
-from organmotion.prediction.breathing import BreathingModel, with_lag
-from organmotion.prediction.motion import write_drift_state
-from organmotion.prediction.predictor import Forecast
-from organmotion.prediction.results import Hindsight, write_results
-from organmotion.prediction.settings import ForecastSettings
-from organmotion.prediction.stream import UPDATE_DELAY_S, RadialModel, SpokePredictor
-from organmotion.radial import slow
-from organmotion.radial.sorting import hysteresis_bins
-from organmotion.radial.store import SpokeStore
+from organmotion.prediction import scoring
+from organmotion.prediction.dose import accumulated_dvhs
+from organmotion.prediction.drift import MOST_STATES, DriftState, interpolation_weights
+from organmotion.prediction.motion import MotionTerms, backward_modes
+from organmotion.prediction.predictor import Forecast, Predictor
+from organmotion.prediction.result import Prediction, StoredMotion
+from organmotion.prediction.sources.base import Recording, ReplayLog, Retrospective
+from organmotion.runs import formats
+from organmotion.runs.scratch import OnDisk
 
-_WARM_UP_S = 30.0
-
-
-@dataclass(frozen=True, eq=False)
-class Replay:
-    forecasts: list[Forecast]
-    later: list[Forecast]
-    """From the spokes past the range, which were read to see how its last forecasts came out."""
-    times_s: Array
-    depths_mm: Array
-    """Of every spoke that was read, from the warm-up to the last moment forecast."""
-    spokes: range
-    """Which those are."""
-    spoke_times_s: Array
-    """How long each forecast took."""
-    update_times_s: list[float]
-    maps: Array
-
-
-def check_same_geometry(scan: RawScan, trained: Encoding, interval_s: float) -> None:
-    given = scan.encoding
-    shapes = [(each.n_coils, each.n_samples, each.n_partitions, each.acquired) for each in (given, trained)]
-    if shapes[0] != shapes[1] or not given.grid.matches(trained.grid):
-        raise InputError(
-            f"The model was trained on another geometry: {trained.describe()}. {scan.path} has {given.describe()}. "
-            "Train a model on this scan."
-        )
-    if len(scan) > 1 and abs(scan.interval_s - interval_s) > 0.1 * interval_s:
-        raise InputError(
-            f"The model was trained on a spoke every {interval_s:.3f} s, and {scan.path} has one every "
-            f"{scan.interval_s:.3f} s. Train a model on this scan."
-        )
-
-
-def replay_into(
-    folder: Path, model: RadialModel, scan: RawScan, spokes: range, settings: ForecastSettings, progress: Progress
-) -> dict[str, Any]:
-    """Returns the results for the run's record."""
-    drift_times_s = []
-
-    def keep(state: drift.DriftState) -> None:
-        write_drift_state(folder, state)
-        drift_times_s.append(state.time_s)
-
-    with progress.stage("Replaying", until=0.65):
-        played = replay(model, scan, spokes, settings, keep, progress)
-    with progress.stage("Reconstructing in hindsight", until=0.82):
-        refitted = refit_breathing(model, scan, spokes, played, folder, progress)
-    if refitted:
-        description = "the forecast spokes, sorted and registered afterwards as in training"
-        hindsight = Hindsight(refitted, played.times_s, played.depths_mm, np.array(drift_times_s), description)
-    else:
-        description = "the trained model at the depth that each spoke showed later, which leaves its own error out"
-        seen = np.array([(each.measured_s, each.last_weights[0]) for each in played.forecasts + played.later])
-        hindsight = Hindsight(model.motion.breathing, seen[:, 0], seen[:, 1], np.array(drift_times_s), description)
-    with progress.stage("Scoring", until=0.95):
-        results = write_results(folder, model.motion, settings, played.forecasts, hindsight, progress)
-    spoke_p99_s = float(np.percentile(played.spoke_times_s, 99))
-    return results | {
-        "speed": {
-            "spoke_median_ms": 1000 * float(np.median(played.spoke_times_s)),
-            "spoke_p99_ms": 1000 * spoke_p99_s,
-            "true_lead_ms": 1000 * (settings.horizon_s - scan.interval_s - spoke_p99_s),
-            "drift_update_max_s": max(played.update_times_s, default=None),
-            "drift_delay_s": (model.half_window_blocks + 0.5) * slow.BLOCK_S + UPDATE_DELAY_S,
-        }
-    }
+_HEATMAP_STATES = 60
 
 
 def replay(
-    model: RadialModel,
-    scan: RawScan,
-    spokes: range,
-    settings: ForecastSettings,
-    on_drift: Callable[[drift.DriftState], None],
-    progress: Progress,
-) -> Replay:
-    """Earlier spokes warm the predictor up, and fill its window of drift states."""
-    first_s, last_s = scan.times_s[[spokes[0], spokes[-1]]]
-    start_s = first_s - _WARM_UP_S
-    if model.motion.settings.gi:
-        n_blocks = round(2 * model.half_window_blocks) + drift.WINDOW
-        start_s = slow.BLOCK_S * (slow.block_of(max(first_s - UPDATE_DELAY_S, 0)) - n_blocks)
-    read = scan.between(start_s, last_s + settings.horizon_s + scan.interval_s)
-    forecasts, later, depths_mm, spoke_times_s = [], [], [], []
-    with SpokePredictor(model, settings, on_drift) as predictor:
-        for index in read:
-            spoke = scan.spoke(index)
-            predictor.wait_for_drift(spoke.time_s)
-            began = time.perf_counter()
-            forecast = predictor.push(spoke)
-            if index in spokes:
-                spoke_times_s.append(time.perf_counter() - began)
-                forecasts.append(forecast)
-            elif index >= spokes.stop:
-                later.append(forecast)
-            depths_mm.append(predictor.depth_mm)
-            if index % 20 == 0:
-                progress.advance(len(depths_mm) / len(read))
-        predictor.finish()
-    times_s, durations_s = scan.times_s[read], np.array(spoke_times_s)
-    return Replay(
-        forecasts, later, times_s, np.array(depths_mm), read, durations_s, predictor.update_times_s, predictor.maps
+    predictor: Predictor, recording: Recording, wanted: range, dose: Dose | None, progress: Progress, **described: Any
+) -> Prediction:
+    """Forecast from each of the samples `wanted`. `described` are more fields of the result, as its settings."""
+    model, began = predictor.model, time.perf_counter()
+    drift_forward, drift_backward = OnDisk[int, Field](formats.FIELD), OnDisk[int, Field](formats.PREVIEW_FIELD)
+    drift_times_s: list[float] = []
+
+    def keep(state: DriftState) -> None:
+        drift_forward[state.number] = state.field
+        drift_times_s.append(state.time_s)
+
+    predictor.on_drift = keep
+    with progress.stage("Replaying", until=0.6):
+        read, every, durations_s = _play(predictor, recording, wanted, progress)
+    own = slice(wanted.start - read.start, wanted.stop - read.start)
+    forecasts, drift_field = every[own], lru_cache(MOST_STATES + 1)(drift_forward.__getitem__)
+    times_s = np.array([each.time_s for each in forecasts])
+    measured_s, depths_mm = np.array([(each.measured_s, each.last_weights[0]) for each in every]).T
+    log = ReplayLog(model, read, wanted, measured_s, depths_mm, times_s, np.array(drift_times_s), drift_field)
+    with progress.stage("Measuring the motion afterwards", until=0.75):
+        retrospective = recording.retrospective(log, progress)
+        motions = _motions(log, forecasts, retrospective)
+
+    with progress.stage("Scoring", until=0.87):
+        tracks = scoring.track_centroids(model, motions, predictor.settings)
+        arrays = _arrays(log, recording, forecasts, tracks)
+        scored = _measured_states(times_s, retrospective.times_s, model.interval_s)
+        has_line = motions["forecast"].drift_weights.any(axis=1)
+        drift_scored = np.flatnonzero(has_line & (times_s <= max(drift_times_s, default=0)))
+        metrics = scoring.score_forecasts(model, motions, tracks, arrays, scored, drift_scored)
+        progress.advance(0.4)
+        states = scored if len(scored) else np.arange(len(times_s))
+        shown = scoring.evenly(states, _HEATMAP_STATES)
+        details = predictor.drift.details() | recording.details(log, motions, shown, progress)
+        heatmaps = OnDisk[str, Image](formats.IMAGE)
+        for method, heat in (details.pop("heatmaps", None) or scoring.rmse_maps(motions, shown)).items():
+            heatmaps[method] = heat.on(model.reference.grid)
+        against = details.pop("legend", retrospective.legend)
+        for number, field in drift_forward.items():
+            drift_backward[number] = field.invert(check=False)
+        forecast, measured = (
+            StoredMotion(terms.breathing, backward_modes(terms.breathing), terms.drift_weights)
+            for terms in (motions["forecast"], motions["measured"])
+        )
+    if dose:
+        with progress.stage("Accumulating dose", until=0.9):
+            replayed = np.flatnonzero(recording.times_s[wanted] <= retrospective.times_s[-1])
+            found = accumulated_dvhs(model, dose, motions["measured"], replayed, arrays["gate_open"], progress)
+            details["dvh_points"], details["dose_statistics"] = found
+
+    median_ms, p99_ms = (1000 * np.percentile(durations_s[own], (50, 99))).tolist()
+    speed = {
+        f"{recording.sample_name}_median_ms": median_ms,
+        f"{recording.sample_name}_p99_ms": p99_ms,
+        "true_lead_ms": 1000 * (predictor.settings.horizon_s - model.interval_s) - p99_ms,
+        "times_real_time": len(wanted) * model.interval_s / (time.perf_counter() - began),
+    }
+    return Prediction(
+        kind=recording.kind,
+        reference=model.reference,
+        structures=model.structures,
+        dose=dose,
+        names=model.points.names,
+        arrays=arrays,
+        outside_percent=np.array([each.outside_percent for each in forecasts]),
+        forecast_motion=forecast,
+        measured_motion=measured,
+        drift_forward=drift_forward,
+        drift_backward=drift_backward,
+        metrics=metrics,
+        heatmaps=heatmaps,
+        comparator=retrospective.description,
+        rmse_legend=f"RMSE from {times_s[states[0]]:.0f} to {times_s[states[-1]]:.0f} s, {against}",
+        flagged_percent=100 * float(np.mean(arrays["flags"] != "")),
+        speed=speed | details.pop("speed", {}),
+        **details | described,
     )
 
 
-def refit_breathing(
-    model: RadialModel, scan: RawScan, spokes: range, played: Replay, scratch: Path, progress: Progress
-) -> BreathingModel | None:
-    """As in training, but from the spokes that were forecast. None if they are too few, or do not register."""
-    if reconstruction.why_no_breathing(scan, spokes):
-        return None
-    own = slice(spokes.start - played.spokes.start, spokes.stop - played.spokes.start)
-    weights = with_lag(played.times_s, played.depths_mm)[own]
-    bins = hysteresis_bins(weights[:, 0], most_periods=1)
-    used = np.unique(np.concatenate(bins))
-    with SpokeStore(model.calibration, scratch) as store:
-        for index in used.tolist():
-            store.add(scan.spoke(spokes[index]))
-        bins = [np.searchsorted(used, each) for each in bins]
-        try:
-            registered = reconstruction.register_bins(store, played.maps, weights[used, 0], bins, progress)
-            return registered.model(store, played.maps, weights[used])
-        except RegistrationError as error:
-            progress.warn(f"The retrospective reconstruction is left out. {error}")
-            return None
+def _play(
+    predictor: Predictor, recording: Recording, wanted: range, progress: Progress
+) -> tuple[range, list[Forecast], list[float]]:
+    """The samples that were read, each one's forecast, and the time that it took."""
+    first_s, last_s = recording.times_s[[wanted[0], wanted[-1]]]
+    start_s = min(first_s - recording.warm_up_s, predictor.drift.warm_up_from_s(first_s))
+    stop_s = last_s + predictor.settings.horizon_s + 2 * predictor.model.interval_s
+    read = range(*np.searchsorted(recording.times_s, (start_s - 1e-6, stop_s)))
+    forecasts, durations_s = [], []
+    with predictor:
+        for index in progress.steps(read):
+            now_s, sample = float(recording.times_s[index]), recording.sample(index)
+            predictor.wait_for_drift(now_s)
+            began = time.perf_counter()
+            forecasts.append(predictor.push(sample, now_s))
+            durations_s.append(time.perf_counter() - began)
+        predictor.finish()
+    return read, forecasts, durations_s
+
+
+def _motions(log: ReplayLog, forecasts: Sequence[Forecast], retrospective: Retrospective) -> dict[str, MotionTerms]:
+    """The motion at each moment forecast: as forecast, as last measured before it, and as measured afterwards."""
+    times_s, drift_times_s, breathing = log.forecast_times_s, log.drift_times_s, log.model.breathing
+    ahead, held = np.zeros((2, len(forecasts), len(drift_times_s)))
+    for state, forecast in enumerate(forecasts):
+        ahead[state, forecast.drift_numbers] = forecast.drift_weights
+        held[state, forecast.drift_numbers[-1:]] = 1
+    between = interpolation_weights(times_s, drift_times_s)
+    if len(drift_times_s) > 2:  # past the last state, the best guess is the line through the last three
+        beyond, design = times_s > drift_times_s[-1], np.column_stack([np.ones(3), drift_times_s[-3:]])
+        between[beyond, -3:] = np.column_stack([np.ones(len(times_s)), times_s])[beyond] @ np.linalg.pinv(design)
+    at_samples = retrospective.breathing.weights(retrospective.times_s, retrospective.depths_mm)
+    measured = np.column_stack([np.interp(times_s, retrospective.times_s, mode) for mode in at_samples.T])
+    terms = {
+        "forecast": (breathing.as_modes(np.array([each.weights for each in forecasts])), ahead),
+        "hold-last": (breathing.as_modes(np.array([each.last_weights for each in forecasts])), held),
+        "measured": (retrospective.breathing.as_modes(measured), between),
+    }
+    return {name: MotionTerms(modes, log.drift_field, weights) for name, (modes, weights) in terms.items()}
+
+
+def _arrays(
+    log: ReplayLog, recording: Recording, forecasts: Sequence[Forecast], tracks: dict[str, scoring.CentroidTracks]
+) -> dict[str, Array]:
+    """What forecasts.npz holds. Each array has a row for each forecast."""
+    drift_s = (log.drift_times_s[each.drift_numbers].max(initial=-np.inf) for each in forecasts)
+    return {
+        "issued_s": np.array(list(map(recording.issued_s, (each.issued_s for each in forecasts), drift_s))),
+        "intervals_mm": np.array([each.intervals_mm for each in forecasts]),
+        "gate_open": np.array([each.gate_open for each in forecasts]),
+        "times_s": log.forecast_times_s,
+        "flags": np.array([" ".join(each.flags) for each in forecasts]),
+        "forecast_centroids_mm": np.array([each.centroids_mm for each in forecasts]),
+        "hold-last_centroids_mm": log.model.points.centroids_mm + tracks["hold-last"].all_mm,
+        "measured_centroids_mm": log.model.points.centroids_mm + tracks["measured"].all_mm,
+        "gate_should_be_open": tracks["measured"].admitted,
+    }
+
+
+def _measured_states(times_s: Array, measured_s: Array, interval_s: float) -> Array:
+    """The forecasts whose moment lies within one interval of a measurement, and not after the last."""
+    nearest_s = measured_s[np.searchsorted(measured_s, times_s - interval_s).clip(max=len(measured_s) - 1)]
+    return np.flatnonzero((np.abs(nearest_s - times_s) < 1.01 * interval_s) & (times_s <= measured_s[-1] + 1e-6))

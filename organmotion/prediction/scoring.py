@@ -1,36 +1,34 @@
-"""Forecasts against the retrospective measurement, beside hold-last and no prediction. It knows no k-space."""
+"""The errors of the forecast, of hold-last and of no prediction, against the motion that was measured afterwards.
+
+Centroid errors, HD95 and Dice are those of the paper's section 2.5.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
 from organmotion.core.arrays import Array, bounding_box
 from organmotion.core.field import Field
 from organmotion.core.image import Image
+from organmotion.core.metrics import Metrics
 from organmotion.evaluation.errors import RmseMap
 from organmotion.evaluation.surfaces import Surface, distances_mm, surface_of
-from organmotion.prediction.gating import POINT_STEP, Gate
+from organmotion.prediction.gating import POINT_STEP, Gate, gating_summary
 from organmotion.prediction.model import MotionModel
-from organmotion.prediction.motion import Parts
+from organmotion.prediction.motion import MotionTerms
+from organmotion.prediction.result import METHODS
+from organmotion.prediction.settings import GateSettings
 
-HEATMAP_STATES = 60
 _BREATHING_STATES, _DRIFT_STATES = 20, 4
-_DISCS, _DICE_POINTS = 1500, 3000
-_STATES_AT_ONCE = 200
-
-
-class Row(NamedTuple):
-    method: str
-    motion: str
-    structure: str
-    metric: str
-    value: float
+_SURFACE_POINTS, _DICE_POINTS = 1500, 3000
+_Scores: TypeAlias = Iterator[tuple[tuple[str, str, str], Mapping[str, float]]]
+"""Metrics by name, for each (method, motion, structure)."""
 
 
 @dataclass(frozen=True, eq=False)
-class Tracks:
+class CentroidTracks:
     """How far each structure's centroid has moved, as [state, structure, 3], and whether the gate admits the target."""
 
     breathing_mm: Array
@@ -42,72 +40,104 @@ class Tracks:
         return self.breathing_mm + self.drift_mm
 
 
-def follow(model: MotionModel, parts: Parts, gate: Gate | None) -> Tracks:
-    markers, weights = model.markers, parts.breathing.weights
-    target = markers.span(model.settings.target, POINT_STEP) if model.settings.target else slice(0)
-    breathing = replace(model.breathing, vectors_mm=parts.breathing.vectors_mm[0])
-    breathing_mm, drift_mm = np.zeros((2, len(weights), len(markers.names), 3))
-    admitted = np.zeros(len(weights), bool)
-    used_by_state = [tuple(np.flatnonzero(row).tolist()) for row in parts.drift_weights]
-    at_markers: dict[int, Array] = {}
-    for used in dict.fromkeys(used_by_state):
-        at_markers = {
-            n: at_markers[n] if n in at_markers else parts.drift_field(n).at(markers.points_mm, outside=0) for n in used
-        }
-        drifts_mm = np.array(list(at_markers.values())).reshape(-1, *markers.points_mm.shape)
-        modes_mm = breathing.at(markers.points_mm + drifts_mm[-1:].sum(axis=0))
-        states = np.flatnonzero([each == used for each in used_by_state])
-        for own in np.array_split(states, len(states) // _STATES_AT_ONCE + 1):
-            drift_weights = parts.drift_weights[np.ix_(own, np.array(used, int))]
-            breathing_mm[own] = np.tensordot(weights[own], markers.means(modes_mm), 1)
-            drift_mm[own] = np.tensordot(drift_weights, markers.means(drifts_mm), 1)
-            if gate:
-                points_mm = markers.points_mm[target] + np.tensordot(weights[own], modes_mm[:, target], 1)
-                points_mm += np.tensordot(drift_weights, drifts_mm[:, target], 1)
-                admitted[own] = gate.admits(gate.outside_percent(points_mm))
-    return Tracks(breathing_mm, drift_mm, admitted)
+def track_centroids(
+    model: MotionModel, motions: Mapping[str, MotionTerms], settings: GateSettings
+) -> dict[str, CentroidTracks]:
+    points, name, tracks = model.points, model.settings.target, {}
+    gate = Gate(model.structures.mask(name), settings) if name else None
+    for method, terms in motions.items():
+        batches = []
+        for motion, weights, drift_weights in terms.at(points.points_mm, np.arange(len(terms.drift_weights))):
+            breathing_mm = np.tensordot(weights, points.means(motion.breathing_mm), 1)
+            drift_mm = np.tensordot(drift_weights, points.means(motion.drift_mm), 1)
+            admitted = np.zeros(len(weights), bool)
+            if gate and name and method != "forecast":  # the predictor has gated the forecast
+                target = points.span(name, POINT_STEP)
+                target_mm = points.points_mm[target] + motion.displacements_mm(weights, drift_weights, target)
+                admitted = gate.admits(gate.outside_percent(target_mm))
+            batches.append((breathing_mm, drift_mm, admitted))
+        tracks[method] = CentroidTracks(*map(np.concatenate, zip(*batches, strict=True)))
+    return tracks
 
 
-def centroid_rows(method: str, motion: str, structure: str, errors_mm: Array) -> Iterator[Row]:
-    """`errors_mm` is [state, 3]."""
-    if len(errors_mm):
-        distances = np.linalg.norm(errors_mm, axis=1)
-        values = {"centroid_mean_mm": distances.mean(), "centroid_p95_mm": np.percentile(distances, 95)}
-        medians = zip(("lr", "ap", "si"), np.median(np.abs(errors_mm), axis=0), strict=True)
-        values |= {f"centroid_median_{axis}_mm": median for axis, median in medians}
-        yield from (Row(method, motion, structure, metric, float(value)) for metric, value in values.items())
+def score_forecasts(
+    model: MotionModel,
+    motions: Mapping[str, MotionTerms],
+    tracks: Mapping[str, CentroidTracks],
+    arrays: Mapping[str, Array],
+    scored: Array,
+    drift_scored: Array,
+) -> Metrics:
+    """`scored` are the forecasts whose breathing was measured afterwards, and `drift_scored` those whose drift was."""
+    scores = [*_centroid_scores(model, tracks, "all", scored, arrays["intervals_mm"])]
+    if model.breathing.vectors_mm.any():  # else all of the motion is drift
+        scores += _centroid_scores(model, tracks, "breathing", scored)
+        scores += _centroid_scores(model, tracks, "drift", drift_scored)
+        scores += _contour_scores(model, motions, "breathing", scored)
+    scores += _contour_scores(model, motions, "drift", drift_scored)
+    if (target := model.settings.target) and len(scored):
+        times_s, should_be_open = arrays["times_s"][scored], tracks["measured"].admitted[scored]
+        for method, is_open in (("forecast", arrays["gate_open"]), ("hold-last", tracks["hold-last"].admitted)):
+            summary = gating_summary(times_s, is_open[scored], should_be_open, model.interval_s)
+            scores.append(((method, "gating", target), summary))
+    values = {(*key, metric): value for key, own in scores for metric, value in own.items()}
+    return Metrics(("method", "motion", "structure", "metric"), values)
 
 
-def contour_rows(model: MotionModel, parts: Mapping[str, Parts], motion: str, states: Array) -> Iterator[Row]:
-    """Of the target for breathing, and of the gut for drift, as means over a few of `states`."""
-    roles, is_drift = model.settings, motion == "drift"
+def _centroid_scores(
+    model: MotionModel,
+    tracks: Mapping[str, CentroidTracks],
+    motion: str,
+    states: Array,
+    intervals_mm: Array | None = None,
+) -> _Scores:
+    moved_mm = {method: getattr(own, f"{motion}_mm")[states] for method, own in tracks.items()}
+    for method in METHODS if len(states) else ():
+        for column, name in enumerate(model.points.names):
+            if motion == "drift" and name not in model.settings.drifting:
+                continue
+            errors_mm = (moved_mm.get(method, 0) - moved_mm["measured"])[:, column]
+            lengths_mm = np.linalg.norm(errors_mm, axis=1)
+            values = {"centroid_mean_mm": lengths_mm.mean(), "centroid_p95_mm": np.percentile(lengths_mm, 95)}
+            medians = zip(("lr", "ap", "si"), np.median(np.abs(errors_mm), axis=0), strict=True)
+            values |= {f"centroid_median_{axis}_mm": median for axis, median in medians}
+            if method == "forecast" and intervals_mm is not None and not np.isnan(intervals_mm).all():
+                values["covered_percent"] = 100 * np.mean(lengths_mm <= intervals_mm[states, column])
+            yield (method, motion, name), values
+
+
+def _contour_scores(model: MotionModel, motions: Mapping[str, MotionTerms], motion: str, states: Array) -> _Scores:
+    """Of the main structure for breathing, and of each that drifts for drift, as means over a few of `states`."""
     if not len(states):
         return
-    contours = {name: _Contour(model.structures.mask(name)) for name in (roles.gi if is_drift else [roles.leading])}
-    scores: dict[tuple[str, str], list[dict[str, float]]] = {}
+    is_drift = motion == "drift"
+    names = model.settings.drifting if is_drift else [model.settings.main_structure]
+    contours = {name: _Contour(model.structures.mask(name)) for name in names}
+    scores: dict[tuple[str, str, str], list[dict[str, float]]] = {}
     for state in evenly(states, _DRIFT_STATES if is_drift else _BREATHING_STATES):
-        fields = {method: own.drift(state) if is_drift else own.breathing.field(state) for method, own in parts.items()}
+        fields = {name: own.drift(state) if is_drift else own.breathing.field(state) for name, own in motions.items()}
         measured = fields.pop("measured")
         for name, contour in contours.items():
             for method, found in contour.compare(fields | {"none": None}, measured).items():
-                scores.setdefault((method, name), []).append(found)
-    for (method, name), rows in scores.items():
-        yield from (Row(method, motion, name, key, float(np.mean([row[key] for row in rows]))) for key in rows[0])
+                scores.setdefault((method, motion, name), []).append(found)
+    for key, rows in scores.items():
+        yield key, {metric: float(np.mean([row[metric] for row in rows])) for metric in rows[0]}
 
 
-def rmse_maps(parts: Mapping[str, Parts], states: Array) -> dict[str, Image]:
-    grid = parts["measured"].breathing.grid
-    maps = {method: RmseMap(grid) for method in ("forecast", "hold-last", "none")}
+def rmse_maps(motions: Mapping[str, MotionTerms], states: Array) -> dict[str, Image]:
+    """The RMSE of each method's DVF over these states, at each voxel of the model's grid."""
+    grid = motions["measured"].breathing.grid
+    maps = {method: RmseMap(grid) for method in METHODS}
     for state in states.tolist():
-        measured_mm = parts["measured"].added(state).vectors_mm
+        measured_mm = motions["measured"].added(state).vectors_mm
         for method, gathered in maps.items():
-            estimate_mm = parts[method].added(state).vectors_mm if method in parts else 0
+            estimate_mm = motions[method].added(state).vectors_mm if method in motions else 0
             gathered.add(Field(estimate_mm - measured_mm, grid).magnitude())
     return {method: gathered.result() for method, gathered in maps.items()}
 
 
 def evenly(states: Array, most: int) -> Array:
-    """One from each of `most` equal stretches, at random so as not to beat with the breath."""
+    """At most `most` states: one from each equal stretch, at random so that they are not in step with the breath."""
     rng = np.random.default_rng(0)
     return np.array([rng.choice(part) for part in np.array_split(states, min(most, len(states)))])
 
@@ -117,12 +147,12 @@ class _Contour:
 
     def __init__(self, mask: Image) -> None:
         near = mask.crop(bounding_box(mask.array, 3) or ())
-        self._fullness = Image(near.array.astype(np.float32), near.grid)
-        self._surface = surface_of(self._fullness)
+        self._mask = Image(near.array.astype(np.float32), near.grid)
+        self._surface = surface_of(self._mask)
         rng = np.random.default_rng(0)
         indices = rng.choice(np.argwhere(near.array), _DICE_POINTS)[:, ::-1] + rng.uniform(-0.5, 0.5, (_DICE_POINTS, 3))
         points_mm = near.grid.to_mm(indices)
-        self._inside_mm = points_mm[self._fullness.at(points_mm) >= 0.5]
+        self._inside_mm = points_mm[self._mask.at(points_mm) >= 0.5]
 
     def compare(self, estimates: Mapping[str, Field | None], measured: Field | None) -> dict[str, dict[str, float]]:
         if self._surface is None:
@@ -141,18 +171,18 @@ class _Contour:
         return found
 
     def _share_within(self, first: Field | None, second: Field | None) -> float:
-        """Of the structure as `first` moves it, within the structure as `second` does."""
+        """The share of the structure, moved by `first`, that lies within the structure moved by `second`."""
         there_mm = origins_mm = self._inside_mm + (first.held_at(self._inside_mm) if first else 0)
         for _ in range(5 if second else 0):
             origins_mm = there_mm - second.held_at(origins_mm)  # type: ignore[union-attr]
-        return max(float(np.mean(self._fullness.at(origins_mm) >= 0.5)), 1e-9)
+        return max(float(np.mean(self._mask.at(origins_mm) >= 0.5)), 1e-9)
 
 
 def _moved(surface: Surface, field: Field | None) -> Surface:
-    """The discs keep their normals and areas: these fields turn them by a few degrees at most."""
+    """The surface elements keep their normals and areas: these DVFs turn them by a few degrees at most."""
     return replace(surface, points_mm=surface.points_mm + field.held_at(surface.points_mm)) if field else surface
 
 
 def _thinned(surface: Surface) -> Surface:
-    step = max(len(surface.points_mm) // _DISCS, 1)
+    step = max(len(surface.points_mm) // _SURFACE_POINTS, 1)
     return Surface(surface.points_mm[::step], surface.normals[::step], surface.areas_mm2[::step])

@@ -1,11 +1,14 @@
 """The settings of training a predictor, of forecasting with it, and of forecasting drift alone."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
 
-from organmotion.core.checks import check_choice
 from organmotion.core.errors import SettingError
 from organmotion.core.settings import Settings, setting
 from organmotion.signals.forecast import LONGEST_HORIZON_S
+
+S = TypeVar("S", bound=Settings)
 
 PRESETS = ("default", "paper")
 CLOCK_LIMITS_S = (-1e10, 1e10)
@@ -35,8 +38,8 @@ class PredictorSettings(Settings):
 
     @property
     def drifting(self) -> tuple[str, ...]:
-        """The structures whose drift is followed."""
-        return tuple(name for name in dict.fromkeys((*self.gi, self.target)) if name)
+        """The structures whose drift is followed. The published method follows the `gi` organs alone."""
+        return self.gi if self.is_paper or not self.target else tuple(dict.fromkeys((*self.gi, self.target)))
 
 
 @dataclass(frozen=True)
@@ -97,25 +100,15 @@ class DriftSettings(GateSettings):
     )
 
 
-@dataclass(frozen=True)
-class TrainingSettings:
-    """Segments are given by name."""
+def record_of_settings(training: PredictorSettings, replay: ReplaySettings | None = None) -> dict[str, Any]:
+    """The settings of a model, or of its replay, as run.json groups them."""
+    flat = asdict(replay or training)
+    groups = {"training": {name: getattr(training, name) for name in ("liver", "target", "gi", "preset")}}
+    groups |= {"forecast": {name: flat[name] for name in ForecastSettings.described()}} if replay else {}
+    return groups | {name: value for name, value in flat.items() if not any(name in own for own in groups.values())}
 
-    liver: str
-    target: str | None = None
-    gi: tuple[str, ...] = ()
-    """The organs whose drift is followed."""
-    preset: str = PRESETS[0]
 
-    def __post_init__(self) -> None:
-        check_choice("preset", self.preset, PRESETS)
-        object.__setattr__(self, "gi", tuple(self.gi))
-
-    @property
-    def is_paper(self) -> bool:
-        return self.preset == "paper"
-
-    @property
-    def leading(self) -> str:
-        """The structure whose breathing is scored and shown."""
-        return self.target or self.liver
+def settings_of_record(kind: type[S], record: Mapping[str, Any]) -> S:
+    """The inverse of `record_of_settings`."""
+    flat = {**record, **record["training"], **record.get("forecast", {})}
+    return kind(**{name: flat[name] for name in kind.described() if name in flat})

@@ -12,7 +12,8 @@ from organmotion.commissioning.result import NO_REGISTRATION, Evaluation
 from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.prediction.runs import ModelRun, PredictionRun
+from organmotion.prediction.result import Prediction
+from organmotion.prediction.trained import PredictorModel
 from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, picture, report_style
 from organmotion.report.page import Card, Cards, Picture, Section, write_page
@@ -64,7 +65,7 @@ def surrogate_card(run: SurrogateModel) -> Card:
 
 
 @report_style()
-def prediction_card(model: ModelRun, run: PredictionRun) -> Card:
+def prediction_card(model: PredictorModel, run: Prediction) -> Card:
     target = str(run.training.target)
     ahead_mm, held_mm = (run.metrics[name, "all", target, "centroid_mean_mm"] for name in ("forecast", "hold-last"))
     return Card(
@@ -105,7 +106,7 @@ def _heat_picture(plane: Grid, scan: Image, heat: Image, caption: str) -> Pictur
     return picture(figure, caption, photo=True)
 
 
-def _forecast_picture(run: PredictionRun, target: str) -> Picture:
+def _forecast_picture(run: Prediction, target: str) -> Picture:
     figure, axes = _square((0.13, 0.13, 0.85, 0.77))
     shown = run.times_s < run.times_s[0] + _CLOSE_UP_S
     top_mm = run.centroids_mm(target, "measured")[shown, 2].max()

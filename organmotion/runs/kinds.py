@@ -23,11 +23,11 @@ KINDS = {
     "reconstruction": ("prediction.scans:Reconstruction", "report.prediction.scans:reconstruction_report"),
     "carried-contours": ("prediction.scans:CarriedContours", "report.prediction.scans:contours_report"),
     # Predictors and their forecasts
-    "prediction-model": ("prediction.runs:ModelRun", ""),
-    "cine-model": ("prediction.cine_runs:CineModelRun", ""),
-    "prediction": ("prediction.runs:PredictionRun", ""),
-    "cine-prediction": ("prediction.cine_runs:CinePredictionRun", ""),
-    "drift-prediction": ("prediction.cine_runs:DriftRun", ""),
+    "prediction-model": ("prediction.trained:RadialPredictorModel", "report.prediction.model:predictor_report"),
+    "cine-model": ("prediction.trained:CinePredictorModel", "report.prediction.model:predictor_report"),
+    "prediction": ("prediction.result:Prediction", "report.prediction.forecasts:prediction_report"),
+    "cine-prediction": ("prediction.result:Prediction", "report.prediction.forecasts:prediction_report"),
+    "drift-prediction": ("prediction.result:Prediction", "report.prediction.forecasts:prediction_report"),
 }
 """The result's class, and the function that gives its report as HTML, by the name that run.json holds."""
 

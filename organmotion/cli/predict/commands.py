@@ -1,82 +1,95 @@
-"""`organmotion predict`: the group of commands, with train and run."""
-
-from __future__ import annotations
+"""`organmotion predict`: the group of commands, with train, run and drift."""
 
 import argparse
+import os
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from organmotion.cli.options import Commands, add_command, add_group, given_options
-from organmotion.cli.predict import cine as predict_cine
+import organmotion
+from organmotion.cli.options import Commands, add_command, add_group, add_job, add_settings, keywords_of
 from organmotion.cli.predict import scans
-from organmotion.cli.predict.scans import RAW_HELP, add_raw_options, raw_options
 from organmotion.core.errors import SettingError
 from organmotion.core.progress import Progress
+from organmotion.io.kspace.options import RawOptions
+from organmotion.prediction.settings import (
+    CinePredictorSettings,
+    CineReplaySettings,
+    DriftSettings,
+    PredictorSettings,
+    ReplaySettings,
+)
+
+_SEGMENT = {"metavar": "SEGMENT"}
+_FOR_A_4D_SCAN = {"cine", "trace", "sliding_region", *CinePredictorSettings.described()} - {
+    *PredictorSettings.described()
+}
+_FOR_ITS_REPLAY = {"scans", *CineReplaySettings.described()} - {*ReplaySettings.described()}
+_TIMED_SCAN = re.compile(r"(?P<time>[-+]?\d*\.?\d+(e[-+]?\d+)?)\s*s?\s*=\s*(?P<path>.+)", re.IGNORECASE)
 
 
 def add_commands(commands: Commands, summary: str) -> None:
     predict = add_group(commands, "predict", summary)
-
     scans.add_commands(predict)
+    timed_scans: dict[str, Any] = {"action": _TimedScans, "dest": "scans", "metavar": "S=IMAGE"}
 
     train = add_command(predict, "train", "learn a patient's breathing from the start of a scan", _train, out="MODEL")
-    train.add_argument("raw", type=Path, metavar="RAW|PHASES", help=f"{RAW_HELP}; or a 4D scan")
+    train.add_argument("source", type=Path, metavar="RAW|PHASES", help=f"{scans.RAW_HELP}; or a 4D scan")
     train.add_argument("--segmentation", type=Path, required=True, metavar="SEG", help="drawn on the reference")
-    train.add_argument("--liver", metavar="SEGMENT", help="a name or a label value; a radial scan needs it")
-    train.add_argument("--target", metavar="SEGMENT", help="the structure to gate on")
-    train.add_argument("--gi", action="append", metavar="SEGMENT", help="an organ that drifts; repeat for more")
-    train.add_argument("--until-s", type=float, metavar="S", help="use the spokes before this time (default: all)")
-    train.add_argument("--preset", default="default", choices=("default", "paper"))
+    train.add_argument("--dose", type=Path, metavar="FILE", help="planned on the reference, for each run's DVHs")
+    train.add_argument("--cine", type=Path, help="for a 4D scan: in one plane or several")
+    train.add_argument("--trace", metavar="FILE[#COLUMN]", help="for a 4D scan: an external signal to follow instead")
+    train.add_argument("--sliding-region", type=Path, metavar="FILE", help="on the reference phase (default: found)")
+    add_settings(train, PredictorSettings, liver=_SEGMENT, target=_SEGMENT, gi=_SEGMENT)
+    add_settings(train, CinePredictorSettings, "for a 4D scan")
+    scans.add_raw_options(train)
 
-    run = add_command(predict, "run", "replay a scan through the predictor, and score its forecasts", _run)
+    run = add_command(predict, "run", "replay a recording through the predictor, and score its forecasts", _run)
     run.add_argument("model", type=Path, metavar="MODEL", help="the folder of `predict train`")
-    run.add_argument("raw", type=Path, metavar="RAW|CINE|TRACE", help="of the kind that the model was trained on")
-    run.add_argument("--from-s", type=float, metavar="S", help="default: where training ended")
-    run.add_argument("--until-s", type=float, metavar="S", help="default: the end of the scan")
-    run.add_argument("--horizon-s", type=float, metavar="S", help="past the newest spoke (default: 0.34)")
-    run.add_argument("--margin-mm", type=float, metavar="M", help="of the gate around the target (default: 3)")
-    run.add_argument("--allowed-outside-percent", type=float, metavar="P", help="of the target (default: 5)")
+    run.add_argument("source", type=Path, metavar="RAW|CINE|TRACE", help="of the kind that the model was trained on")
+    run.add_argument("--scan", **timed_scans, help="for a model from a 4D scan: a 3D scan at that time; repeat")
+    add_settings(run, ReplaySettings)
+    add_settings(run, CineReplaySettings, "for a model from a 4D scan")
+    scans.add_raw_options(run)
 
-    predict_cine.add_options(train, run)
-    predict_cine.add_commands(predict)
-    add_raw_options(train)
-    add_raw_options(run)
+    drift = add_job(predict, "drift", "forecast drift alone, from a few timed 3D scans", "predict_drift")
+    drift.add_argument("--scan", **timed_scans, required=True, help="a 3D scan and its time in seconds; repeat")
+    drift.add_argument("--segmentation", type=Path, required=True, metavar="SEG", help="drawn on the earliest scan")
+    drift.add_argument("--dose", type=Path, metavar="FILE", help="planned on the earliest scan, for DVHs")
+    add_settings(drift, DriftSettings, target=_SEGMENT, gi=_SEGMENT)
 
 
 def _train(arguments: argparse.Namespace, progress: Progress) -> str:
-    from organmotion.api.prediction.radial import train_predictor
-
-    if predict_cine.is_asked_for(arguments):
-        return predict_cine.train(arguments, progress)
-    if arguments.liver is None:
-        raise SettingError("A radial scan needs --liver. A 4D scan needs --reference-phase, and --cine or --trace.")
-    chosen = given_options(arguments, "liver", "target", "gi", "until_s", "preset") | _output(arguments, progress)
-    run = train_predictor(arguments.raw, arguments.segmentation, options=raw_options(arguments), **chosen)
-    return f"Trained on {len(run.model.times_s)} spokes, until {run.trained_until_s:.1f} s.\nReport: {run.report}"
+    given = keywords_of(arguments)
+    if _FOR_A_4D_SCAN.isdisjoint(given):
+        return str(organmotion.train_predictor(given.pop("source"), **given, progress=progress))
+    _refuse(given, RawOptions.described(), "a radial scan")
+    return str(organmotion.train_cine_predictor(given.pop("source"), **given, progress=progress))
 
 
 def _run(arguments: argparse.Namespace, progress: Progress) -> str:
-    from organmotion.api.prediction.radial import run_predictor
-    from organmotion.prediction.runs import METHODS
+    from organmotion.runs.record import read_record
 
-    chosen = given_options(arguments, "from_s", "until_s", "horizon_s", "margin_mm", "allowed_outside_percent")
-    chosen |= _output(arguments, progress)
-    run = predict_cine.run(arguments, chosen) or run_predictor(
-        arguments.model, arguments.raw, options=raw_options(arguments), **chosen
-    )
-    roles = run.training
-    names = list(dict.fromkeys([roles.leading, *roles.gi]))
-    width = max(map(len, names))
-    lines = [
-        f"{len(run.times_s)} forecasts, {run.record.results['flagged_percent']:.1f}% flagged. "
-        "Mean centroid error in mm, against what was measured afterwards:",
-        " " * width + "".join(f"{title:>15}" for title in METHODS.values()),
-    ]
-    for name in names:
-        errors = (run.metrics.get((method, "all", name, "centroid_mean_mm"), float("nan")) for method in METHODS)
-        lines.append(name.ljust(width) + "".join(f"{error:15.2f}" for error in errors))
-    return "\n".join([*lines, f"Report: {run.report}"])
+    given = keywords_of(arguments)
+    if read_record(given["model"]).kind != "cine-model":
+        _refuse(given, _FOR_ITS_REPLAY, "a model from a 4D scan")
+        return str(organmotion.run_predictor(raw=given.pop("source"), **given, progress=progress))
+    _refuse(given, RawOptions.described(), "a radial scan")
+    return str(organmotion.run_cine_predictor(recording=given.pop("source"), **given, progress=progress))
 
 
-def _output(arguments: argparse.Namespace, progress: Progress) -> dict[str, Any]:
-    return {"out": arguments.out, "overwrite": arguments.overwrite, "progress": progress}
+def _refuse(given: dict[str, Any], names: Iterable[str], purpose: str) -> None:
+    for name in sorted(given.keys() & names):
+        raise SettingError(f"`{name}` is for {purpose}. Leave it out.")
+
+
+class _TimedScans(argparse.Action):
+    """Gathers a repeated `--scan S=IMAGE` into a dict."""
+
+    def __call__(self, parser: Any, arguments: Any, text: Any, option: str | None = None) -> None:
+        if not (match := _TIMED_SCAN.fullmatch(text.strip())):
+            raise SettingError(f"--scan takes a time in seconds and an image, as in 120.5=scan.nrrd, not {text!r}.")
+        if (time_s := float(match["time"])) in (earlier := arguments.scans or {}):
+            raise SettingError(f"Two scans are at {time_s:g} s. Give each its own time.")
+        arguments.scans = earlier | {time_s: Path(os.path.expanduser(match["path"]))}  # noqa: PTH111, Path's raises on "~typo"

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from organmotion.cli.options import Assignments, Commands, add_job, add_settings, given_options
+from organmotion.cli.options import Assignments, Commands, add_job, add_settings
 from organmotion.io.kspace.options import RawOptions, ReconstructionSettings
 from organmotion.phantom.settings import SimulationSettings
 
@@ -38,8 +38,3 @@ def add_commands(predict: Commands) -> None:
 def add_raw_options(parser: argparse.ArgumentParser) -> None:
     sides = {"nargs": 2, "metavar": ("PIXEL", "SLICE")}
     add_settings(parser, RawOptions, "what the file does not say", angles={"metavar": "SCHEME"}, voxel_mm=sides)
-
-
-def raw_options(arguments: argparse.Namespace) -> RawOptions | None:
-    given = given_options(arguments, *RawOptions.described())
-    return RawOptions(**given) if given else None

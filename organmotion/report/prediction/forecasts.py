@@ -1,17 +1,17 @@
-"""The report of a prediction: errors beside hold-last and no prediction, flags, gating and speed."""
+"""The report of a prediction from any source: errors beside hold-last and no prediction, gating, dose and speed."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from organmotion.prediction.flags import FLAGS
-from organmotion.prediction.runs import METHODS, PredictionRun
+from organmotion.core.grid import Grid
+from organmotion.prediction.result import DELIVERIES, METHODS, Prediction
 from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, new_figure, picture, report_style
-from organmotion.report.page import Block, Picture, Section, Table, write_report
+from organmotion.report.page import Block, Picture, Section, Table, report_page
+from organmotion.report.prediction.pictures import SIMULATED_ONLY, check_picture, square_pixels
+from organmotion.signals.flags import FLAGS, FORECAST_FLAGS, count_flags
 
-SIMULATED_ONLY = "Prediction has been checked on simulated k-space only."
 _CLOSE_UP_S = 30
 _MEAN = {
     "centroid_mean_mm": "Mean (mm)",
@@ -32,57 +32,62 @@ _GATING = {
     "wrongly_on_percent": "Of beam time (%)",
 }
 _SPEED = {
-    "spoke_median_ms": "A spoke, median (ms)",
-    "spoke_p99_ms": "A spoke, 99th percentile (ms)",
-    "true_lead_ms": "True lead: the horizon, less the spoke's duration and that time (ms)",
+    "median_ms": "A forecast, median (ms)",
+    "p99_ms": "A forecast, 99th percentile (ms)",
+    "true_lead_ms": "True lead: the horizon, minus one sample's duration and that time (ms)",
+    "times_real_time": "The replay and its scoring (× real time)",
     "drift_update_max_s": "The longest drift update (s)",
     "drift_delay_s": "From the moment that a drift state shows until it is used (s)",
-    "times_real_time": "The replay and its scoring (× real time)",
 }
 
 
 @report_style()
-def write_prediction_report(run: PredictionRun) -> None:
-    roles, results = run.training, run.record.results
-    main = roles.leading
-    summary = (
-        f"{len(run.times_s)} forecasts, each {1000 * run.settings.horizon_s:.0f} ms past the newest spoke. They are "
-        f"scored against {results['comparator']}. That shares the respiratory signal with the forecast, and is not "
-        f"known truth. Flagged forecasts stay in the statistics. {SIMULATED_ONLY}"
+def prediction_report(run: Prediction) -> str:
+    roles, main = run.training, run.training.main_structure
+    names = list(dict.fromkeys([main, *roles.drifting]))
+    errors = _table(run, "all", names, _MEAN, "Centroid errors of all motion. metrics.csv has every structure.")
+    if run.is_drift_alone:
+        sections = [Section("Forecasts", _summary(run), errors, *_heatmap_blocks(run, _drifted_most(run)))]
+    else:
+        contours = "Contours are compared as sub-voxel surfaces. HD95 is the larger of the two directed percentiles."
+        sections = [
+            Section("Forecasts", _summary(run), _trace_picture(run, main), errors, *_heatmap_blocks(run, main)),
+            Section("Breathing alone", _table(run, "breathing", [main], _BY_AXIS, contours)),
+            Section("Drift alone", _drift_block(run)),
+        ]
+    if len(run.scan_times_s):
+        sections += _scan_sections(run, roles.drifting)
+    sections.append(Section("Flags and simulated gating", _flag_table(run), _gating_block(run)))
+    if run.dvhs:
+        sections.append(Section("Dose", *_dose_blocks(run)))
+    if run.speed and not run.is_drift_alone:
+        rows = [
+            (title, value) for end, title in _SPEED.items() for key, value in run.speed.items() if key.endswith(end)
+        ]
+        sections.append(Section("Speed", Table("On the computer that made this run.", ("", ""), rows, 1)))
+    subtitle = {
+        "prediction": f"From a radial scan, {roles.preset} preset",
+        "cine-prediction": f"From a 4D scan and a {'cine' if run.planes else 'trace'}",
+        "drift-prediction": "Drift alone, from timed 3D scans",
+    }
+    return report_page(run, "Motion prediction", subtitle[run.kind], sections)
+
+
+def _summary(run: Prediction) -> str:
+    opening = f"{len(run.times_s)} forecasts, each {1000 * run.settings.horizon_s:.0f} ms past the newest sample."
+    if run.is_drift_alone:
+        opening = (
+            f"{len(run.scan_times_s)} scans, from {run.scan_times_s[0]:g} to {run.scan_times_s[-1]:g} s, and "
+            f"{len(run.times_s)} forecasts until {run.times_s[-1]:g} s. Each forecast is from the scans before it; "
+            "from the third on, they give a line. A change of breath between the scans counts as drift."
+        )
+    return (
+        f"{opening} The forecasts are scored against {run.comparator}. That is not known truth. Flagged forecasts stay "
+        f"in the statistics. {SIMULATED_ONLY}"
     )
-    contours = (
-        "Contours are compared as surfaces finer than a voxel. HD95 is the larger of the two directed percentiles."
-    )
-    sections = [
-        Section(
-            "Forecasts",
-            summary,
-            trace_picture(run, main),
-            error_table(run, "Centroid errors, breathing and drift together. metrics.csv has every structure."),
-            heat_picture(run, main),
-        ),
-        Section("Breathing alone", _table(run, "breathing", [main], _BY_AXIS, contours)),
-        Section("Drift alone", *drift_blocks(run)),
-        Section("Flags and simulated gating", flag_table(run), gating_block(run)),
-        Section(
-            "Speed",
-            Table(
-                "On the computer that made this run.",
-                ("", ""),
-                [(_SPEED[k], v) for k, v in results["speed"].items()],
-                1,
-            ),
-        ),
-    ]
-    write_report(run, "Motion prediction", f"{roles.preset.capitalize()} preset", sections)
 
 
-def error_table(run: PredictionRun, caption: str) -> Table:
-    roles = run.training
-    return _table(run, "all", list(dict.fromkeys([roles.leading, *roles.gi])), _MEAN, caption)
-
-
-def _table(run: PredictionRun, motion: str, names: Sequence[str], columns: Mapping[str, str], caption: str) -> Table:
+def _table(run: Prediction, motion: str, names: Sequence[str], columns: Mapping[str, str], caption: str) -> Table:
     rows = []
     for name in names:
         for method, title in METHODS.items():
@@ -92,7 +97,7 @@ def _table(run: PredictionRun, motion: str, names: Sequence[str], columns: Mappi
     return Table(caption, ("Structure", "Method", *columns.values()), rows)
 
 
-def trace_picture(run: PredictionRun, name: str) -> Picture:
+def _trace_picture(run: Prediction, name: str) -> Picture:
     times_s, measured = run.times_s, run.centroids_mm(name, "measured")[:, 2]
     top_mm = np.percentile(measured, 95)
     forecast, held, measured = (
@@ -118,43 +123,113 @@ def trace_picture(run: PredictionRun, name: str) -> Picture:
     )
 
 
-def heat_picture(run: PredictionRun, name: str) -> Picture:
-    reference, heats = run.reference, {method: run.rmse(method) for method in METHODS}
-    mask = run.structures.mask(name)
-    centre_mm, window = reference.grid.points_mm(mask.array).mean(axis=0), slices.grey_window(reference)
-    top_mm = max(float(np.percentile(heats["none"].array[reference.array > 0.25 * window[1]], 95)), 0.5)
-    plane = slices.plane_through("coronal", centre_mm, reference.grid.corners_mm)
+def _heatmap_blocks(run: Prediction, name: str) -> list[Block]:
+    """In each plane of the cine, or else in the coronal plane through the structure."""
+    if not run.planes:
+        centre_mm = run.centroids_mm(name, "measured").mean(axis=0)
+        return [_heatmap(run, slices.plane_through("coronal", centre_mm, run.reference.grid.corners_mm), name)]
+    table = Table(
+        "In the cine's plane: the mean error of each cut's centroid against our own registration of the frames. It "
+        "includes the error of the model and of that registration, but not of the set-up, nor any across the plane.",
+        ("Structure", *(f"{title} (mm)" for title in METHODS.values())),
+        [(cut, *(errors[method] for method in METHODS)) for cut, errors in (run.in_plane_mm or {}).items()],
+    )
+    return [table, *(_heatmap(run, square_pixels(grid), name) for grid in run.planes)]
+
+
+def _heatmap(run: Prediction, plane: Grid, name: str) -> Picture:
+    heats = {method: run.rmse(method).on(plane) for method in METHODS}
+    top_mm = max(float(np.percentile(heats["none"].array, 99)), 0.5)
     figure, panels, bar = slices.slice_figure(1, len(heats))
     for axes, (method, heat) in zip(panels[0], heats.items(), strict=True):
-        slices.draw_scan(axes, plane, reference, window)
+        slices.draw_scan(axes, plane, run.reference, slices.grey_window(run.reference))
         shown = slices.draw_heat(axes, plane, heat, top_mm)
-        slices.draw_outlines(axes, plane, [mask])
+        slices.draw_outlines(axes, plane, [run.structures.mask(name)])
         axes.set_title(METHODS[method])
     figure.colorbar(shown, bar, label="RMSE (mm)")
     return picture(figure, f"{run.rmse_legend}.", photo=True)
 
 
-def drift_blocks(run: PredictionRun) -> list[Block]:
-    if not run.training.gi:
-        return ["No organ's drift was followed. Name the organs in training, with --gi."]
-    caption = "Drift is measured late, so the last forecasts cannot be scored. Hold last keeps its newest state."
-    table = _table(run, "drift", run.training.gi, _BY_AXIS, caption)
-    return [table if table.rows else "The run is too short to score drift: that takes a minute or more."]
+def _drift_block(run: Prediction) -> Block:
+    if not run.drift_forward:
+        return (
+            "No baseline drift was measured, so none is in the forecasts, their intervals or the gate. That needs a "
+            "target or an OAR, and either 45 s of a radial scan or timed 3D scans."
+        )
+    caption = "Forecasts after the last drift state cannot be scored. Hold last keeps its newest state."
+    table = _table(run, "drift", run.training.drifting, _BY_AXIS, caption)
+    return table if table.rows else "No drift state is later than a forecast, so drift cannot be scored."
 
 
-def flag_table(run: PredictionRun) -> Table:
-    counts = Counter(flag for flags in run.flags for flag in flags)
-    rows = [(flag, meaning, 100 * counts[flag] / len(run.times_s)) for flag, meaning in FLAGS.items()]
-    caption = f"{run.record.results['flagged_percent']:.1f}% of the forecasts are flagged. forecasts.csv says which."
+def _drifted_most(run: Prediction) -> str:
+    return max(run.training.drifting, key=lambda name: float(np.linalg.norm(run.scan_drifts_mm(name)[-1])))
+
+
+def _scan_sections(run: Prediction, names: Sequence[str]) -> list[Section]:
+    times_s = run.scan_times_s
+    figure, panels = new_figure(1, 3, 2.4, sharey=True)
+    for axis, (axes, title) in enumerate(zip(panels[0], ("Left", "Posterior", "Superior"), strict=True)):
+        for name, colour in zip(names, COLOURS, strict=False):
+            axes.plot(times_s, run.scan_drifts_mm(name)[:, axis], "o-", color=colour, lw=1, ms=3, label=name)
+            axes.plot(times_s[1:], run.scan_drifts_mm(name, "forecast")[1:, axis], "x", color=colour, ms=4)
+        axes.set(xlabel="Time (s)", title=title)
+    panels[0, 0].set(ylabel="Drift (mm)")
+    panels[0, 0].legend(fontsize="small")
+    rows = [
+        (name if number == 0 else "", f"{time_s:g}", *(run.scan_errors_mm(name, method)[number] for method in METHODS))
+        for name in names
+        for number, time_s in enumerate(times_s[1:])
+    ]
+    columns = ("Structure", "Scan (s)", *(f"{title} (mm)" for title in METHODS.values()))
+    blocks: list[Block] = [
+        picture(figure, "Each centroid in each scan (dots), and as the scans before forecast it (×).")
+    ]
+    if rows:
+        blocks.append(Table("How far each scan's centroid lay from where the scans before it put it.", columns, rows))
+    centre_mm = run.reference.grid.points_mm(run.structures.mask(_drifted_most(run)).array).mean(axis=0)
+    check = check_picture(run, centre_mm, "the last scan, warped back around the organs that drift")
+    return [Section("Drift, scan by scan", *blocks), Section("Check the scans' registration", check)]
+
+
+def _flag_table(run: Prediction) -> Table:
+    counts = count_flags(run.flags)
+    names = ("drift",) if run.is_drift_alone else FORECAST_FLAGS
+    rows = [(flag, FLAGS[flag], 100 * counts[flag] / len(run.times_s)) for flag in names]
+    caption = f"{run.flagged_percent:.1f}% of the forecasts are flagged. forecasts.csv says which."
     return Table(caption, ("Flag", "Meaning", "Forecasts (%)"), rows, 1)
 
 
-def gating_block(run: PredictionRun) -> Block:
-    if not run.training.target:
-        return "Gating needs a target. Name one in training, with --target."
+def _gating_block(run: Prediction) -> Block:
+    if not (target := run.training.target):
+        return "Gating needs a target, and none was named."
+    interval = "It also closes when the target's 95% interval reaches outside."
+    if np.isnan(run.intervals_mm(target)).all():
+        interval = "These forecasts state no interval, so the margin must hold their error."
     caption = (
         f"The beam may be on while no more than {run.settings.allowed_outside_percent:g}% of the target lies over "
-        f"{run.settings.margin_mm:g} mm outside its place in the reference. The forecast's gate also closes "
-        "on a flag, on a stale forecast, and when the target's 95% interval reaches outside. It drives no hardware."
+        f"{run.settings.margin_mm:g} mm outside its place in the reference. The forecast's gate closes on a flag and "
+        f"on a stale forecast. {interval} It drives no hardware."
     )
-    return _table(run, "gating", [run.training.target], _GATING, caption)
+    return _table(run, "gating", [target], _GATING, caption)
+
+
+def _dose_blocks(run: Prediction) -> list[Block]:
+    names = sorted(dict.fromkeys(name for name, _ in run.dvhs), key=lambda name: name != run.training.target)
+    figure, panels = new_figure(1, 1, 3.4)
+    for name, colour in zip(names, COLOURS, strict=False):
+        for delivery, style in zip(DELIVERIES, (":", "--", "-"), strict=True):
+            if (curve := run.dvhs.get((name, delivery))) is not None:
+                label = name if delivery == "ungated" else None
+                panels[0, 0].plot(curve[:, 0], curve[:, 1], style, color=colour, linewidth=1, label=label)
+    panels[0, 0].set(xlabel="Dose (Gy)", ylabel="Volume (%)")
+    panels[0, 0].legend()
+    couch = " It has moved with the scan, as if the set-up shift had been corrected at the couch." * any(run.offset_mm)
+    rows = [(name, DELIVERIES[delivery], *doses_gy) for (name, delivery), doses_gy in run.doses_gy.items()]
+    return [
+        "The planned dose stands still and is not recalculated. It is delivered evenly over the time that the beam is "
+        f"on, to structures that move as measured.{couch}",
+        picture(figure, "Planned (dotted), without gating (dashed) and with gating (solid). dvh.csv has every curve."),
+        Table(
+            "From 2000 points in each structure.", ("Structure", "Delivery", "Mean (Gy)", "D95 (Gy)", "D2 (Gy)"), rows
+        ),
+    ]

@@ -12,11 +12,25 @@ from organmotion.report import slices
 from organmotion.report.figures import new_figure, picture
 from organmotion.report.page import Picture
 
+SIMULATED_ONLY = "Prediction has been checked on simulated scans only."
 _MOST_TRACES = 8
+_PIXELS = 300
 
 
 def planes_through(grid: Grid, point_mm: Array) -> dict[str, Grid]:
     return {name: slices.plane_through(name, point_mm, grid.corners_mm) for name in slices.PLANES}
+
+
+def square_pixels(plane: Grid) -> Grid:
+    """An upright plane in square pixels."""
+    extent_mm = np.multiply(plane.size, plane.spacing_mm)[:2]
+    pixel_mm = extent_mm.max() / _PIXELS
+    return Grid([*np.rint(extent_mm / pixel_mm), 1], [pixel_mm] * 3, plane.origin_mm, plane.direction)
+
+
+def stretched(image: Image) -> Image:
+    """From 0 to 1 over its grey window."""
+    return Image(np.interp(image.array, slices.grey_window(image), (0, 1)).astype(np.float32), image.grid)
 
 
 def signal_picture(times_s: Array, depths_mm: Array, caption: str) -> Picture:
@@ -27,9 +41,6 @@ def signal_picture(times_s: Array, depths_mm: Array, caption: str) -> Picture:
 
 
 def check_picture(run: Any, point_mm: Array, moving: str) -> Picture:
-    def stretched(image: Image) -> Image:
-        return Image(np.interp(image.array, slices.grey_window(image), (0, 1)).astype(np.float32), image.grid)
-
     reference, jacobian = stretched(run.reference), run.check.jacobian
     warped = warp_image(stretched(run.check.moving), run.check.field, reference.grid, outside=0)
     masks = [run.structures.mask(segment) for segment in run.structures.segments[:_MOST_TRACES]]

@@ -1,0 +1,167 @@
+"""Baseline drift from a few timed 3D scans: beside any source of breathing, or alone."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from organmotion.core.arrays import Array
+from organmotion.core.errors import InputError, RegistrationError
+from organmotion.core.field import Field
+from organmotion.core.image import Image
+from organmotion.core.progress import Progress
+from organmotion.core.structures import Structures
+from organmotion.prediction.breathing import BreathingModel, coarse_box
+from organmotion.prediction.drift import DriftState, fit_line
+from organmotion.prediction.model import MotionModel
+from organmotion.prediction.motion import drift_then_breathing
+from organmotion.prediction.registering import DriftRegistration, fine_settings
+from organmotion.prediction.registration_check import RegistrationCheck
+from organmotion.prediction.result import ScanDrifts
+from organmotion.prediction.settings import PredictorSettings
+from organmotion.prediction.sources.base import (
+    BreathingSource,
+    DriftSource,
+    DriftUpdate,
+    Measurement,
+    Recording,
+    ReplayLog,
+    Retrospective,
+)
+from organmotion.registration.bspline.engine import register_bspline
+from organmotion.registration.bspline.settings import BSplineSettings
+from organmotion.signals.forecast import SignalForecast
+
+Scans: TypeAlias = Mapping[float, Callable[[], Image]]
+"""By their time. Each is read when its turn comes."""
+
+_LEAST_COVERED = 0.9
+_CERTAIN_SIMILARITY = 0.9
+"""A B-spline can match unrelated anatomy to 0.8. Below this, the whole scan is registered and judged."""
+_STEPS_S, _MOST_STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60), 150
+
+
+class ScanDrift(DriftSource):
+    """Each scan is registered with the reference at once, and takes effect at its own time.
+
+    If the reference is the scan at `reference_s`, it is the first state. Each scan is then used only after its time,
+    so that the forecast of that very moment can be scored against it.
+    """
+
+    def __init__(self, model: MotionModel, scans: Scans, progress: Progress, reference_s: float | None = None) -> None:
+        self._model, self._delay_s = model, 0 if reference_s is None else 1e-3
+        with progress.stage("Registering the scans", until=0.45):
+            fields, self._doubtful_s, self._check = _register_scans(model, scans, progress)
+        if reference_s is not None:
+            fields = {reference_s: Field.zero(next(iter(fields.values())).grid)} | fields
+        self._states = [DriftState(number, *timed) for number, timed in enumerate(fields.items())]
+        self._updates = [DriftUpdate.of(model, fit_line(self._states[: n + 1])) for n in range(len(fields))]
+        self._waiting = deque(self._updates)
+
+    def updates(self, now_s: float) -> Iterator[DriftUpdate]:
+        while self._waiting and self._waiting[0].line.states[-1].time_s + self._delay_s <= now_s:
+            yield self._waiting.popleft()
+
+    def is_current(self, now_s: float) -> bool:
+        """Not after a failed scan, nor from a poor one, nor after longer than the last few scans span."""
+        known = self._states[: len(self._states) - len(self._waiting)]
+        used_s = [state.time_s for state in fit_line(known).states] or [-np.inf]
+        if any(time_s in used_s or used_s[-1] < time_s <= now_s - self._delay_s for time_s in self._doubtful_s):
+            return False
+        recent_s = [state.time_s for state in known[-max(len(used_s), 2) :]]
+        return len(recent_s) < 2 or now_s - recent_s[-1] <= recent_s[-1] - recent_s[0]
+
+    def details(self) -> dict[str, Any]:
+        measured_mm = np.array([self._model.points.means(each.motion.drift_mm[-1]) for each in self._updates])
+        forecast_mm = np.zeros_like(measured_mm)
+        for (line, _), state in zip(self._updates, self._states[1:], strict=False):
+            forecast_mm[state.number] = np.tensordot(line.weights(state.time_s), measured_mm[line.numbers], 1)
+        times_s = np.array([state.time_s for state in self._states])
+        return {"scans": ScanDrifts(times_s, measured_mm, forecast_mm), "check": self._check}
+
+
+def _register_scans(
+    model: MotionModel, scans: Scans, progress: Progress
+) -> tuple[dict[float, Field], list[float], RegistrationCheck]:
+    """The DVF to each scan, the times of those that registered poorly or not at all, and the last registration."""
+    grid, points, fields, doubtful_s, check = model.reference.grid, model.points, {}, [], None
+    registration = cache(lambda metric: DriftRegistration(model, fine_settings(grid, metric)))
+    organs_mm = np.vstack([points.points_mm[points.span(name)] for name in model.settings.drifting])
+    for time_s in progress.steps(sorted(scans)):
+        scan = scans[time_s]()
+        if scan.grid.contains(organs_mm).mean() < _LEAST_COVERED:
+            raise InputError(
+                f"The scan at {time_s:g} s misses organs that drift. Give it whole, and in one patient space with the "
+                "cine or the first scan."
+            )
+        if is_multimodal := scan.is_ct != model.reference.is_ct:
+            progress.warn("Drift between a CT and an MR is less sure than within one. Check the scans' overlay.")
+        scan, own = scan.on(grid, outside=float(scan.array.min())), registration("nmi" if is_multimodal else "lncc")
+        try:
+            fields[time_s] = own.measure(scan)
+        except RegistrationError:
+            progress.warn(
+                f"The scan at {time_s:g} s does not register with the reference, and is left out. "
+                "Check that it is of this patient, in the same position."
+            )
+            doubtful_s.append(time_s)
+            continue
+        try:
+            if own.similarity < _CERTAIN_SIMILARITY:
+                register_bspline(model.reference, scan, BSplineSettings(grid_spacing_mm=15, sliding="none"))
+        except RegistrationError as error:
+            progress.warn(f"The scan at {time_s:g} s registers poorly, so forecasts that use it are flagged. {error}")
+            doubtful_s.append(time_s)
+        check = RegistrationCheck(scan, drift_then_breathing(fields[time_s], Field.zero(model.breathing.grid)))
+    if check is None:
+        raise RegistrationError(
+            "No scan registers with the reference. Give scans of this patient in one position, best in its contrast."
+        )
+    return fields, doubtful_s, check
+
+
+class NoBreathing(BreathingSource):
+    """For drift alone. A few scans cannot calibrate an interval, so it states none."""
+
+    flags = ("drift",)
+
+    def measure(self, sample: None, time_s: float) -> Measurement:
+        return Measurement(time_s, 0.0)
+
+    def forecaster(self, model: MotionModel, horizon_s: float) -> "NoBreathing":
+        return self
+
+    def update(self, time_s: float, weights: Array) -> SignalForecast:
+        return SignalForecast(time_s, 0 * weights, np.nan, 0.0)
+
+
+class ScanTimeline(Recording):
+    """The moments to forecast for drift alone: round steps until `stop_s`, and each later scan's own time."""
+
+    kind, sample_name = "drift-prediction", "step"
+
+    def __init__(self, scan_times_s: list[float], stop_s: float) -> None:
+        start_s, exact_s = scan_times_s[0], np.array([*scan_times_s[1:], stop_s])
+        least_s = (stop_s - start_s) / _MOST_STEPS
+        step_s = next((step_s for step_s in _STEPS_S if step_s >= least_s), least_s)
+        steps_s = np.arange(start_s + step_s, stop_s, step_s)
+        self.times_s = np.union1d(steps_s[abs(steps_s[:, None] - exact_s).min(axis=1) > step_s / 4], exact_s)
+
+    def model(self, settings: PredictorSettings, reference: Image, structures: Structures) -> MotionModel:
+        """A model in which nothing breathes."""
+        grid, zeros = reference.grid.crop(coarse_box(reference.grid)), np.zeros_like(self.times_s)
+        still = BreathingModel(grid, np.zeros((2, *grid.shape, 3), np.float32), hysteresis=False)
+        return MotionModel(settings, reference, structures, still, self.times_s, zeros, np.zeros(len(structures.names)))
+
+    def sample(self, index: int) -> None:
+        return None
+
+    def issued_s(self, sample_s: float, drift_s: float) -> float:
+        return drift_s
+
+    def retrospective(self, log: ReplayLog, progress: Progress) -> Retrospective:
+        seen_s = self.times_s[self.times_s <= log.drift_times_s[-1]]
+        description = "our own registration of each scan, with a straight line from one scan to the next"
+        return Retrospective(log.model.breathing, seen_s, 0 * seen_s, description, "against our own registration")
