@@ -210,6 +210,12 @@ def test_a_study_runs_without_a_folder_and_goes_on_where_it_is_saved(chain, tmp_
     assert result.ran == 4 and "Not saved" in repr(result)
     with pytest.raises(OutputError, match="within the study"):
         saved.save(saved.folder / "copy")
+    with pytest.raises(OutputError, match="overwrite=True"):
+        result.save(saved.folder)
+    assert result.save(saved.folder, overwrite=True).folder == saved.folder
+    (note := saved.folder / "notes.txt").touch()
+    with pytest.raises(OutputError, match=note.name):
+        result.save(saved.folder, overwrite=True)
     del result
     assert not scratch.exists() and saved.report.exists()
     assert organmotion.run_study(tmp_path / "study.toml", saved.folder).kept == 4

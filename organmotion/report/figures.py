@@ -47,8 +47,9 @@ def new_figure(rows: int, columns: int, row_height_in: float = 2.7, **options: A
 
 
 def picture(figure: Figure, caption: str, *, photo: bool = False) -> Picture:
-    """The figure, encoded for a report. `photo` is for figures full of scans, which are far smaller as JPEG."""
+    """Encode the figure for a report, and empty it. `photo` is for figures full of scans: JPEG is far smaller."""
     kind, quality = ("jpeg", {"quality": 90, "subsampling": 0}) if photo else ("png", {"compress_level": 3})
     encoded = io.BytesIO()
     figure.savefig(encoded, format=kind, dpi=120, pil_kwargs=quality)
+    figure.clear()  # its parts refer to each other, so its images would stay in memory until a garbage collection
     return Picture(caption, f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}")

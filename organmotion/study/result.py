@@ -9,7 +9,7 @@ from organmotion.core.errors import OutputError
 from organmotion.core.metrics import Metrics
 from organmotion.io.images import PathLike
 from organmotion.runs.scratch import Scratch
-from organmotion.runs.staging import staged_folder
+from organmotion.runs.staging import new_result_folder
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,10 +40,10 @@ class StudyResult:
         place = "Not saved: use .save(folder)." if self.scratch else f"Table: {self.table}\nReport: {self.report}"
         return f"{self.summary()}\n{place}"
 
-    def save(self, folder: PathLike) -> Self:
-        """Copy the study into a new folder, where `run_study` can go on with it."""
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> Self:
+        """Copy the study into a folder, where `run_study` can go on with it. `overwrite` replaces an unchanged copy."""
         if (folder := Path(folder).resolve()).is_relative_to(self.folder):
             raise OutputError(f"{folder} lies within the study. Choose another folder.")
-        with staged_folder(folder, others_in=lambda _folder: None) as new:
+        with new_result_folder(folder, "study", overwrite=overwrite) as new:
             shutil.copytree(self.folder, new, dirs_exist_ok=True)
         return replace(self, folder=folder, scratch=None)
