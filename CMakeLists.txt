@@ -44,14 +44,13 @@ set(LIBRARY_SCRIPTS
   organmotion/api/inputs.py
   organmotion/api/job.py
   organmotion/api/prediction/__init__.py
-  organmotion/api/prediction/cine.py
-  organmotion/api/prediction/drift.py
-  organmotion/api/prediction/radial.py
+  organmotion/api/prediction/forecasting.py
   organmotion/api/prediction/raw.py
   organmotion/api/prediction/reconstruction.py
+  organmotion/api/prediction/recordings.py
   organmotion/api/prediction/simulation.py
+  organmotion/api/prediction/training.py
   organmotion/api/registration.py
-  organmotion/api/runs.py
   organmotion/api/segmentation.py
   organmotion/api/study.py
   organmotion/api/surrogate.py
@@ -66,7 +65,6 @@ set(LIBRARY_SCRIPTS
   organmotion/cli/options.py
   organmotion/cli/phantom.py
   organmotion/cli/predict/__init__.py
-  organmotion/cli/predict/cine.py
   organmotion/cli/predict/commands.py
   organmotion/cli/predict/scans.py
   organmotion/cli/progress.py
@@ -85,7 +83,6 @@ set(LIBRARY_SCRIPTS
   organmotion/commissioning/verdicts.py
   organmotion/core/__init__.py
   organmotion/core/arrays.py
-  organmotion/core/changes.py
   organmotion/core/checks.py
   organmotion/core/cine.py
   organmotion/core/contour_planes.py
@@ -260,36 +257,33 @@ set(LIBRARY_SCRIPTS
   organmotion/phantom/trunk.py
   organmotion/prediction/__init__.py
   organmotion/prediction/breathing.py
-  organmotion/prediction/cine_replay.py
-  organmotion/prediction/cine_runs.py
-  organmotion/prediction/cine_stream.py
   organmotion/prediction/cine_training.py
-  organmotion/prediction/delivery.py
+  organmotion/prediction/dose.py
   organmotion/prediction/drift.py
-  organmotion/prediction/flags.py
   organmotion/prediction/gating.py
   organmotion/prediction/model.py
-  organmotion/prediction/model_files.py
   organmotion/prediction/motion.py
   organmotion/prediction/paper.py
   organmotion/prediction/phases.py
   organmotion/prediction/plane.py
-  organmotion/prediction/plane_check.py
   organmotion/prediction/predictor.py
   organmotion/prediction/reconstruction.py
   organmotion/prediction/registering.py
   organmotion/prediction/registration_check.py
   organmotion/prediction/replay.py
-  organmotion/prediction/results.py
-  organmotion/prediction/runs.py
-  organmotion/prediction/scan_drift.py
+  organmotion/prediction/result.py
   organmotion/prediction/scans.py
   organmotion/prediction/scoring.py
   organmotion/prediction/series.py
   organmotion/prediction/set_up.py
   organmotion/prediction/settings.py
-  organmotion/prediction/stream.py
-  organmotion/prediction/training.py
+  organmotion/prediction/sources/__init__.py
+  organmotion/prediction/sources/base.py
+  organmotion/prediction/sources/cine.py
+  organmotion/prediction/sources/radial.py
+  organmotion/prediction/sources/scans.py
+  organmotion/prediction/sources/trace.py
+  organmotion/prediction/trained.py
   organmotion/radial/__init__.py
   organmotion/radial/calibration.py
   organmotion/radial/gridding.py
@@ -346,10 +340,9 @@ set(LIBRARY_SCRIPTS
   organmotion/report/figures.py
   organmotion/report/page.py
   organmotion/report/prediction/__init__.py
-  organmotion/report/prediction/cine.py
   organmotion/report/prediction/forecasts.py
+  organmotion/report/prediction/model.py
   organmotion/report/prediction/pictures.py
-  organmotion/report/prediction/radial.py
   organmotion/report/prediction/scans.py
   organmotion/report/slices.py
   organmotion/report/surrogate.py
@@ -364,7 +357,6 @@ set(LIBRARY_SCRIPTS
   organmotion/runs/leftovers.py
   organmotion/runs/modes.py
   organmotion/runs/motion_result.py
-  organmotion/runs/motion_run.py
   organmotion/runs/objects.py
   organmotion/runs/parts.py
   organmotion/runs/record.py

@@ -10,7 +10,6 @@ from slicer.i18n import tr as _
 
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
-from organmotion.runs.record import Run
 from organmotion.scene import views
 from organmotion.scene.group import Group
 from organmotion.scene.registration_check import add_jacobian, add_overlay
@@ -60,12 +59,11 @@ class Anatomy:
         set_image(self.reference or self.group.add("reference", SCALAR_VOLUME, _("Reference")), image)
 
     def load(self, run: "Reconstruction") -> None:
-        depthsMm, nothing = run.state_depths_mm, Structures.from_masks((), run.reference.grid)
+        nothing = Structures.from_masks((), run.reference.grid)
+        states = {BREATHING: (run.state_depths_mm, run.breathing_state), SLOW: (run.slow_times_s, run.slow_state)}
         contents = {
-            BREATHING: [
-                (depthMm, in_background(run.breathing_state, n), nothing) for n, depthMm in enumerate(depthsMm)
-            ],
-            SLOW: [(timeS, in_background(run.slow_state, n), nothing) for n, timeS in enumerate(run.slow_times_s)],
+            view: [(index, in_background(read, number), nothing) for number, index in enumerate(indices)]
+            for view, (indices, read) in states.items()
         }
         self.setReference(run.reference)
         self.group.remove("signal")
@@ -76,12 +74,12 @@ class Anatomy:
             group.clear()
             if contents[view]:
                 add_sequence(group, group.title, contents[view], self.reference).SetPlaybackRateFps(_RATES_FPS[view])
-        for role in ("images", "segmentations") if depthsMm else ():
+        for role in ("images", "segmentations") if contents[BREATHING] else ():
             self.series[BREATHING][role].SetIndexName("depth")
             self.series[BREATHING][role].SetIndexUnit("mm")
 
     def showCheck(self, view: str, run: Any, background: Node) -> None:
-        """These are large and seldom wanted, so the scene holds only the last that was asked for."""
+        """Show the overlay or Jacobian of a result's `check`. They are large, so the scene holds only the last one."""
         key, kind = CHECKS[view]
         self.checks.clear()
         if kind == "jacobian":
@@ -101,8 +99,8 @@ class Anatomy:
                 browser.SetPlaybackActive(False)
 
 
-def inScanSpace(image: Image, run: Run) -> Image:
-    """A model from a 4D scan lies in the cine's space. The reference and the user's contours stay in the scan's."""
+def inScanSpace(image: Image, run: object) -> Image:
+    """Undo a result's set-up shift, since the reference and the user's contours stay in the 4D scan's space."""
     originMm = np.subtract(image.grid.origin_mm, getattr(run, "offset_mm", 0))
     return Image(image.array, replace(image.grid, origin_mm=tuple(originMm)))
 
@@ -117,5 +115,5 @@ def _registeredPair(run: Any) -> tuple[Image, Image]:
 
 
 def _stretched(image: Image) -> Image:
-    """From 0 to 1, since a CT and an MR share no grey window."""
+    """The image scaled from 0 to 1, since a CT and an MR share no grey window."""
     return Image(np.interp(image.array, display_window(image), (0, 1)).astype(np.float32), image.grid)

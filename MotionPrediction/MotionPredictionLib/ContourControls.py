@@ -7,9 +7,8 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from MotionPredictionLib.Anatomy import PLANNING, REFERENCE
+from MotionPredictionLib.Anatomy import REFERENCE
 from MotionPredictionLib.Logic import MotionPredictionLogic
-from MotionPredictionLib.RadialControls import offerFiles, offerReport
 from organmotion.panels.bindings import set_choices, silenced
 from organmotion.panels.dicom_chooser import DicomChooser
 from organmotion.panels.segment_editor import edit_segments
@@ -30,8 +29,6 @@ class ContourControls:
         bind.custom(ui.targetBox, lambda: contours.target, partial(self._state.__setitem__, "target"))
         ui.organsList.connect("itemChanged(QListWidgetItem*)", self._tickOrgans)
         panel.action(ui.drawButton, self._draw, lambda: logic.route.referenceProblem())
-        offerFiles(ui.doseEdit)
-        bind.value(ui.doseEdit, "dose")
 
         self.status = panel.status(ui.carryStatus, "contours")
         self.dicom = DicomChooser(
@@ -40,9 +37,6 @@ class ContourControls:
         bind.node(ui.planningVolumeSelector, "planningVolume", is_scan)
         bind.node(ui.planningSegmentationSelector, "planningSegmentation")
         panel.action(ui.carryButton, partial(logic.carryContours, wait=False), self._obstacle)
-        offerReport(panel, ui.carryReportButton, "carried")
-        for view in (PLANNING, "carriedOverlay", "carriedJacobian"):
-            panel.view_button(getattr(ui, f"{view}Button"), view, partial(logic.viewProblem, view))
 
     def update(self) -> None:
         ui, contours, events = self._ui, self._contours, slicer.vtkSegmentation

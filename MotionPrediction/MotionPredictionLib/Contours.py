@@ -7,8 +7,10 @@ from typing import Any
 import slicer
 from slicer.i18n import tr as _
 
+from organmotion.cli.options import options_of
 from organmotion.core.grid import Grid
 from organmotion.io.segmentations import write_segmentation
+from organmotion.prediction.settings import PredictorSettings
 from organmotion.runs.record import content_hash
 from organmotion.scene.group import is_result
 from organmotion.scene.segmentations import (
@@ -48,7 +50,7 @@ class Contours:
                 self.matchRoles()
 
     def propose(self, reference: Node) -> None:
-        """Only one that is new and was drawn on the reference's grid: a planning scan's must be carried first."""
+        """Choose the newest segmentation on the reference's grid, if none is chosen. Each is proposed only once."""
         if reference and not self.segmentation:
             passed = self._state["passedOver"]
             found = [node for node in _segmentations() if node.GetID() not in passed and is_drawn_on(node, reference)]
@@ -71,7 +73,7 @@ class Contours:
 
     @property
     def liver(self) -> str:
-        """Only a radial scan needs it."""
+        """Empty unless the source is a radial scan."""
         return (
             self._state["liver"] if self._state["source"] == "radial" and self._state["liver"] in self.segments else ""
         )
@@ -111,8 +113,8 @@ class Contours:
 
     def roleOptions(self) -> list[str]:
         names = self.segments
-        roles = [("liver", self.liver), ("target", self.target), *(("gi", key) for key in self.organs)]
-        return [f"--{role}={names[key]}" for role, key in roles if key]
+        organs = tuple(names[key] for key in self.organs)
+        return options_of(PredictorSettings(names.get(self.liver, ""), names.get(self.target), organs))
 
     def show(self, role: str | None) -> None:
         """Show one of the user's two segmentations, or neither: they stand still, and would hide what moves."""
@@ -121,14 +123,12 @@ class Contours:
                 display.SetVisibility(role is not None and node is self._state.node(role))
 
     def fingerprint(self, grid: Grid) -> list[Any]:
-        """It changes with anything that a job would use, a stroke of the brush included."""
+        """The roles, and a hash of the segments that have one. Each stroke of the brush changes it."""
         used = [key for key in (self.liver, self.target, *self.organs) if key]
         versions = [grid, *(segment_version(self.segmentation, key) for key in used)]
         if versions != self._hashed[0]:
-            masks = []
-            if used:
-                structures = structures_of(self.segmentation, grid, used)
-                masks = [structures.mask(segment).array for segment in structures]
+            drawn = structures_of(self.segmentation, grid, used) if used else None
+            masks = [drawn.mask(segment).array for segment in drawn] if drawn else []
             self._hashed = versions, content_hash(Grid(grid.size), *masks)
         return [self.roleOptions(), self._hashed[1]]
 

@@ -7,10 +7,11 @@ from slicer.i18n import tr as _
 
 from MotionPredictionLib import Contours, Phases, Radial, Route
 from MotionPredictionLib.Anatomy import BREATHING, CHECKS, PLANNING, REFERENCE, SLOW, Anatomy
-from MotionPredictionLib.Playback import BACKDROPS, ForecastPlayer, Replay
-from MotionPredictionLib.Route import DRIFT, PHASES, RADIAL, refuse
+from MotionPredictionLib.Drift import DriftRoute
+from MotionPredictionLib.Playback import BACKDROPS, ForecastMotion, ForecastPlayer
+from MotionPredictionLib.Route import DRIFT, PHASES, RADIAL
 from MotionPredictionLib.Scores import ERROR, METHODS, Scores
-from MotionPredictionLib.TimedScans import DriftRoute
+from MotionPredictionLib.TimedScans import refuse
 from organmotion.api.job import as_result
 from organmotion.core.checks import check_choice
 from organmotion.core.grid import Grid
@@ -50,13 +51,11 @@ class Display(MotionLogic):
     def __init__(self) -> None:
         super().__init__()
         self.player = ForecastPlayer(self.player.group, self._show_if_hidden)
-        self.contours, self.anatomy, self.scores = (
-            Contours.Contours(self.state),
-            Anatomy(self.state),
-            Scores(self.state),
-        )
+        self.contours, self.anatomy = Contours.Contours(self.state), Anatomy(self.state)
+        self.scores = Scores(self.state)
         parts = self.state, self.contours, self.anatomy
-        self.radial, self.phases, self.drift = Radial.RadialRoute(*parts), Phases.PhaseRoute(*parts), DriftRoute(*parts)
+        self.radial, self.phases = Radial.RadialRoute(*parts), Phases.PhaseRoute(*parts, "laterScan")
+        self.drift = DriftRoute(*parts, "driftScan")
 
     @property
     def route(self) -> Route.Route:
@@ -64,10 +63,10 @@ class Display(MotionLogic):
         return {RADIAL: self.radial, PHASES: self.phases, DRIFT: self.drift}[self.state["source"]]
 
     @property
-    def replay(self) -> Replay | None:
+    def replay(self) -> ForecastMotion | None:
         """The forecasts on show. Its `run` holds their centroids, intervals, flags and gate."""
         motion = self.motion
-        return motion if isinstance(motion, Replay) else None
+        return motion if isinstance(motion, ForecastMotion) else None
 
     def goToTime(self, timeS: float) -> None:
         """Show the forecast of the moment that is nearest."""
@@ -88,7 +87,7 @@ class Display(MotionLogic):
             self.player.draw(replay, self.player.state)
 
     def viewProblem(self, view: str) -> str:
-        """Why a view cannot be shown, if so."""
+        """Why a view cannot be shown, or empty."""
         if view in CHECKS:
             gone = _("There is no registration to check: it has not been made, or its folder has gone.")
             key = CHECKS[view][0]
@@ -106,8 +105,8 @@ class Display(MotionLogic):
         refuse(self.viewProblem(view))
         super().show(view)
 
-    def open_motion(self, run: Path) -> Replay:
-        return in_background(Replay, as_result(run, Prediction, _("the folder of a prediction")))
+    def open_motion(self, run: Path) -> ForecastMotion:
+        return in_background(ForecastMotion, as_result(run, Prediction, _("the folder of a prediction")))
 
     def arrange(self, view: str) -> None:
         state, anatomy, group = self.state, self.anatomy, self.player.group
@@ -132,7 +131,7 @@ class Display(MotionLogic):
     def _play(self, folder: Path, fingerprint: list[Any] | None) -> Nodes:
         replay, like = self.open_motion(folder), self.route.reference if fingerprint else None
         with views.one_render(), self.state.batch():
-            if replay.isDriftAlone:
+            if replay.run.is_drift_alone:
                 self._forgetOtherScan(voxelHash(replay.reference))
             self.scores.load(replay, like)
             self.show_motion(folder, like=like, opened=replay)
@@ -144,7 +143,7 @@ class Display(MotionLogic):
         return {**self.player.group.nodes(), "table": self.scores.group["table"], **heatmaps}
 
     def _forgetOtherScan(self, scanHash: str) -> bool:
-        """The results of two scans are never in the scene together. Returns whether the scan is another."""
+        """Remove the results of any other scan from the scene. Returns whether the scan is new."""
         if isOther := self.state["scanHash"] != scanHash:
             self._forgetForecasts()
             self.anatomy.clear()

@@ -7,9 +7,8 @@ import numpy as np
 from slicer.i18n import tr as _
 
 from MotionPredictionLib.Logic import MotionPredictionLogic
-from MotionPredictionLib.Playback import BACKDROPS, Replay
-from MotionPredictionLib.RadialControls import offerFiles, offerReport
-from MotionPredictionLib.Scores import ERROR, METHODS
+from MotionPredictionLib.Playback import BACKDROPS, ForecastMotion
+from MotionPredictionLib.Scores import METHODS
 from organmotion.panels.bindings import set_choices, set_visible, silenced
 from organmotion.panels.logic import MOTION
 from organmotion.panels.output_controls import LostRunNotice
@@ -34,14 +33,8 @@ class ForecastControls:
         self.status = panel.status(ui.predictStatus, "prediction")
         predict = partial(logic.predict, wait=False)
         panel.action(ui.predictButton, predict, self._obstacle)
-        offerReport(panel, ui.reportButton, "run")
         self.lostRun = LostRunNotice(panel, ui.lostRunPlace, predict, self._obstacle)
-        offerFiles(ui.laterEdit)
-        bind.value(ui.laterEdit, "later")
         set_choices(ui.axisBox, _AXES.items())
-        for name in ("horizonS", "marginMm", "allowedOutsidePercent", "fromS", "untilS", "showMeasured", "axis"):
-            bind.value(getattr(ui, f"{name}Box"), name)
-        bind.value(ui.measureBox, "measure")
 
         self.playback = PlaybackControls(panel, ui.playbackPlace)
         self.plot = Plot(ui.tracePlace, logic.goToTime)
@@ -53,8 +46,6 @@ class ForecastControls:
         bind.custom(ui.methodBox, lambda: self._state["method"], logic.showError)
         set_choices(ui.backdropBox, BACKDROPS.items())
         bind.custom(ui.backdropBox, lambda: self._state["backdrop"], logic.showBackdrop)
-        for view in (MOTION, ERROR, "scanOverlay", "scanJacobian"):
-            panel.view_button(getattr(ui, f"{view}Button"), view, partial(logic.viewProblem, view))
 
     def update(self) -> None:
         ui, logic, replay = self._ui, self._logic, self._logic.replay
@@ -85,10 +76,10 @@ class ForecastControls:
             if ui.metricsTable.currentRow() != (row := self._structures.index(self._state["structure"])):
                 ui.metricsTable.selectRow(row)
 
-    def _drawTrace(self, replay: Replay, state: int) -> None:
-        """Half a minute at a time, so that each breath can be read. The pages are equally long."""
+    def _drawTrace(self, replay: ForecastMotion, state: int) -> None:
+        """Plot the centroid in pages of about half a minute, so that each breath can be read."""
         run, name, axis = replay.run, self._state["structure"], "xyz".index(self._state["axis"])
-        nPages = 1 if replay.isDriftAlone else max(round(len(replay) * replay.intervalS / _PAGE_S), 1)
+        nPages = 1 if run.is_drift_alone else max(round(len(replay) * replay.intervalS / _PAGE_S), 1)
         pageLength = int(np.ceil(len(replay) / nPages))
         first = state - state % pageLength
         if (shown := (replay, name, axis, first)) != self._plotted:
@@ -104,7 +95,7 @@ class ForecastControls:
             self.plot.draw(curves, spans + spans_where(_("Flagged"), timesS, replay.isFlagged[page], RED))
         self.plot.set_cursor(float(run.times_s[state]))
 
-    def _describe(self, replay: Replay, state: int) -> None:
+    def _describe(self, replay: ForecastMotion, state: int) -> None:
         ui, run, name = self._ui, replay.run, self._state["structure"]
         lamp = _("Gate open") if run.gate_open[state] else _("Gate closed")
         set_visible(run.training.target, ui.gateLabel)
@@ -122,7 +113,7 @@ class ForecastControls:
 
     def _traceSelectedStructure(self) -> None:
         self._state["structure"] = name = self._structures[self._ui.metricsTable.currentRow()]
-        if (replay := self._logic.replay) and not replay.planes:  # a cine's plane stays in view
+        if (replay := self._logic.replay) and not replay.run.planes:  # a cine's plane stays in view
             views.jump_slices(replay.run.centroids_mm(name).mean(axis=0))
 
     def _goToNextFlag(self) -> None:

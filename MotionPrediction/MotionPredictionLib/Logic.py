@@ -12,7 +12,8 @@ from slicer.i18n import tr as _
 from MotionPredictionLib.Anatomy import inScanSpace
 from MotionPredictionLib.Display import Nodes, voxelHash
 from MotionPredictionLib.Preparation import Preparation
-from MotionPredictionLib.Route import PHASES, RADIAL, refuse
+from MotionPredictionLib.Route import PHASES, RADIAL
+from MotionPredictionLib.TimedScans import refuse
 from organmotion.api.job import as_result
 from organmotion.core.checks import check_range
 from organmotion.core.cine import DAY_S
@@ -21,7 +22,7 @@ from organmotion.io.images import PathLike
 from organmotion.panels.logic import Command
 from organmotion.panels.worker import Job
 from organmotion.prediction.settings import ForecastSettings
-from organmotion.prediction.trained import PredictorModel
+from organmotion.prediction.trained import CinePredictorModel, PredictorModel
 from organmotion.scene import views
 from organmotion.scene.space import Node
 from organmotion.scene.waiting import in_background, waiting
@@ -45,7 +46,7 @@ class MotionPredictionLogic(Preparation):
             fingerprint = self.modelFingerprint(grid)
 
         def prepare(inputs: Path) -> Command:
-            return ["predict", "train", *self.route.trainingWords(inputs), *self.contours.options(grid, inputs)]
+            return ["predict", "train", *self.route.trainingArguments(inputs), *self.contours.options(grid, inputs)]
 
         return self.run_job("prediction-model", prepare, lambda run: self._adoptModel(run, fingerprint), wait=wait)
 
@@ -86,14 +87,15 @@ class MotionPredictionLogic(Preparation):
         give drift to a model from a 4D scan: 3D volumes or files, by their time on the recording's clock.
         """
         route = self.route
-        given = {"marginMm": marginMm, "allowedOutsidePercent": allowedOutsidePercent, "horizonS": horizonS}
-        ForecastSettings(*(self.state[name] if value is None else value for name, value in given.items()))
         for name, value in (("fromS", fromS), ("untilS", untilS)):
             check_range(name, value or 0, 0, DAY_S)
+        if scans is not None and route is not self.phases:
+            refuse(_("Only a model from a 4D scan takes scans here. See loadScans."))
+        ForecastSettings.of(margin_mm=marginMm, allowed_outside_percent=allowedOutsidePercent, horizon_s=horizonS)
         if scans is not None:
-            refuse("" if route is self.phases else _("Only a model from a 4D scan takes scans here. See loadScans."))
-            self.phases.scans.replace(scans)
-        self._set(**given, fromS=fromS, untilS=untilS, later=later)
+            route.scans.replace(scans)
+        self._set(marginMm=marginMm, allowedOutsidePercent=allowedOutsidePercent, horizonS=horizonS)
+        self._set(fromS=fromS, untilS=untilS, later=later)
         if route is self.drift:
             self.drift.followReference()
         refuse(self.predictProblem())
@@ -103,8 +105,13 @@ class MotionPredictionLogic(Preparation):
 
         def prepare(inputs: Path) -> Command:
             if route is self.drift:
-                return ["predict", "drift", *route.replayWords(inputs), *self.contours.options(route.grid(), inputs)]
-            return ["predict", "run", str(self.folder_of("model")), *route.replayWords(inputs)]
+                return [
+                    "predict",
+                    "drift",
+                    *route.replayArguments(inputs),
+                    *self.contours.options(route.grid(), inputs),
+                ]
+            return ["predict", "run", str(self.folder_of("model")), *route.replayArguments(inputs)]
 
         return self.run_job("prediction", prepare, lambda run: self._play(run, fingerprint), wait=wait)
 
@@ -118,10 +125,11 @@ class MotionPredictionLogic(Preparation):
             return self._play(Path(folder).absolute(), None)
 
     def _adoptModel(self, folder: Path, fingerprint: list[Any] | None) -> Path:
-        run: Any = as_result(folder, PredictorModel, _("the folder of a trained model"))
+        run = as_result(folder, PredictorModel, _("the folder of a trained model"))
         reference, rawHash = inScanSpace(in_background(lambda: run.reference), run), run.input_hashes.get("raw")
-        source = RADIAL if rawHash else PHASES
-        notes = [_("Trained on the first {0:.0f} s.").format(run.trained_until_s), *([] if rawHash else [run.set_up])]
+        source, notes = RADIAL, [_("Trained on the first {0:.0f} s.").format(run.trained_until_s)]
+        if isinstance(run, CinePredictorModel):
+            source, notes = PHASES, [*notes, run.set_up]
         with views.one_render(), self.state.batch():
             self.setSource(source)
             self._forgetOtherScan(rawHash or voxelHash(reference))

@@ -1,4 +1,4 @@
-"""The way from a 4D scan, and a cine or a trace to follow."""
+"""The route from a 4D scan, and a cine or a trace to follow."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from slicer.i18n import tr as _
 
 from MotionPredictionLib.Route import Route
-from MotionPredictionLib.TimedScans import TimedScans
 from organmotion.core.errors import InputError
 from organmotion.core.image import Image
 from organmotion.core.phases import Phase
@@ -15,6 +14,8 @@ from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike, write_image
 from organmotion.io.phases import choose_reference, held_phases, list_phases, phase_drawn_on
 from organmotion.io.segmentations import read_segmentation
+from organmotion.panels.settings import state_defaults
+from organmotion.prediction.settings import CinePredictorSettings, CineReplaySettings
 from organmotion.scene.cines import frame_of
 from organmotion.scene.space import Node
 from organmotion.scene.volumes import SCALAR_VOLUME
@@ -22,7 +23,11 @@ from organmotion.scene.waiting import in_background
 
 AUTOMATIC = -1
 PATHS = ("phases", "phaseContours", "cine", "trace")
-DEFAULTS = {"referencePhase": AUTOMATIC, "frameIntervalS": 0.0, "traceOffsetS": 0.0, **dict.fromkeys(PATHS, "")}
+DEFAULTS = {
+    "referencePhase": AUTOMATIC,
+    **state_defaults(CinePredictorSettings, "trace_offset_s"),
+    **dict.fromkeys(PATHS, ""),
+}
 _TRAINING_S = 60.0
 
 
@@ -36,13 +41,8 @@ class Loaded(NamedTuple):
 class PhaseRoute(Route):
     """The node `phaseSequence`, if one is chosen, takes the place of the path `phases`."""
 
-    @property
-    def scans(self) -> TimedScans:
-        """Taken during the recording, for drift."""
-        return TimedScans(self.state, "laterScan")
-
     def setScan(self, path: PathLike | None = None, sequence: Node = None) -> None:
-        """Another scan may be another patient's, so what was chosen for the one that was loaded is cleared."""
+        """All that was chosen for an earlier scan is cleared."""
         state, last = self.state, self.state["lastPhases"]
         with state.batch():
             state.set_node("phaseSequence", sequence)
@@ -50,10 +50,8 @@ class PhaseRoute(Route):
                 state["phases"] = str(path)
             isThere = sequence or os.path.exists(self.path("phases") or "")  # noqa: PTH110, Path's raises on long names
             if last and isThere and last != self.scanFingerprint()[0]:
-                self.contours.forget()
+                self.forget(*{*DEFAULTS, "frameIntervalS", "later", "lastPhases"} - {"phases"})
                 self.scans.replace({})
-                for name in {*DEFAULTS, "dose", "later", "lastPhases"} - {"phases"}:
-                    state.reset(name)
 
     def scanProblem(self) -> str:
         chosen = self.state.node("phaseSequence") or self.path("phases")
@@ -91,7 +89,7 @@ class PhaseRoute(Route):
     def trainingFingerprint(self) -> list[Any]:
         return [*self.scanFingerprint(), *self._trainingOptions()]
 
-    def trainingWords(self, inputs: Path) -> list[str]:
+    def trainingArguments(self, inputs: Path) -> list[str]:
         path = self.path("phases")
         if self.state.node("phaseSequence"):
             (path := inputs / "phases").mkdir()
@@ -102,26 +100,15 @@ class PhaseRoute(Route):
     def replayProblem(self) -> str:
         return "" if self.path("later") else self._recordingProblem()
 
-    def replayFingerprint(self) -> list[Any]:
-        return [*self._replayOptions(), self.scans.fingerprint()]
-
-    def replayWords(self, inputs: Path) -> list[str]:
-        return [*self._replayOptions(), *self.scans.options(inputs)]
+    def replayOptions(self) -> list[str]:
+        return [str(self.path("later") or self.path("trace") or self.path("cine")), *self.options(CineReplaySettings)]
 
     def _recordingProblem(self) -> str:
         return "" if self.path("cine") or self.path("trace") else _("Choose a cine, or a trace.")
 
     def _trainingOptions(self) -> list[str]:
-        untilS = float(self.state["trainUntilS"] or _TRAINING_S)
-        return [*self.pathOptions("cine", "trace", "dose"), f"--until-s={untilS}", *self._timingOptions()]
-
-    def _replayOptions(self) -> list[str]:
-        recording = self.path("later") or self.path("trace") or self.path("cine")
-        return [str(recording), *self._timingOptions(), *self.forecastOptions()]
-
-    def _timingOptions(self) -> list[str]:
-        intervalS, offsetS = float(self.state["frameIntervalS"]), float(self.state["traceOffsetS"])
-        return [f"--frame-interval-s={intervalS}"] * bool(intervalS) + [f"--trace-offset-s={offsetS}"]
+        timing, untilS = ("frame_interval_s", "trace_offset_s"), self.state["trainUntilS"] or _TRAINING_S
+        return self.pathOptions("cine", "trace", "dose") + self.options(CinePredictorSettings, *timing, until_s=untilS)
 
     def _sequenced(self) -> list[Phase]:
         sequence = self.state.node("phaseSequence")

@@ -8,10 +8,7 @@ from scipy import ndimage
 from slicer.i18n import tr as _
 
 from organmotion.core.arrays import Array
-from organmotion.core.cine import Cine
 from organmotion.core.field import Field
-from organmotion.core.grid import Grid
-from organmotion.core.image import Image
 from organmotion.core.motion import Motion
 from organmotion.panels.plot import GREEN, RED
 from organmotion.scene import meshes
@@ -32,10 +29,10 @@ _WHITE = (1.0, 1.0, 1.0)
 _LIVER_OPACITY, _MEASURED_OPACITY, _GATE_OPACITY = 0.3, 0.2, 0.3
 
 
-class Replay(Motion):
-    """A prediction's fields for display, with the run that they come from.
+class ForecastMotion(Motion):
+    """A prediction's DVFs for display, with the run that they come from.
 
-    In the air a registration says nothing, so neither arrows nor errors are drawn outside the `body`.
+    A DVF means nothing in air, so no arrows are drawn outside the body.
     """
 
     def __init__(self, run: "Prediction") -> None:
@@ -43,12 +40,10 @@ class Replay(Motion):
         self.reference, self.structures, self.times_s = run.reference, run.structures, run.times_s
         self.flags = run.flags
         self.isFlagged = np.array([bool(flags) for flags in self.flags])
-        self.body: Image = run.body
-        self.cine: Cine | None = run.cine
-        self.scanTimesS: Array = run.scan_times_s
-        self.hasScans, self.isDriftAlone = bool(len(self.scanTimesS)), run.is_drift_alone
-        self.measuredUntilS = self.scanTimesS[-1] if self.isDriftAlone else np.inf
-        coarse = self.body.on(self._forecast.forward(0).grid, outside=1).array > 0
+        self.cine = run.cine
+        self.hasScans = bool(len(run.scan_times_s))
+        self.measuredUntilS = run.scan_times_s[-1] if run.is_drift_alone else np.inf
+        coarse = run.body.on(self._forecast.forward(0).grid, outside=1).array > 0
         self._nearBody = ndimage.binary_dilation(coarse, np.ones((3, 3, 3)))[..., None].repeat(3, axis=3)
 
     def forward(self, state: int) -> Field:
@@ -66,22 +61,17 @@ class Replay(Motion):
         return [name for name in dict.fromkeys((roles.target, roles.liver, *others)) if name]
 
     @property
-    def leading(self) -> str:
+    def mainStructure(self) -> str:
         """The structure to look at first: the target, or where nothing breathes, the one that drifts most."""
-        if not self.isDriftAlone:
+        if not self.run.is_drift_alone:
             return self.drawn[0]
         return max(self.drawn, key=lambda name: np.linalg.norm(np.ptp(self.run.centroids_mm(name), axis=0)))
 
     @property
-    def planes(self) -> list[Grid]:
-        """Those of the cine that was followed, if one was. The heatmaps lie in them alone."""
-        return list(self.run.planes)
-
-    @property
     def focusMm(self) -> Array:
-        """The leading structure's usual place, or the nearest point to it in the cine's planes."""
-        centreMm = self.run.centroids_mm(self.leading).mean(axis=0)
-        for plane in self.planes[::-1]:
+        """The main structure's usual place, or the nearest point to it in the cine's planes."""
+        centreMm = self.run.centroids_mm(self.mainStructure).mean(axis=0)
+        for plane in self.run.planes[::-1]:
             centreMm = plane.to_mm(plane.to_index(centreMm) * (1, 1, 0))
         return centreMm
 
@@ -94,19 +84,19 @@ class ForecastPlayer(Player):
     """Beside the forecast's nodes, the group holds the `measured` contours, the `gate` and a frame of the `cine`."""
 
     def show(self, motion: Motion, name: str, *, contours: Collection[str] | None = None, like: Node = None) -> None:
-        assert isinstance(motion, Replay)
+        assert isinstance(motion, ForecastMotion)
         super().show(motion, name, contours=motion.drawn, like=like)
-        self.group["browser"].SetPlaybackRateFps(_DRIFT_FPS if motion.isDriftAlone else 1 / motion.intervalS)
+        self.group["browser"].SetPlaybackRateFps(_DRIFT_FPS if motion.run.is_drift_alone else 1 / motion.intervalS)
         self.group["forward"].GetDisplayNode().SetGlyphSpacingMm(_GLYPH_SPACING_MM)  # a breath is longer than a wave
 
     def add_contours(self, motion: Motion, name: str, contours: Collection[str] | None) -> Array:
-        assert isinstance(motion, Replay)
+        assert isinstance(motion, ForecastMotion)
         anchorsMm = super().add_contours(motion, name, contours)
         forecast, liver = self.group["contours"], motion.run.training.liver
         if liver:
             forecast.GetDisplayNode().SetSegmentOpacity3D(liver, _LIVER_OPACITY)
         forecast.GetDisplayNode().SetSliceIntersectionThickness(3)
-        field = self.group.add("measuredField", TRANSFORM, _("Measured forward field"))
+        field = self.group.add("measuredField", TRANSFORM, _("Measured forward DVF"))
         measured = self.group.add("measured", SEGMENTATION, _("Measured contours"))
         measured.GetSegmentation().DeepCopy(forecast.GetSegmentation())
         for key in motion.drawn:
@@ -126,7 +116,7 @@ class ForecastPlayer(Player):
         return anchorsMm
 
     def draw(self, motion: Motion, state: int) -> None:
-        assert isinstance(motion, Replay)
+        assert isinstance(motion, ForecastMotion)
         super().draw(motion, state)
         if field := self.group["measuredField"]:
             set_forward(field, motion.measured.forward(state))
@@ -136,7 +126,7 @@ class ForecastPlayer(Player):
         if gate := self.group["gate"]:
             gate.GetDisplayNode().SetColor(*(GREEN if motion.run.gate_open[state] else RED))
 
-    def _addGate(self, motion: Replay, target: str) -> None:
+    def _addGate(self, motion: ForecastMotion, target: str) -> None:
         from organmotion.prediction.gating import Gate
 
         boundary = meshes.level_mesh(Gate(motion.structures.mask(target), motion.run.settings).beyond_mm, 0)

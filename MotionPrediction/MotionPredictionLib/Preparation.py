@@ -10,21 +10,25 @@ from slicer.i18n import tr as _
 from MotionPredictionLib.Anatomy import PLANNING
 from MotionPredictionLib.Contours import segmentationOption
 from MotionPredictionLib.Display import Display, Nodes, voxelHash
-from MotionPredictionLib.Route import DRIFT, PHASES, RADIAL, refuse
-from organmotion.api.runs import load_run
+from MotionPredictionLib.Route import DRIFT, PHASES, RADIAL
+from MotionPredictionLib.TimedScans import refuse
+from organmotion.cli.options import options_of
 from organmotion.core.checks import check_choice, check_range
 from organmotion.core.cine import DAY_S
 from organmotion.core.errors import warn_user
 from organmotion.core.structures import Structures
-from organmotion.io.images import PathLike, read_image, write_image
+from organmotion.io.images import PathLike, write_image
 from organmotion.io.kspace.options import RawOptions
 from organmotion.io.notes import Warn
 from organmotion.io.segmentations import read_segmentation
 from organmotion.panels.dependencies import require_packages
 from organmotion.panels.inputs import add_inputs, add_segmentation
 from organmotion.panels.logic import Command
+from organmotion.panels.settings import keep_settings
 from organmotion.panels.worker import Job
-from organmotion.prediction.settings import PRESETS
+from organmotion.phantom.settings import SimulationSettings
+from organmotion.prediction.settings import PredictorSettings
+from organmotion.runs.result import load_run
 from organmotion.scene import views
 from organmotion.scene.group import is_result
 from organmotion.scene.segmentations import find_segment
@@ -47,9 +51,7 @@ class Preparation(Display):
         check_choice("source", source, (RADIAL, PHASES, DRIFT))
         if source != self.state["source"]:
             with self.state.batch():
-                self.contours.forget()
-                for name in ("dose", "later", "trainUntilS", "fromS", "untilS"):
-                    self.state.reset(name)
+                self.route.forget("later", "trainUntilS", "fromS", "untilS")
                 self.state["source"] = source
 
     def loadSample(self, settings: Mapping[str, Any] | None = None, *, wait: bool = True) -> Nodes | Job[Nodes]:
@@ -59,7 +61,7 @@ class Preparation(Display):
         radial scan.
         """
         source = self.state["source"]
-        changes = [f"--set={name}={value}" for name, value in (settings or _RADIAL_SAMPLE).items()]
+        changes = options_of(SimulationSettings.of(settings or _RADIAL_SAMPLE))
         command = ["predict", "simulate", *changes] if source == RADIAL else ["predict", "sample"]
         load = {RADIAL: self._loadRadialSample, PHASES: self._loadPhaseSample, DRIFT: self._loadDriftSample}[source]
         return self.run_job("prediction-sample", lambda inputs: command, load, wait=wait)
@@ -153,6 +155,7 @@ class Preparation(Display):
         trainUntilS: float | None = None,
         preset: str | None = None,
         options: RawOptions | None = None,
+        dose: PathLike | None = None,
     ) -> None:
         """Choose inputs and settings. Nothing changes if one of them is refused.
 
@@ -170,15 +173,15 @@ class Preparation(Display):
             chosen["organs"] = [
                 find_segment(source, each) for each in ([organs] if isinstance(organs, str) else organs)
             ]
-        check_choice("preset", preset or PRESETS[0], PRESETS)
         check_range("trainUntilS", trainUntilS or 0, 0, DAY_S)
         with self.state.batch():
+            keep_settings(self.state, PredictorSettings, preset=preset)
             if raw is not None:
                 self.setSource(RADIAL)
                 self.radial.setRaw(Path(raw).expanduser().absolute())
             self.contours.setSegmentation(segmentation or self.contours.segmentation)
             self.contours.matchRoles()
-            self._set(**chosen, trainUntilS=trainUntilS, preset=preset)
+            self._set(**chosen, trainUntilS=trainUntilS, dose=dose)
             if options:
                 self.radial.setRawOptions(options)
 
@@ -196,7 +199,7 @@ class Preparation(Display):
         def load(folder: Path) -> Nodes:
             run, anatomy = load_run(folder), self.anatomy
             with views.one_render(), self.state.batch():
-                self._forgetOtherScan(run.record.inputs["raw"])
+                self._forgetOtherScan(run.input_hashes["raw"])
                 anatomy.load(run)
                 self.remember("reconstruction", folder)
                 self.state["reconstructed"] = {"fingerprint": fingerprint, "warnings": run.warnings}
@@ -244,9 +247,9 @@ class Preparation(Display):
         return self.run_job("contours", prepare, load, wait=wait)
 
     def _loadRadialSample(self, folder: Path) -> Nodes:
-        scan, rest = load_run(folder), read_image(folder / "rest.nrrd")
+        scan = load_run(folder)
         names = {"volume": _("Phantom at rest"), "segmentation": _("Phantom contours")}
-        nodes = add_inputs(names, rest, read_segmentation(scan.segmentation, rest.grid))
+        nodes = add_inputs(names, scan.rest, scan.structures)
         with views.one_render(), self.state.batch():
             self.contours.show(None)
             self.configure(scan.raw, nodes["segmentation"], trainUntilS=0, options=RawOptions())
@@ -254,13 +257,13 @@ class Preparation(Display):
         return self._withSurfaces(nodes)
 
     def _loadPhaseSample(self, folder: Path) -> Nodes:
-        number = load_run(folder).record.settings["reference_phase"]
+        number = load_run(folder).reference_phase
         paths = {"cine": folder / "cine.seq.nrrd", "trace": "", "dose": folder / "dose.nrrd"}
         chosen: dict[str, Any] = {"referencePhase": number, "frameIntervalS": 0, **paths}
         return self._withSurfaces(self.loadPhases(folder / "phases", folder / "segmentation.seg.nrrd", **chosen))
 
     def _loadDriftSample(self, folder: Path) -> Nodes:
-        scans = {timeS: folder / f"scan_{timeS}.nrrd" for timeS in load_run(folder).record.settings["scan_times_s"]}
+        scans = {timeS: folder / f"scan_{timeS}.nrrd" for timeS in load_run(folder).scan_times_s}
         return self._withSurfaces(self.loadScans(scans, folder / "segmentation.seg.nrrd", dose=folder / "dose.nrrd"))
 
     def _withSurfaces(self, nodes: Nodes) -> Nodes:

@@ -1,5 +1,6 @@
-"""The way from a radial scan: the raw file, and how to read it."""
+"""The route from a radial scan: the raw file, and how to read it."""
 
+import os
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,22 +8,21 @@ from typing import Any, NamedTuple
 from slicer.i18n import tr as _
 
 from MotionPredictionLib.Route import Route
+from organmotion.cli.options import options_of
 from organmotion.core.errors import InputError, MissingPackageError
 from organmotion.core.grid import Grid
 from organmotion.io.images import PathLike
-from organmotion.io.kspace.options import RawOptions
+from organmotion.io.kspace.options import RawOptions, ReconstructionSettings
 from organmotion.io.kspace.read import open_raw
 from organmotion.panels.dependencies import install_packages, require_packages
-from organmotion.prediction.settings import PRESETS
+from organmotion.panels.settings import state_defaults
+from organmotion.prediction.settings import PredictorSettings, ReplaySettings
 from organmotion.registration.methods import Extra
 from organmotion.scene.waiting import in_background, waiting
 
-DEFAULTS = {
-    "preset": PRESETS[0],
-    **dict.fromkeys(("raw", "lastRaw", "angles"), ""),
-    **dict.fromkeys(("tickMs", "spokeIntervalS", "pixelMm", "sliceMm"), 0.0),
-}
+DEFAULTS = {**state_defaults(PredictorSettings, "preset"), **dict.fromkeys(("raw", "lastRaw", "angles"), "")}
 _LEAST_TRAINING_S, _MOST_TRAINING_S = 65.0, 300.0
+_isFile = os.path.isfile  # Path's raises on a name that is too long, or a folder that is closed to the user
 _TWIX = Extra("twix", "twixtools")
 
 
@@ -37,18 +37,16 @@ class RadialRoute(Route):
         return self.path("raw")
 
     def setRaw(self, path: PathLike) -> None:
-        """Another scan may be another patient's, so nothing that was chosen for the last one stays chosen."""
+        """All that was chosen for an earlier file is cleared."""
         state = self.state
         with state.batch():
             state["raw"] = str(path)
             if not self.raw or not _isFile(self.raw):
                 return
             if state["lastRaw"] not in ("", str(self.raw)):
-                self.contours.forget()
+                self.forget("later", "fromS", "untilS")
                 for role in ("planningVolume", "planningSegmentation"):
                     state.set_node(role, None)
-                for name in ("later", "fromS", "untilS"):
-                    state.reset(name)
             state["lastRaw"] = str(self.raw)
 
     def rawProblem(self) -> str:
@@ -66,14 +64,6 @@ class RadialRoute(Route):
         self.state["spokeIntervalS"] = options.spoke_interval_s or 0.0
         self.state["pixelMm"], self.state["sliceMm"] = options.voxel_mm or (0.0, 0.0)
 
-    def readingOptions(self) -> list[str]:
-        """The command's options for what the file does not say."""
-        options, words = self.rawOptions(), []
-        for name in ("angles", "tick_ms", "spoke_interval_s"):
-            if (value := getattr(options, name)) != getattr(RawOptions, name):
-                words.append(f"--{name.replace('_', '-')}={value}")
-        return words + (["--voxel-mm", *map(str, options.voxel_mm)] if options.voxel_mm else [])
-
     def header(self) -> Header:
         """A file that is not a whole radial scan is refused here, before any job starts."""
         if not (raw := self.raw) or not _isFile(raw):
@@ -86,14 +76,16 @@ class RadialRoute(Route):
         """Reconstruction and training read the same spokes, so that they make the same reference."""
         durationS = self.header().durationS
         untilS = self.state["trainUntilS"] or min(max(round(durationS / 2), _LEAST_TRAINING_S), _MOST_TRAINING_S)
-        return [f"--until-s={untilS}"] * (untilS < durationS) + self.readingOptions()
+        return options_of(ReconstructionSettings(untilS if untilS < durationS else None)) + options_of(
+            self.rawOptions()
+        )
 
     def scanFingerprint(self) -> list[Any]:
         names = ("trainUntilS", "angles", "tickMs", "spokeIntervalS", "pixelMm", "sliceMm")
         return [str(self.raw), *(self.state[name] for name in names)]
 
     def grid(self) -> Grid:
-        """Training does not wait for a reconstruction."""
+        """From the file's header, so that training needs no reconstruction."""
         return self.header().grid
 
     def referenceProblem(self) -> str:
@@ -108,22 +100,27 @@ class RadialRoute(Route):
         return self.rawProblem() or self.contours.problem() or liverProblem
 
     def trainingFingerprint(self) -> list[Any]:
-        return [*self.scanFingerprint(), self.state["preset"]]
+        return [*self.scanFingerprint(), self.state["preset"], *self.pathOptions("dose")]
 
-    def trainingWords(self, inputs: Path) -> list[str]:
-        return [str(self.raw), f"--preset={self.state['preset']}", *self.trainingOptions()]
+    def trainingArguments(self, inputs: Path) -> list[str]:
+        return [
+            str(self.raw),
+            *self.options(PredictorSettings, "preset"),
+            *self.pathOptions("dose"),
+            *self.trainingOptions(),
+        ]
 
     def replayProblem(self) -> str:
         return _fileProblem(later) if (later := self.path("later")) else self.rawProblem()
 
-    def replayFingerprint(self) -> list[Any]:
-        return [str(self.path("later") or self.raw), *self.forecastOptions()]
+    def replayOptions(self) -> list[str]:
+        return [str(self.path("later") or self.raw), *self.options(ReplaySettings)]
 
-    def replayWords(self, inputs: Path) -> list[str]:
-        return [*self.replayFingerprint(), *self.readingOptions()]
+    def replayArguments(self, inputs: Path) -> list[str]:
+        return self.replayOptions() + options_of(self.rawOptions())
 
     def requireReplayReader(self) -> None:
-        _requireReader(Path(self.replayFingerprint()[0]))
+        _requireReader(Path(self.replayOptions()[0]))
 
 
 def _fileProblem(path: Path) -> str:
@@ -141,10 +138,3 @@ def _requireReader(raw: Path) -> None:
 def _readHeader(raw: Path, options: RawOptions, _modified: int) -> Header:
     with open_raw(raw, options) as scan:
         return Header(scan.encoding.grid, float(scan.times_s[-1]))
-
-
-def _isFile(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # a name that is too long, or a folder that is closed to the user
-        return False

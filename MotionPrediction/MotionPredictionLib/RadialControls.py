@@ -3,15 +3,13 @@
 from functools import partial
 from typing import Any
 
-import ctk
 import numpy as np
 import vtk
 from slicer.i18n import tr as _
 
-from MotionPredictionLib.Anatomy import BREATHING, REFERENCE, SLOW
+from MotionPredictionLib.Anatomy import SLOW
 from MotionPredictionLib.Logic import MotionPredictionLogic
-from organmotion.panels.bindings import Widget, set_visible, silenced
-from organmotion.panels.output_controls import open_path
+from organmotion.panels.bindings import set_visible, silenced
 from organmotion.panels.plot import Curve, Plot
 from organmotion.panels.status import in_panel_words
 from organmotion.panels.widget import MotionWidget
@@ -25,15 +23,8 @@ class RadialControls:
         ui = self._ui
         self.status = panel.status(ui.scanStatus, "reconstruction")
         self.plot = Plot(ui.signalPlotPlace, n_lines=5)
-        offerFiles(ui.rawEdit)
         panel.bind.custom(ui.rawEdit, lambda: self._state["raw"], logic.radial.setRaw)
-        panel.bind.value(ui.anglesEdit, "angles")
-        for name in ("trainUntilS", "tickMs", "spokeIntervalS", "pixelMm", "sliceMm"):
-            panel.bind.value(getattr(ui, f"{name}Box"), name)
         panel.action(ui.reconstructButton, partial(logic.reconstruct, wait=False), self._obstacle)
-        offerReport(panel, ui.scanReportButton, "reconstruction")
-        for view in (REFERENCE, BREATHING, SLOW):
-            panel.view_button(getattr(ui, f"{view}Button"), view, partial(logic.viewProblem, view))
         ui.seriesPlayButton.connect("toggled(bool)", lambda playing: self._browser().SetPlaybackActive(playing))
         ui.seriesSlider.connect("valueChanged(int)", lambda item: self._browser().SetSelectedItemNumber(item))
 
@@ -49,7 +40,7 @@ class RadialControls:
         self.status.say(self._obstacle() or self._notes())
 
     def _followSeries(self, browser: Any) -> float | None:
-        """Returns the time on show, which a breathing state has none of."""
+        """Make the controls show the current item. Returns its time, or None for a breathing state."""
         ui, item = self._ui, max(browser.GetSelectedItemNumber(), 0)
         with silenced(ui.seriesSlider), silenced(ui.seriesPlayButton):
             ui.seriesSlider.maximum = browser.GetNumberOfItems() - 1
@@ -62,7 +53,7 @@ class RadialControls:
         return index if self._state["view"] == SLOW else None
 
     def _browser(self) -> Any:
-        """That of the series on show, if one is."""
+        """The browser of the series on show, or None."""
         group = self._logic.anatomy.series.get(self._state["view"])
         return group["browser"] if group and group["images"] else None
 
@@ -75,14 +66,3 @@ class RadialControls:
         if made["fingerprint"] != self._logic.radial.scanFingerprint():
             return _("The file or its settings have changed since it was reconstructed. Reconstruct it again.")
         return in_panel_words("\n".join(made["warnings"]), self._panel.option_controls)
-
-
-def offerFiles(pathEdit: Widget) -> None:
-    pathEdit.filters = ctk.ctkPathLineEdit.Files | ctk.ctkPathLineEdit.Readable
-
-
-def offerReport(panel: MotionWidget, button: Widget, key: str) -> None:
-    """The button opens the report of the run that is remembered under `key`."""
-    missing = _("There is no report: this step has not been run, or its folder has gone.")
-    logic = panel.logic
-    panel.action(button, lambda: open_path(logic.report(key)), lambda: "" if logic.folder_of(key) else missing)

@@ -1,4 +1,4 @@
-"""What the three ways to a prediction have in common: from a radial scan, from a 4D scan, and from timed 3D scans."""
+"""What the three routes to a prediction share: from a radial scan, from a 4D scan, and from timed 3D scans."""
 
 from pathlib import Path
 from typing import Any
@@ -7,33 +7,37 @@ from slicer.i18n import tr as _
 
 from MotionPredictionLib.Anatomy import Anatomy
 from MotionPredictionLib.Contours import Contours
-from organmotion.core.errors import InputError
+from MotionPredictionLib.TimedScans import TimedScans
+from organmotion.cli.options import options_of
 from organmotion.core.grid import Grid
+from organmotion.core.settings import Settings
 from organmotion.panels.bindings import typed_path
+from organmotion.panels.settings import state_defaults, state_name
 from organmotion.prediction.settings import ForecastSettings
 from organmotion.scene.space import Node
 from organmotion.scene.state import State
 from organmotion.scene.volumes import image_of
 
 RADIAL, PHASES, DRIFT = "radial", "phases", "drift"
+UNSET_AT_ZERO = ("trainUntilS", "fromS", "untilS", "frameIntervalS", "tickMs", "spokeIntervalS", "pixelMm", "sliceMm")
 DEFAULTS = {
     "source": RADIAL,
-    "horizonS": ForecastSettings.horizon_s,
-    "marginMm": ForecastSettings.margin_mm,
-    "allowedOutsidePercent": ForecastSettings.allowed_outside_percent,
+    **state_defaults(ForecastSettings),
     **dict.fromkeys(("later", "dose"), ""),
-    **dict.fromkeys(("trainUntilS", "fromS", "untilS"), 0.0),
+    **dict.fromkeys(UNSET_AT_ZERO, 0.0),
 }
 
 
 class Route:
-    """A problem is a sentence on why a step cannot run, or empty. A fingerprint changes with what the step would use.
+    """A problem is a sentence on why a step cannot run, or empty. A fingerprint changes when a step's inputs do.
 
-    The words of a command leave out the model, the contours and their roles. They may write files into `inputs`.
+    The arguments of a command leave out the model and the contours. Getting them may write files into `inputs`.
     """
 
-    def __init__(self, state: State, contours: Contours, anatomy: Anatomy) -> None:
+    def __init__(self, state: State, contours: Contours, anatomy: Anatomy, scansKey: str = "noScan") -> None:
         self.state, self.contours, self.anatomy = state, contours, anatomy
+        self.scans = TimedScans(state, scansKey)
+        """The 3D scans that give the drift."""
 
     @property
     def reference(self) -> Node:
@@ -42,6 +46,13 @@ class Route:
 
     def grid(self) -> Grid:
         return image_of(self.reference).grid
+
+    def forget(self, *names: str) -> None:
+        """Clear the contours, the dose and the named settings. A new scan may be another patient's."""
+        with self.state.batch():
+            self.contours.forget()
+            for name in ("dose", *names):
+                self.state.reset(name)
 
     def referenceProblem(self) -> str:
         raise NotImplementedError
@@ -52,17 +63,21 @@ class Route:
     def trainingFingerprint(self) -> list[Any]:
         return []
 
-    def trainingWords(self, inputs: Path) -> list[str]:
+    def trainingArguments(self, inputs: Path) -> list[str]:
         raise NotImplementedError
 
     def replayProblem(self) -> str:
         raise NotImplementedError
 
-    def replayFingerprint(self) -> list[Any]:
+    def replayOptions(self) -> list[str]:
+        """The recording, and the settings of its replay."""
         raise NotImplementedError
 
-    def replayWords(self, inputs: Path) -> list[str]:
-        raise NotImplementedError
+    def replayFingerprint(self) -> list[Any]:
+        return [*self.replayOptions(), self.scans.fingerprint()]
+
+    def replayArguments(self, inputs: Path) -> list[str]:
+        return [*self.replayOptions(), *self.scans.options(inputs)]
 
     def path(self, name: str) -> Path | None:
         return typed_path(self.state[name])
@@ -70,20 +85,8 @@ class Route:
     def pathOptions(self, *names: str) -> list[str]:
         return [f"--{name}={path}" for name in names if (path := self.path(name))]
 
-    def gateOptions(self) -> list[str]:
-        """And where the forecasts end."""
-        margin, allowed, untilS = (float(self.state[name]) for name in ("marginMm", "allowedOutsidePercent", "untilS"))
-        return [
-            f"--margin-mm={margin}",
-            f"--allowed-outside-percent={allowed}",
-            *[f"--until-s={untilS}"] * bool(untilS),
-        ]
-
-    def forecastOptions(self) -> list[str]:
-        horizonS, fromS = float(self.state["horizonS"]), float(self.state["fromS"])
-        return [f"--horizon-s={horizonS}", *[f"--from-s={fromS}"] * bool(fromS), *self.gateOptions()]
-
-
-def refuse(problem: str) -> None:
-    if problem:
-        raise InputError(problem)
+    def options(self, kind: type[Settings], *names: str, **given: Any) -> list[str]:
+        """The command's options for the named settings, or for all, as the panel shows them; and for those `given`."""
+        keys = {name: state_name(name) for name in names or kind.described()}
+        shown = {name: self.state[key] for name, key in keys.items() if self.state[key] or key not in UNSET_AT_ZERO}
+        return options_of(kind.of(**shown | given))

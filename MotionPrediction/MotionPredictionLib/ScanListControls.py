@@ -11,6 +11,7 @@ from MotionPredictionLib.TimedScans import TimedScans
 from organmotion.core.cine import DAY_S
 from organmotion.io.notes import Warn
 from organmotion.panels.bindings import Widget, set_visible
+from organmotion.panels.column import push_button
 from organmotion.panels.dicom_chooser import DicomChooser
 from organmotion.panels.tables import fill_table
 from organmotion.panels.widget import MotionWidget
@@ -33,20 +34,17 @@ class ScanListControls:
         self.selector.showChildNodeTypes = self.selector.addEnabled = self.selector.removeEnabled = False
         self.selector.noneEnabled, self.selector.noneDisplay = True, _("Choose a scan to add")
         self.selector.setMRMLScene(slicer.mrmlScene)
-        self.selector.toolTip = _(
-            "A 3D scan that is in the scene. Drag its file onto Slicer, or load its DICOM folder."
-        )
+        self.selector.toolTip = _("A 3D scan in the scene. Drag its file onto Slicer, or load its DICOM folder.")
         self.timeBox = qt.QDoubleSpinBox()
         self.timeBox.setRange(-DAY_S, DAY_S)
         self.timeBox.decimals, self.timeBox.singleStep, self.timeBox.suffix = 1, 10, _(" s")
-        self.timeBox.toolTip = _("The middle of that scan, on one clock with the other scans and any cine.")
-        self.addButton, self.removeButton = qt.QPushButton(_("Add")), qt.QPushButton(_("Remove"))
-        self.addButton.toolTip = _("List this scan at this time. One that is listed already gets the new time.")
-        self.removeButton.toolTip = _("Take the selected scan off the list. It stays in the scene.")
+        self.timeBox.toolTip = _("The time of the middle of that scan, on one clock with the other scans and any cine.")
+        self.addButton = push_button(_("Add"), _("List this scan at this time, or change its time if it is listed."))
+        self.removeButton = push_button(_("Remove"), _("Take the selected scan off the list. It stays in the scene."))
         self.table = qt.QTableWidget()
         self.table.selectionBehavior = qt.QAbstractItemView.SelectRows
         self.table.selectionMode = qt.QAbstractItemView.SingleSelection
-        self.table.toolTip = _("They must all show one state of breath: that of the reference.")
+        self.table.toolTip = _("All must show the same breathing state as the reference.")
 
         layout = qt.QGridLayout(place)
         layout.setContentsMargins(0, 0, 0, 0)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from slicer.i18n import tr as _
 
-from MotionPredictionLib.Playback import Replay
+from MotionPredictionLib.Playback import ForecastMotion
 from organmotion.scene import meshes, views
 from organmotion.scene.group import Group
 from organmotion.scene.heatmaps import Heatmaps, error_scale, shared_top
@@ -48,7 +48,7 @@ class Scores:
         self.group = Group(state, "scores", _("Forecast errors"))
         self.heatmaps = Heatmaps(self.group, ERROR)
 
-    def load(self, replay: Replay, like: Node) -> None:
+    def load(self, replay: ForecastMotion, like: Node) -> None:
         """`like` is a volume whose grey window to use."""
         run = replay.run
         errors = {title: in_background(run.rmse, method) for method, title in METHODS.items()}
@@ -58,9 +58,9 @@ class Scores:
         notes = run.warnings
         if run.kind == "cine-prediction":
             inPlane = _("RMSE (mm) in the cine's plane, against our own registration")
-            legend = inPlane if replay.planes else _("RMSE (mm) against the model at the depth measured later")
+            legend = inPlane if run.planes else _("RMSE (mm) against the model at the depth seen later")
             notes = [_("Measured is the model at the depth seen later, so its own error is left out."), *notes]
-        self._state["errorsInPlane"] = bool(replay.planes)
+        self._state["errorsInPlane"] = bool(run.planes)
         self.group.clear()
         set_table(self.group.add("table", TABLE, _("Forecast metrics")), *_table(run, replay.drawn))
         set_image(self.group.add("reference", SCALAR_VOLUME, _("Forecast reference")), run.reference, like=like)
@@ -68,7 +68,7 @@ class Scores:
         show_as_surfaces(set_structures(contours, run.structures, replay.drawn)).SetVisibility3D(False)
         self.heatmaps.add(errors, _("RMSE"), legend, error_scale(shared_top(errors.values())), surface)
         self._state["summary"] = "\n".join([_summary(replay), *_doseNotes(run), *notes])
-        self._state["structure"] = replay.leading
+        self._state["structure"] = replay.mainStructure
 
     def measures(self) -> list[str]:
         return table_of(self.group["table"])[0][2:]
@@ -104,16 +104,16 @@ def _table(run: "Prediction", first: list[str]) -> tuple[list[str], list[list[An
 def _doseNotes(run: "Prediction") -> list[str]:
     if not (dosesGy := run.doses_gy):
         return []
-    found = ((title, dosesGy.get((run.training.target, delivery))) for delivery, title in _DELIVERIES.items())
+    found = ((title, dosesGy.get((run.training.target or "", delivery))) for delivery, title in _DELIVERIES.items())
     parts = [title.format(own[1]) for title, own in found if own]
     return [(_("The target's D95 is {0}. ").format(", ".join(parts)) if parts else "") + _("The report has the DVHs.")]
 
 
-def _summary(replay: Replay) -> str:
+def _summary(replay: ForecastMotion) -> str:
     run = replay.run
     text = _("{0} forecasts, {1:.0f} ms ahead").format(len(replay), 1000 * run.settings.horizon_s)
-    if replay.isDriftAlone:
-        text = _("{0} forecasts from {1} scans, scored until the last").format(len(replay), len(replay.scanTimesS))
+    if run.is_drift_alone:
+        text = _("{0} forecasts from {1} scans, scored until the last").format(len(replay), len(run.scan_times_s))
     text += _("; {0:.1f}% are flagged.").format(run.flagged_percent)
     if not (target := run.training.target):
         return text

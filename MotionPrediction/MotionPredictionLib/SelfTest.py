@@ -3,8 +3,8 @@
 import numpy as np
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
-from organmotion.api.runs import load_run
 from organmotion.panels.self_test import logic_under_test
+from organmotion.runs.result import load_run
 
 _SMALL_SCAN = {"duration_s": 75, "matrix": 32, "slices": 16, "coils": 2}
 
@@ -21,10 +21,7 @@ class MotionPredictionTest(ScriptedLoadableModuleTest):  # type: ignore[misc]
             nodes = logic.predict()
             run = logic.replay.run
             self.assertEqual(nodes["browser"].GetNumberOfItems(), len(run.times_s))
-            heightsMm = scan.true_centroids_mm["tumour"][:, 2]
-            trueMm = np.interp(
-                run.times_s, scan.record.settings["spoke_interval_s"] * np.arange(len(heightsMm)), heightsMm
-            )
+            trueMm = np.interp(run.times_s, scan.settings.times_s, scan.true_centroids_mm["tumour"][:, 2])
             self.assertLess(np.std(run.centroids_mm("tumour")[:, 2] - trueMm), 0.6 * np.std(trueMm))
             logic.player.detach()  # its files are about to go
         self.delayDisplay("Test passed")

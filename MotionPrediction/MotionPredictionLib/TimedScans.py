@@ -1,4 +1,4 @@
-"""3D scans with their times, and the way from them to a forecast of drift alone."""
+"""3D scans with their times, from which drift is forecast."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,9 +6,9 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from MotionPredictionLib.Route import Route, refuse
 from organmotion.core.checks import check_range
 from organmotion.core.cine import DAY_S
+from organmotion.core.errors import InputError
 from organmotion.io.images import PathLike, read_image, write_image
 from organmotion.panels.inputs import add_inputs
 from organmotion.scene.group import is_result
@@ -26,13 +26,13 @@ class TimedScans:
 
     @property
     def volumes(self) -> dict[float, Node]:
-        """From the earliest."""
+        """In order of time."""
         roles = [role for role in self._state.roles() if role.startswith(self._prefix) and self._state.node(role)]
         timed = {float(role.removeprefix(self._prefix)): self._state.node(role) for role in roles}
         return {timeS: timed[timeS] for timeS in sorted(timed)}
 
     def problem(self, timeS: float, volume: Node) -> str:
-        """Why this one cannot be added, if so."""
+        """Why this scan cannot be added, or empty."""
         if problem := _volumeProblem(volume):
             return problem
         if (other := self.volumes.get(timeS)) and other is not volume:
@@ -40,7 +40,7 @@ class TimedScans:
         return ""
 
     def add(self, timeS: float, volume: Node) -> None:
-        """One that is listed already gets the new time."""
+        """A scan that is listed already gets the new time."""
         check_range(_("A scan's time, in seconds,"), timeS, -DAY_S, DAY_S)
         refuse(self.problem(timeS, volume))
         with self._state.batch():
@@ -75,42 +75,9 @@ class TimedScans:
         return words
 
 
-class DriftRoute(Route):
-    @property
-    def scans(self) -> TimedScans:
-        return TimedScans(self.state, "driftScan")
-
-    @property
-    def reference(self) -> Node:
-        return next(iter(self.scans.volumes.values()), None)
-
-    def followReference(self) -> None:
-        """The contours and the dose belong to the earliest scan, so they are cleared when another takes its place."""
-        state, key = self.state, self.reference and self.reference.GetID()
-        if state["driftReference"] != key:
-            with state.batch():
-                if state["driftReference"] and self.contours.segmentation:
-                    self.contours.forget()
-                    state.reset("dose")
-                state["driftReference"] = key
-
-    def referenceProblem(self) -> str:
-        return "" if self.reference else _("Add the 3D scans, or load the sample.")
-
-    def replayProblem(self) -> str:
-        timesS = list(self.scans.volumes)
-        if len(timesS) < 2:
-            return self.referenceProblem() or _("Add another scan. Three or more give a line to extrapolate.")
-        if self.state["untilS"] and self.state["untilS"] < timesS[-1]:
-            return _("The forecasts must reach the last scan. Change “Replay”, under Advanced.")
-        return self.contours.problem()
-
-    def replayFingerprint(self) -> list[Any]:
-        drawn = self.contours.fingerprint(self.grid()) if self.reference else []
-        return [self.scans.fingerprint(), drawn, *self.pathOptions("dose"), *self.gateOptions()]
-
-    def replayWords(self, inputs: Path) -> list[str]:
-        return [*self.scans.options(inputs), *self.pathOptions("dose"), *self.gateOptions()]
+def refuse(problem: str) -> None:
+    if problem:
+        raise InputError(problem)
 
 
 def _volumeProblem(volume: Node) -> str:

@@ -3,22 +3,28 @@
 from functools import partial
 from typing import ClassVar
 
+import ctk
 import qt
 import slicer
 from slicer.i18n import tr as _
 
-from MotionPredictionLib.Anatomy import REFERENCE
+from MotionPredictionLib.Anatomy import BREATHING, CHECKS, PLANNING, REFERENCE, SLOW
 from MotionPredictionLib.ContourControls import ContourControls
 from MotionPredictionLib.ForecastControls import ForecastControls
 from MotionPredictionLib.Logic import MotionPredictionLogic
 from MotionPredictionLib.PhaseControls import PhaseControls
-from MotionPredictionLib.RadialControls import RadialControls, offerReport
+from MotionPredictionLib.RadialControls import RadialControls
 from MotionPredictionLib.Route import DRIFT, PHASES, RADIAL
 from MotionPredictionLib.ScanListControls import ScanListControls
+from MotionPredictionLib.Scores import ERROR
+from organmotion.io.kspace.options import RawOptions
 from organmotion.panels.bindings import set_choices, set_visible
-from organmotion.panels.output_controls import OutputControls
+from organmotion.panels.logic import MOTION
+from organmotion.panels.output_controls import OutputControls, open_path
+from organmotion.panels.settings import state_name
 from organmotion.panels.status import in_panel_words
 from organmotion.panels.widget import MotionWidget
+from organmotion.prediction.settings import CinePredictorSettings, ForecastSettings
 from organmotion.scene import views
 from organmotion.scene.volumes import image_of
 
@@ -31,8 +37,20 @@ _SHOWN_FOR = {
     (RADIAL,): ("scanSection", "planningSection", "liverBox", "presetBox"),
     (PHASES,): ("clinicSection", "laterScansSection"),
     (DRIFT,): ("driftSection",),
-    (PHASES, DRIFT): ("doseEdit",),
     (RADIAL, PHASES): ("modelSection", "horizonSBox", "fromSBox", "laterEdit"),
+}
+_SETTINGS = {
+    ForecastSettings: tuple(ForecastSettings.described()),
+    RawOptions: ("tick_ms", "spoke_interval_s"),
+    CinePredictorSettings: ("frame_interval_s", "trace_offset_s"),
+}
+_OWN_RANGES = ("trainUntilS", "pixelMm", "sliceMm", "referencePhase", "fromS", "untilS")
+_PATHS = ("phaseContours", "cine", "trace", "dose", "later")
+_REPORT_BUTTONS = {
+    "reconstruction": "scanReportButton",
+    "carried": "carryReportButton",
+    "model": "modelReportButton",
+    "run": "reportButton",
 }
 
 
@@ -68,16 +86,42 @@ class MotionPredictionWidget(MotionWidget):
         self.contours = ContourControls(self, logic)
 
         set_choices(ui.presetBox, {"default": _("Keeps learning"), "paper": _("As in the paper")}.items())
-        self.bind.value(ui.presetBox, "preset")
         self.trainStatus = self.status(ui.trainStatus, "prediction-model")
         self.action(ui.trainButton, partial(logic.train, wait=False), self._trainObstacle)
-        offerReport(self, ui.modelReportButton, "model")
-        for view in ("modelOverlay", "modelJacobian"):
-            self.view_button(getattr(ui, f"{view}Button"), view, partial(logic.viewProblem, view))
         self.action(ui.openModelButton, self._openModel, self.job_obstacle)
 
         self.forecasts = ForecastControls(self, logic)
+        self._bindSettings()
+        self._connectViews()
         self.output = OutputControls(self, ui.outputSection, _("Forecasts"))
+
+    def _bindSettings(self) -> None:
+        ui, bind = self.ui, self.bind
+        for kind, names in _SETTINGS.items():
+            for name in names:
+                bind.setting(getattr(ui, f"{state_name(name)}Box"), kind, name)
+        ui.tickMsBox.minimum = ui.spokeIntervalSBox.minimum = 0  # which leaves them to the file
+        bind.setting(ui.anglesEdit, RawOptions, "angles")
+        bind.value(ui.cineUntilSBox, "trainUntilS")
+        for name in (*_OWN_RANGES, "preset", "showMeasured", "axis", "measure"):
+            bind.value(getattr(ui, f"{name}Box"), name)
+        for name in ("raw", "phases", *_PATHS):
+            getattr(ui, f"{name}Edit").filters = ctk.ctkPathLineEdit.Files | ctk.ctkPathLineEdit.Readable
+        for name in _PATHS:
+            bind.value(getattr(ui, f"{name}Edit"), name)
+
+    def _connectViews(self) -> None:
+        for view in (REFERENCE, BREATHING, SLOW, PLANNING, *CHECKS, MOTION, ERROR):
+            self.view_button(getattr(self.ui, f"{view}Button"), view, partial(self.logic.viewProblem, view))
+        for key, button in _REPORT_BUTTONS.items():
+            self.action(getattr(self.ui, button), partial(self._openReport, key), partial(self._reportObstacle, key))
+
+    def _openReport(self, key: str) -> None:
+        open_path(self.logic.report(key))
+
+    def _reportObstacle(self, key: str) -> str:
+        missing = _("There is no report: this step has not been run, or its folder has gone.")
+        return "" if self.logic.folder_of(key) else missing
 
     def propose_inputs(self) -> None:
         self.logic.contours.propose(self.logic.route.reference)

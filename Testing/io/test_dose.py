@@ -3,8 +3,8 @@ import pytest
 from support.dicom_files import save_dose
 
 import organmotion as om
-from organmotion.api.inputs import as_dose
 from organmotion.core.errors import InputError
+from organmotion.io.dose import as_dose
 
 
 @pytest.fixture

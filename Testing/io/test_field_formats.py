@@ -8,8 +8,8 @@ from scipy import ndimage
 from support.dicom_files import needs, run
 
 from organmotion import Field, Grid, Image, read_field, read_image, write_field, write_image
-from organmotion.api.inputs import as_field
 from organmotion.core.errors import InputError, SettingError
+from organmotion.io.fields import as_field
 
 RAS = np.array([-1, -1, 1])
 SHIFT_MM = np.array([1, -2, 1.5])

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.run_folders import new_run_folder
 
 from organmotion.api.job import as_result
 from organmotion.cli.main import main
 from organmotion.core.errors import InputError, OutputError
-from organmotion.runs.record import RunRecord, holds_only_a_run, new_run_folder, read_record, write_record
+from organmotion.runs.record import RunRecord, holds_only_a_run, read_record, write_record
 from organmotion.runs.result import load_run
 from organmotion.runs.tables import write_table
 from organmotion.twin.result import MotionRow, Twin

@@ -13,10 +13,11 @@ from scipy.spatial.transform import Rotation
 import organmotion as om
 from organmotion.io.markups import read_points, write_points
 from organmotion.io.traces import read_times
-from organmotion.runs.record import RunRecord, new_run_folder, write_record
+from organmotion.runs.record import RunRecord, write_record
 from organmotion.study.plan import read_study
 from support import dicom_files as dicom
 from support.radial_files import GOLDEN, spoke_lines, write_ismrmrd
+from support.run_folders import new_run_folder
 
 GRID = om.Grid((6, 5, 4), (1.5, 2, 3), (-31, 17, 12), Rotation.from_euler("xyz", (0.3, -0.6, 1.9)).as_matrix())
 _VALUES = np.arange(GRID.n_voxels, dtype=np.int16).reshape(GRID.shape)

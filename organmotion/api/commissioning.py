@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from organmotion.api.inputs import FieldLike, ImageLike, StructuresLike, planned_dose
+from organmotion.api.inputs import planned_dose
 from organmotion.api.job import as_result, job
 from organmotion.commissioning.evaluate import score_methods
 from organmotion.commissioning.result import NO_REGISTRATION, TRUTH, Evaluation
@@ -16,7 +16,9 @@ from organmotion.commissioning.submissions import CONTOURS, DOSE, FIELD, IMAGE, 
 from organmotion.core.checks import check_choice, check_count
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.progress import Progress
-from organmotion.io.images import PathLike
+from organmotion.io.fields import FieldLike
+from organmotion.io.images import ImageLike, PathLike
+from organmotion.io.segmentations import StructuresLike
 from organmotion.learning.settings import NETWORKS
 from organmotion.learning.weights import Weights, open_weights
 from organmotion.registration.methods import METHODS, OwnMethod, check_weights, register

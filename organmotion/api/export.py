@@ -5,24 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from organmotion.api.inputs import ImageLike, planned_dose
-from organmotion.api.job import job
-from organmotion.api.runs import as_motion_result
+from organmotion.api.inputs import planned_dose
+from organmotion.api.job import as_result, job
 from organmotion.core.errors import SettingError
 from organmotion.core.progress import Progress
 from organmotion.exchange.settings import ExportSettings
 from organmotion.exchange.states import Writer, export_states
 from organmotion.exchange.uids import run_key
 from organmotion.exchange.volumes import VolumeWriter
-from organmotion.io.images import PathLike
+from organmotion.io.images import ImageLike, PathLike
 from organmotion.runs.motion_result import MotionResult
-from organmotion.runs.motion_run import MotionRun
 from organmotion.runs.staging import new_result_folder
 
 
 @job
 def export(
-    run: PathLike | MotionRun | MotionResult,
+    run: PathLike | MotionResult,
     out: PathLike,
     *,
     dose: ImageLike | None = None,
@@ -41,7 +39,7 @@ def export(
     is_dicom = chosen.format == "dicom"
     if not is_dicom and (identity_from or chosen.modality or chosen.frames != "one"):
         raise SettingError("`identity_from`, `frames` and `modality` apply only to DICOM. Add `format='dicom'`.")
-    result = as_motion_result(run, "a run that holds motion, such as a twin")
+    result = as_result(run, MotionResult, "a run that holds motion, such as a twin")
     if chosen.model is not None:
         if not hasattr(result, "following"):
             raise SettingError(f"A {result.record.kind} run has no models. Give a surrogate run, or no `model`.")

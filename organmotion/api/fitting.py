@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from organmotion.api.inputs import FieldLike, ImageLike, as_field, as_image
 from organmotion.api.job import as_result, job
 from organmotion.commissioning.returned import as_forward
 from organmotion.commissioning.submissions import PHASE_MARK, of_phase
@@ -17,7 +16,8 @@ from organmotion.core.errors import InputError, SettingError
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.io.images import PathLike
+from organmotion.io.fields import FieldLike, as_field
+from organmotion.io.images import ImageLike, PathLike, as_image
 from organmotion.registration.methods import register
 from organmotion.runs.record import content_hash
 from organmotion.twin.fitting.fit import around_organ, fit_to_motion

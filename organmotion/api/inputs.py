@@ -1,4 +1,4 @@
-"""What callers may pass: a path, a SimpleITK image, an array with its grid, or the library's own type."""
+"""Inputs that must belong to a scan or a run, and points."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -15,18 +15,12 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
 from organmotion.exchange.uids import run_key, state_of
-from organmotion.io.dose import as_dose as as_dose
-from organmotion.io.fields import FieldLike as FieldLike
-from organmotion.io.fields import as_field as as_field
-from organmotion.io.images import ImageLike as ImageLike
-from organmotion.io.images import PathLike
-from organmotion.io.images import as_image as as_image
+from organmotion.io.dose import as_dose
+from organmotion.io.images import ImageLike, PathLike
 from organmotion.io.markups import read_points
 from organmotion.io.notes import Warn
-from organmotion.io.segmentations import StructuresLike as StructuresLike
-from organmotion.io.segmentations import as_structures as as_structures
+from organmotion.io.segmentations import StructuresLike, as_structures
 from organmotion.runs.motion_result import ReferenceResult
-from organmotion.runs.motion_run import MotionRun
 from organmotion.runs.record import frame_hash
 
 PointsLike: TypeAlias = PathLike | ArrayLike
@@ -46,12 +40,12 @@ def as_region(segmentation: StructuresLike, grid: Grid) -> Image:
     return Image(np.any(as_structures(segmentation, replace(grid)).layers, axis=0), grid)
 
 
-def planned_dose(run: MotionRun | ReferenceResult, dose: ImageLike | None, warn: Warn) -> Image | None:
+def planned_dose(run: ReferenceResult, dose: ImageLike | None, warn: Warn) -> Image | None:
     """`dose`, which must belong to the run's scan or to an export of it, or else the run's own."""
     if dose is None:
         return run.dose
     given = as_dose(dose, run.reference.grid, warn=warn)
-    frames = run.record.results.get("frame_hash"), frame_hash(given.grid)
+    frames = run.frame_hash, frame_hash(given.grid)
     if all(frames) and frames[0] != frames[1] and state_of(given.grid.frame, run_key(run.record)) is None:
         raise InputError(
             "The dose lies in another frame of reference than the run's scan, so it belongs to another scan. Give the "

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from organmotion.api.inputs import ImageLike, StructuresLike, as_image, as_region, as_structures
+from organmotion.api.inputs import as_region
 from organmotion.api.job import job
 from organmotion.core.errors import SettingError
 from organmotion.core.field import Field
 from organmotion.core.progress import Progress
-from organmotion.io.images import PathLike
+from organmotion.io.images import ImageLike, PathLike, as_image
+from organmotion.io.segmentations import StructuresLike, as_structures
 from organmotion.learning.weights import Weights, open_weights
 from organmotion.registration import methods
 from organmotion.registration.bspline.settings import BSplineSettings

@@ -6,11 +6,10 @@ from typing import Any
 
 from organmotion.anatomy.segmentation_settings import SegmentationSettings
 from organmotion.anatomy.total_segmentator import FILE_NAME, segment
-from organmotion.api.inputs import ImageLike, as_image
 from organmotion.api.job import job
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
-from organmotion.io.images import PathLike
+from organmotion.io.images import ImageLike, PathLike, as_image
 from organmotion.io.segmentations import write_segmentation
 from organmotion.runs.staging import new_result_folder
 

@@ -4,21 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from organmotion.api.cines import CineLike, SeriesLike, TimesLike, TraceLike, as_cines, as_traces, surrogate_and_motion
-from organmotion.api.inputs import (
-    ImageLike,
-    PointsLike,
-    StructuresLike,
-    as_image,
-    as_points,
-    as_region,
-    as_structures,
-    drawn_on,
-)
+from organmotion.api.inputs import PointsLike, as_points, as_region, drawn_on
 from organmotion.api.job import as_result, job
 from organmotion.core.cine import off_plane_mm
 from organmotion.core.errors import SettingError
 from organmotion.core.progress import Progress
-from organmotion.io.images import PathLike
+from organmotion.io.images import ImageLike, PathLike, as_image
+from organmotion.io.segmentations import StructuresLike, as_structures
 from organmotion.surrogate.annotations import Annotations, one_point
 from organmotion.surrogate.external import external_values
 from organmotion.surrogate.result import SurrogateModel, Tracking

@@ -6,13 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from organmotion.api.inputs import StructuresLike, as_image, drawn_on
+from organmotion.api.inputs import drawn_on
 from organmotion.api.job import as_result, job
 from organmotion.core.errors import CancelledError, OutputError, SettingError
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
-from organmotion.io.images import PathLike
+from organmotion.io.images import PathLike, as_image
+from organmotion.io.segmentations import StructuresLike
 from organmotion.learning.settings import ARCHITECTURE, NetworkSettings
 from organmotion.learning.weights import Weights, is_checkpoint, open_weights
 from organmotion.registration.methods import METHODS, check_pair

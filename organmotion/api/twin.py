@@ -9,15 +9,16 @@ from typing import Any
 from organmotion.anatomy.gi_organs import KINDS, organs_by_name
 from organmotion.anatomy.segmentation_settings import SegmentationSettings
 from organmotion.anatomy.total_segmentator import segment
-from organmotion.api.inputs import ImageLike, PointsLike, StructuresLike, as_dose, as_image, as_points, drawn_on
-from organmotion.api.job import job
-from organmotion.api.runs import as_motion_result
+from organmotion.api.inputs import PointsLike, as_points, drawn_on
+from organmotion.api.job import as_result, job
 from organmotion.core.cine import Trace
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.grid import Grid
 from organmotion.core.motion import Motion
 from organmotion.core.progress import Progress
-from organmotion.io.images import PathLike
+from organmotion.io.dose import as_dose
+from organmotion.io.images import ImageLike, PathLike, as_image
+from organmotion.io.segmentations import StructuresLike
 from organmotion.io.traces import read_trace
 from organmotion.runs.formats import DOSE
 from organmotion.runs.motion_result import MotionResult
@@ -105,5 +106,5 @@ def _breath_source(breathing: Any, progress: Progress) -> tuple[str | None, Trac
     if isinstance(breathing, str | Path) and not Path(breathing).is_dir():
         breathing = read_trace(breathing, warn=progress.warn)
     if not isinstance(breathing, Trace | Motion):
-        breathing = as_motion_result(breathing, "a run that holds motion").motion
+        breathing = as_result(breathing, MotionResult, "a run that holds motion").motion
     return "trace" if isinstance(breathing, Trace) else "run", breathing

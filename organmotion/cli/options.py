@@ -120,10 +120,6 @@ def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def given_options(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
-
-
 def assignments(option: str, texts: Iterable[str] | None) -> dict[str, str]:
     """The values of a repeated `--option NAME=VALUE`."""
     found: dict[str, str] = {}

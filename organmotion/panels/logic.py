@@ -23,7 +23,7 @@ from organmotion.panels.dependencies import install_packages, use_private_folder
 from organmotion.panels.results_folder import choose_results_folder, results_folder
 from organmotion.panels.worker import Job
 from organmotion.registration.methods import METHODS
-from organmotion.runs.record import Run, read_record
+from organmotion.runs.record import REPORT, read_record
 from organmotion.scene.group import Group
 from organmotion.scene.playback import Player
 from organmotion.scene.sequences import add_sequence
@@ -199,7 +199,7 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
     def report(self, key: str = "run") -> Path:
         if (run := self.folder_of(key)) is None:
             raise InputError(_("There is no report: the run has not been made, or its folder has gone."))
-        return Run(run, read_record(run)).report
+        return run / REPORT
 
     @property
     def run_is_lost(self) -> bool:

@@ -16,7 +16,7 @@ from organmotion.prediction.result import Prediction
 from organmotion.prediction.trained import PredictorModel
 from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, picture, report_style
-from organmotion.report.page import Card, Cards, Picture, Section, write_page
+from organmotion.report.page import Card, Cards, Picture, Section, page
 from organmotion.surrogate.result import SurrogateModel
 from organmotion.twin.result import Twin
 
@@ -30,7 +30,8 @@ _NEXT = (
 
 def write_demo_page(path: Path, cards: Sequence[Card]) -> None:
     sections = [Section("What the modules found", Cards(cards)), Section("With your own scans", _NEXT)]
-    write_page(path, "OrganMotion demo", "Computed on this computer, from the built-in phantom", sections)
+    html = page("OrganMotion demo", "Computed on this computer, from the built-in phantom", sections)
+    path.write_text(html, encoding="utf-8")
 
 
 @report_style()

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import jinja2
 
-from organmotion.runs.record import Run, flatten
+from organmotion.runs.record import flatten
 from organmotion.version import VERSION
 
 
@@ -80,14 +80,6 @@ def report_page(result: Any, title: str, subtitle: str, sections: Sequence[Secti
         Table("Settings.", ("Name", "Value"), settings),
     )
     return page(title, f"{subtitle} · {record.created[:10]}", sections, record.warnings, provenance)
-
-
-def write_report(run: Run, title: str, subtitle: str, sections: Sequence[Section]) -> None:
-    run.report.write_text(report_page(run, title, subtitle, sections), encoding="utf-8")
-
-
-def write_page(path: Path, *parts: Any, **named: Any) -> None:
-    path.write_text(page(*parts, **named), encoding="utf-8")
 
 
 def page(

@@ -4,7 +4,7 @@ import hashlib
 import json
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -50,33 +50,6 @@ class RunRecord:
     @property
     def inventory(self) -> Inventory:
         return Inventory(self.files, self.hashes)
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """A finished job on disk. Each kind of run adds what it holds."""
-
-    folder: Path
-    record: RunRecord
-
-    @property
-    def report(self) -> Path:
-        return self.folder / "report.html"
-
-    @property
-    def warnings(self) -> list[str]:
-        return self.record.warnings
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({str(self.folder)!r})"
-
-
-@contextmanager
-def new_run_folder(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
-    """Yield an empty folder, in which the block must write the record."""
-    with staged_run(path, overwrite=overwrite) as folder:
-        yield folder
-        write_record(folder, list_files(folder, read_record(folder)))
 
 
 def staged_run(path: PathLike, *, overwrite: bool) -> AbstractContextManager[Path]:

@@ -142,8 +142,6 @@ def load_run(folder: PathLike) -> Any:
     record = read_record(folder)
     kind = result_class(record.kind, folder)
     check_whole(folder, record)
-    if not issubclass(kind, Result):
-        return kind(folder, record)
     result = object.__new__(kind)
     vars(result).update(_folder=folder, record=record)
     return result

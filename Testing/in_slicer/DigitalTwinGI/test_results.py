@@ -8,7 +8,7 @@ import pytest
 import slicer
 from vtk.util import numpy_support
 
-from organmotion.api.runs import load_run
+from organmotion.runs.result import load_run
 from organmotion.scene.tables import table_of
 from organmotion.scene.volumes import SCALAR_VOLUME, image_of, set_image
 

@@ -10,13 +10,13 @@ import slicer
 import vtk
 from support.dicom_files import save_series
 
-from organmotion.api.runs import load_run
 from organmotion.core.errors import InputError, OrganMotionError, SettingError
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.io.fields import read_field
 from organmotion.io.images import read_image
+from organmotion.runs.result import load_run
 from organmotion.scene.tables import table_of
 from organmotion.scene.volumes import SCALAR_VOLUME, image_of, set_image
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from organmotion.api.runs import load_run
+from organmotion.runs.result import load_run
 
 SMALL_SCAN = {"duration_s": 80, "cough_s": 73, "matrix": 32, "slices": 16, "coils": 2}
 

@@ -77,7 +77,7 @@ def test_a_sequence_gives_the_phases(logic, tmp_path):
     add_sequence(group, "4D-CT", [(number, phase, nothing) for number, phase in enumerate(phases)])
     nodes = logic.loadPhases(group["images"], referencePhase=3)
     np.testing.assert_array_equal(image_of(nodes["volume"]).array, phases[3].array)
-    written = read_phases(logic.phases.trainingWords(tmp_path)[0])
+    written = read_phases(logic.phases.trainingArguments(tmp_path)[0])
     np.testing.assert_array_equal([each.array for each in written], [each.array for each in phases])
     assert written[0].grid.matches(patient.GRID)
 

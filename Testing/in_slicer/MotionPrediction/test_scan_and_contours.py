@@ -7,12 +7,12 @@ import pytest
 import slicer
 from support.dicom_files import save_series, save_structures
 
-from organmotion.api.runs import load_run
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
 from organmotion.panels.inputs import add_inputs, add_segmentation
 from organmotion.runs.record import read_record, write_record
+from organmotion.runs.result import load_run
 from organmotion.scene.segmentations import mask_of
 from organmotion.scene.volumes import image_of
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from organmotion.api.cines import TraceLike
-from organmotion.api.inputs import ImageLike, StructuresLike, as_dose, as_image, drawn_on
+from organmotion.api.inputs import drawn_on
 from organmotion.api.job import as_result, job
 from organmotion.api.prediction import recordings
 from organmotion.api.prediction.raw import opened_scan, raw_hash, take_raw_options
@@ -19,8 +19,10 @@ from organmotion.core.errors import InputError, NoTimingError, SettingError
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.dicom.signature import is_dicom
-from organmotion.io.images import PathLike
+from organmotion.io.dose import as_dose
+from organmotion.io.images import ImageLike, PathLike, as_image
 from organmotion.io.kspace.options import RawOptions
+from organmotion.io.segmentations import StructuresLike
 from organmotion.kernels.slabs import one_blas_thread
 from organmotion.prediction.predictor import Predictor
 from organmotion.prediction.replay import replay

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from organmotion.api.inputs import ImageLike, StructuresLike, as_image, drawn_on
+from organmotion.api.inputs import drawn_on
 from organmotion.api.job import as_result, job
 from organmotion.api.prediction.raw import chosen_spokes, opened_scan, raw_hash, take_raw_options
 from organmotion.core.progress import Progress
 from organmotion.fields.warp import warp_structures
-from organmotion.io.images import PathLike
+from organmotion.io.images import ImageLike, PathLike, as_image
 from organmotion.io.kspace.options import RawOptions, ReconstructionSettings
+from organmotion.io.segmentations import StructuresLike
 from organmotion.prediction.registration_check import RegistrationCheck
 from organmotion.prediction.scans import CarriedContours, Reconstruction
 from organmotion.prediction.series import reconstruct_4d

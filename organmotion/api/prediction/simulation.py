@@ -4,14 +4,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from organmotion.anatomy.belonging import check_belongs
-from organmotion.api.inputs import ImageLike, StructuresLike, as_image, as_structures
 from organmotion.api.job import as_result, job
 from organmotion.core.cine import Trace
 from organmotion.core.errors import SettingError
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
-from organmotion.io.images import PathLike
-from organmotion.io.segmentations import write_segmentation
+from organmotion.io.images import ImageLike, PathLike, as_image
+from organmotion.io.segmentations import StructuresLike, as_structures, write_segmentation
 from organmotion.io.traces import read_trace
 from organmotion.phantom import radial_patient
 from organmotion.phantom.clinic import simulate_clinic

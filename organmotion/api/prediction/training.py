@@ -8,16 +8,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from organmotion.api.cines import TraceLike
-from organmotion.api.inputs import ImageLike, StructuresLike, as_dose, as_image, as_region, as_structures, drawn_on
+from organmotion.api.inputs import as_region, drawn_on
 from organmotion.api.job import job
 from organmotion.api.prediction import recordings
 from organmotion.api.prediction.raw import chosen_spokes, opened_scan, raw_hash, take_raw_options
 from organmotion.core.cine import Cine, Trace
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.progress import Progress
-from organmotion.io.images import PathLike
+from organmotion.io.dose import as_dose
+from organmotion.io.images import ImageLike, PathLike, as_image
 from organmotion.io.kspace.options import RawOptions
 from organmotion.io.phases import checked_phases, choose_reference, held_phases, list_phases
+from organmotion.io.segmentations import StructuresLike, as_structures
 from organmotion.kernels.slabs import one_blas_thread
 from organmotion.prediction.settings import CinePredictorSettings, PredictorSettings
 from organmotion.prediction.trained import CinePredictorModel, RadialPredictorModel
