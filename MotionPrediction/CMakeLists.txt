@@ -9,6 +9,7 @@ slicerMacroBuildScriptedModule(
     ${MODULE_NAME}Lib/ContourControls.py
     ${MODULE_NAME}Lib/Contours.py
     ${MODULE_NAME}Lib/Display.py
+    ${MODULE_NAME}Lib/Drift.py
     ${MODULE_NAME}Lib/ForecastControls.py
     ${MODULE_NAME}Lib/Logic.py
     ${MODULE_NAME}Lib/PhaseControls.py

@@ -19,7 +19,7 @@ def test_the_command_and_the_library_both_take_a_features_arguments(name, tmp_pa
     case = Case(tmp_path, feature.kinds[0], "small")
     case.folder.mkdir(parents=True)
     (case / "facts.json").write_text(json.dumps(FACTS | {"until_s": 60}))
-    assert make_parser().parse_args([*feature.words(case), "--out=run"]).run
+    assert make_parser().parse_args([*feature.words(case), "--out=run"]).handler
     arguments, options = feature.call(case)
     assert inspect.signature(getattr(organmotion, feature.function)).bind_partial(*arguments, **options)
 
