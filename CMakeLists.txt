@@ -101,7 +101,9 @@ set(LIBRARY_SCRIPTS
   organmotion/core/structures.py
   organmotion/evaluation/__init__.py
   organmotion/evaluation/dose.py
+  organmotion/evaluation/dose_limits.py
   organmotion/evaluation/errors.py
+  organmotion/evaluation/levels.py
   organmotion/evaluation/measures.py
   organmotion/evaluation/readings.py
   organmotion/evaluation/surfaces.py

@@ -49,6 +49,8 @@ def test_indices_and_histogram_of_a_ramp_are_analytic():
     )
     doses_gy, percents = np.transpose(dose_volume_histogram(np.r_[ramp, np.nan], 50))
     np.testing.assert_allclose(percents, 100 - 2 * doses_gy, atol=0.1)
+    doses_gy, volumes_cm3 = np.transpose(dose_volume_histogram(np.r_[ramp, np.nan], 50, voxel_mm3=5))
+    np.testing.assert_allclose(volumes_cm3, 5 - doses_gy / 10, atol=0.005)
 
 
 def test_weights_cover_whole_cycles_only():

@@ -6,9 +6,10 @@ from organmotion.core.arrays import Array
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Dose, Image
+from organmotion.evaluation.dose_limits import DoseMeasure
 from organmotion.fields.warp import warp_image
 
-_HOT_VOLUME_MM3 = 500.0
+_INDICES = {name.lower(): DoseMeasure.parse(name) for name in ("Dmax", "D0.5cc", "Dmean")}
 _DVH_STEPS = 200
 
 
@@ -45,25 +46,21 @@ def index_changes(estimate_gy: Array, truth_gy: Array, voxel_mm3: float) -> dict
     known = np.isfinite(estimate_gy) & np.isfinite(truth_gy)
     if not known.any():
         return {}
-    estimated, true = (_indices(doses_gy[known], voxel_mm3) for doses_gy in (estimate_gy, truth_gy))
-    changes = {f"{name}_change_gy": value - true[name] for name, value in estimated.items()}
-    return {f"{name}_gy": value for name, value in estimated.items()} | changes
+    scores = {}
+    for name, measure in _INDICES.items():
+        estimated, true = (measure.of(doses_gy[known], voxel_mm3) for doses_gy in (estimate_gy, truth_gy))
+        scores |= {f"{name}_gy": estimated, f"{name}_change_gy": estimated - true}
+    return scores
 
 
-def dose_volume_histogram(doses_gy: Array, top_gy: float) -> list[tuple[float, float]]:
-    """Cumulative DVH: doses from 0 to the top, each with the % of the known voxels that receive at least that."""
+def dose_volume_histogram(doses_gy: Array, top_gy: float, voxel_mm3: float | None = None) -> list[tuple[float, float]]:
+    """Cumulative DVH: doses from 0 to the top, each with the volume that is known to receive at least that.
+
+    The volume is in cm³ if `voxel_mm3` is given, and else in % of the voxels whose dose is known.
+    """
     levels_gy, known = np.linspace(0, top_gy, _DVH_STEPS + 1), np.sort(doses_gy[np.isfinite(doses_gy)])
     if not known.size:
         return []
-    percents = 100 * (known.size - np.searchsorted(known, levels_gy)) / known.size
-    return list(zip(levels_gy.tolist(), percents.tolist(), strict=True))
-
-
-def _indices(doses_gy: Array, voxel_mm3: float) -> dict[str, float]:
-    hottest_first = np.sort(doses_gy)[::-1].astype(float)
-    volumes_mm3 = voxel_mm3 * (np.arange(hottest_first.size) + 0.5)
-    return {
-        "dmax": float(hottest_first[0]),
-        "d0.5cc": float(np.interp(_HOT_VOLUME_MM3, volumes_mm3, hottest_first)),
-        "dmean": float(hottest_first.mean()),
-    }
+    counts = known.size - np.searchsorted(known, levels_gy)
+    volumes = counts * voxel_mm3 / 1000 if voxel_mm3 else 100 * counts / known.size
+    return list(zip(levels_gy.tolist(), volumes.tolist(), strict=True))
