@@ -1,12 +1,17 @@
-"""What holds for every kind of run: it names no patient, needs no table, and opens as version 0.1.0 stored it."""
+"""What holds for every kind of run: it needs no folder, names no patient, and opens as version 0.1.0 stored it."""
 
 import gzip
+import inspect
 import json
 import shutil
+import subprocess
+import sys
 import tarfile
 import zipfile
+from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from support import every_job
 from support.every_job import JOBS, PATIENT, numbers_of, summary_of
@@ -19,6 +24,24 @@ from organmotion.runs.kinds import KINDS
 RUNS = [name for name in JOBS if name != "fields"]
 CAN_TRAIN = METHODS["voxelmorph"].extra.is_installed()
 CAN_RUN = [name for name in JOBS if name != "weights" or CAN_TRAIN]
+SAVING_JOBS = [
+    name
+    for name in om.__all__
+    if inspect.isfunction(function := getattr(om, name))
+    and inspect.isclass(returned := inspect.signature(function).return_annotation)
+    and issubclass(returned, om.Result)
+]
+OPEN_WITHOUT_NUMBA = """
+import dataclasses, pathlib, sys
+sys.modules["numba"] = None
+import organmotion as om
+for record in pathlib.Path(sys.argv[1]).glob("*/run.json"):
+    result = om.load_run(record.parent)
+    [getattr(result, field.name) for field in dataclasses.fields(result)], result.metrics, result.summary()
+    if hasattr(type(result), "preview"):
+        result.preview.forward(1), result.preview.backward(1)
+    print(result.kind)
+"""
 RENAMED = {
     # Digital twins
     "twin": {},
@@ -41,7 +64,7 @@ RENAMED = {
     "cine-prediction": {},
     "drift-prediction": {"check_jacobian": lambda run: run.check.jacobian},
 }
-"""How to get from today's result what version 0.1.0 offered under another name or type."""
+"""The runs of version 0.1.0, and how to get from today's result what it offered under another name or type."""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -59,10 +82,30 @@ def inputs(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def results(inputs):
-    for name in CAN_RUN:
-        every_job.run(JOBS[name], inputs, inputs / "results", inputs / "results" / name, prefix=f"{PATIENT}_")
+def unsaved(inputs):
+    """(job, result) by the name of its run. Each command's job runs without `out`, and is saved afterwards."""
+    found = {}
+
+    def run_then_save(job, *arguments, out, overwrite=False, **keywords):
+        found[out.name] = job.__name__, job(*arguments, **keywords)
+        return found[out.name][1].save(out, overwrite=overwrite)
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in SAVING_JOBS:
+            patch.setattr(om, name, partial(run_then_save, getattr(om, name)))
+        for name in CAN_RUN:
+            every_job.run(JOBS[name], inputs, inputs / "results", inputs / "results" / name, prefix=f"{PATIENT}_")
+    return found
+
+
+@pytest.fixture(scope="module")
+def results(inputs, unsaved):
     return inputs / "results"
+
+
+@pytest.fixture(scope="module")
+def opened_without_numba(results):
+    return subprocess.run([sys.executable, "-c", OPEN_WITHOUT_NUMBA, results], capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
@@ -79,9 +122,25 @@ def unpacked(path):
     return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
 
 
+def test_every_job_runs_without_a_folder(unsaved):
+    assert set(SAVING_JOBS) - {job for job, _ in unsaved.values()} == (set() if CAN_TRAIN else {"train_network"})
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "weights" or CAN_TRAIN])
+def test_every_kind_of_result_is_saved_and_loaded_as_it_was(unsaved, results, opened_without_numba, kind):
+    of_kind = {name: result for name, (_, result) in unsaved.items() if result.kind == kind}
+    assert of_kind, "Add a job of this kind to support/every_job.py"
+    for name, result in of_kind.items():
+        loaded = om.load_run(results / name)
+        assert result.folder is None and loaded.report.is_file()
+        assert type(loaded) is type(result) is getattr(om, type(result).__name__)
+        table = pd.DataFrame(loaded.metrics)
+        assert len(table) and list(table) == [*result.metrics.columns, "value"] and table["value"].dtype == float
+        assert dict(loaded.metrics) == pytest.approx(dict(result.metrics), abs=0.002, rel=1e-4, nan_ok=True)
+    assert kind in opened_without_numba.stdout.split(), opened_without_numba.stderr
+
+
 def test_no_run_report_or_export_names_the_patient(inputs, results):
-    kinds = {om.load_run(results / name).record.kind for name in CAN_RUN if name in RUNS}
-    assert set(KINDS) - kinds <= {"clinic-sample", *(() if CAN_TRAIN else ("weights",))}
     for name, format in (("twin", "dicom"), ("twin", "nifti"), ("surrogate", "nrrd"), ("cine-prediction", "dicom")):
         om.export(results / name, results / f"{name} as {format}", states=[1], format=format)
     files = [path for path in results.rglob("*") if path.is_file()]
@@ -97,7 +156,7 @@ def test_a_run_reads_and_exports_the_same_without_its_tables(results, name, tmp_
     assert summary_of(bare, tmp_path / "export") == summary_of(results / name, tmp_path / "export")
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", RENAMED)
 def test_a_released_run_reads_and_exports_as_it_did(released, name, tmp_path):
     before, now = json.loads((released / "read.json").read_bytes())[name], summary_of(released / name, tmp_path / "out")
     now |= {part: numbers_of(get(om.load_run(released / name))) for part, get in RENAMED[name].items()}

@@ -32,6 +32,7 @@ JOBS = {
     "cine-prediction": "predict run $cine-model @slice.seq.nrrd",
     "drift-prediction": "predict drift --scan 0=@0.nrrd --scan 30=@30.nrrd --segmentation @planning_masks "
     "--target {tumour} --dose @planned.nrrd",
+    "clinic-sample": "predict sample",
     "simulated-scan": f"predict simulate --trace @belt.csv#z {_SCAN}",
     "reconstruction": "predict reconstruct $simulated-scan/scan.h5 --until-s 61",
     "carried-contours": "predict contours $reconstruction --image $simulated-scan/rest.nrrd "

@@ -66,8 +66,8 @@ def test_a_slider_stores_the_number_that_it_shows(host, monkeypatch):
 
 def test_a_number_beyond_a_controls_range_is_shown_as_it_is(host):
     panel = host.open_module("DigitalTwinGI")
+    panel.ui.breathing_amplitude_mm.minimum = 1  # narrower than the setting's own range
     panel.logic.configure(changes={"breathing.amplitude_mm": 0.4})
-    assert panel.ui.breathing_amplitude_mm.minimum == 1
     panel.refresh()
     assert panel.ui.breathing_amplitude_mm.value == 0.4
 
