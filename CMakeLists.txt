@@ -299,36 +299,36 @@ set(LIBRARY_SCRIPTS
   organmotion/registration/__init__.py
   organmotion/registration/bspline/__init__.py
   organmotion/registration/bspline/descent.py
+  organmotion/registration/bspline/edges.py
   organmotion/registration/bspline/engine.py
   organmotion/registration/bspline/folding.py
   organmotion/registration/bspline/guides.py
+  organmotion/registration/bspline/judge.py
   organmotion/registration/bspline/lattice.py
   organmotion/registration/bspline/lbfgs.py
   organmotion/registration/bspline/level.py
   organmotion/registration/bspline/metrics.py
+  organmotion/registration/bspline/pair.py
   organmotion/registration/bspline/penalties.py
+  organmotion/registration/bspline/prealign.py
   organmotion/registration/bspline/rows.py
   organmotion/registration/bspline/settings.py
+  organmotion/registration/bspline/shading.py
   organmotion/registration/bspline/sliding.py
   organmotion/registration/bspline/space.py
   organmotion/registration/bspline/warping.py
   organmotion/registration/bspline/whole_scans.py
   organmotion/registration/checks.py
   organmotion/registration/demons.py
-  organmotion/registration/edges.py
   organmotion/registration/elastix.py
   organmotion/registration/evolution.py
   organmotion/registration/fixed_axes.py
   organmotion/registration/horn_schunck.py
-  organmotion/registration/judge.py
   organmotion/registration/methods.py
   organmotion/registration/orientation.py
   organmotion/registration/other_methods.py
-  organmotion/registration/pair.py
-  organmotion/registration/prealign.py
   organmotion/registration/regions.py
   organmotion/registration/scan.py
-  organmotion/registration/shading.py
   organmotion/registration/sliding_region.py
   organmotion/registration/variational.py
   organmotion/registration/volumes.py

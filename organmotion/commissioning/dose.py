@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from organmotion.commissioning.result import HIGH_DOSE, LOW_DOSE, TRUTH, DoseBin, DvhPoint, Evaluation
+from organmotion.commissioning.result import HIGH_DOSE, LOW_DOSE, TRUTH, DoseBin, Evaluation, MethodDvhPoint
 from organmotion.commissioning.scoring import Scores, Truth, over_phases, values_of
 from organmotion.commissioning.settings import EvaluationSettings
 from organmotion.core.arrays import Array, Mask
@@ -102,7 +102,7 @@ class DoseScoring:
             dose_scale_gy=float(f"{scale_gy:.2g}"),
             rmse_by_dose=[DoseBin(name, *row) for name, bins in self._bins.items() for row in bins.rows()],
             dvh=[
-                DvhPoint(name, kind, *point)
+                MethodDvhPoint(name, kind, *point)
                 for name, doses_gy in self._sums.items()
                 for kind, where in self._organs.items()
                 for point in dose_volume_histogram(doses_gy[where], self._top_gy)

@@ -48,7 +48,7 @@ class DoseBin(NamedTuple):
     rmse_mm: float
 
 
-class DvhPoint(NamedTuple):
+class MethodDvhPoint(NamedTuple):
     method: str
     structure: str
     dose_gy: float
@@ -89,7 +89,7 @@ class Evaluation(Result):
     verdicts: Sequence[Verdict] = stored("verdicts.csv", table(Verdict))
     rmse_by_motion: Sequence[MotionBin] = stored("rmse_by_motion.csv", table(MotionBin))
     rmse_by_dose: Sequence[DoseBin] | None = stored("rmse_by_dose.csv", table(DoseBin), default=None)
-    dvh: Sequence[DvhPoint] | None = stored("dvh.csv", table(DvhPoint), default=None)
+    dvh: Sequence[MethodDvhPoint] | None = stored("dvh.csv", table(MethodDvhPoint), default=None)
     true_dose: Image | None = stored("dose_true.nrrd", IMAGE, default=None)
     """What the reference's tissue receives, accumulated over the phases. NaN is outside the dose grid."""
     # By the method's number, since its name is the user's text.

@@ -24,7 +24,7 @@ def unfold(field: Field) -> Field:
             return field
         reach = number // _PASSES_BETWEEN_WIDENING
         corners = relaxing.voxels_around(cells, -reach, reach + 1, shape, marks, 2 * number + 1)
-        relaxing.relax(vectors, corners, (0.4 * weights / weights.sum()).astype(np.float32))
+        relaxing.smooth_vectors(vectors, corners, (0.4 * weights / weights.sum()).astype(np.float32))
         cells = relaxing.voxels_around(corners, -1, 0, np.maximum(shape - 1, 1), marks, 2 * number + 2)
         cells = cells[jacobian.least_determinants_of(vectors, cells, *geometry) < _LEAST_JACOBIAN]
     raise RegistrationError("The field folds, and smoothing does not mend it. Check that both scans show one patient.")

@@ -25,7 +25,7 @@ def voxels_around(voxels: Array, least: int, most: int, ends: Array, marks: Arra
 
 
 @kernel
-def relax(vectors: Array, voxels: Array, weights: Array) -> None:
+def smooth_vectors(vectors: Array, voxels: Array, weights: Array) -> None:
     """Draw each voxel's vector towards its neighbours', with a weight for x, y and z. All move at once."""
     depth, height, width = vectors.shape[:3]
     changes = np.empty((len(voxels), 3), np.float32)

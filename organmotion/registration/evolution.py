@@ -1,4 +1,4 @@
-"""EVolution (Denis de Senneville et al. 2016): relax_field ∫ exp(−C) + α/2 |∇u|².
+"""EVolution (Denis de Senneville et al. 2016): minimise ∫ exp(−C) + α/2 |∇u|².
 
 C = Σ |∇I · ∇J| / Σ |∇I| |∇J| over the patch around a point, for the moved image I and the fixed image J. It is 1
 where their edges are parallel, whichever side is brighter. The derivatives of exp(−C) come from shifting the patch

@@ -1,4 +1,4 @@
-"""Optical flow (Horn and Schunck 1981): relax_field ∫ (moving(x + u) − fixed(x))² + α² |∇u|²."""
+"""Optical flow (Horn and Schunck 1981): minimise ∫ (moving(x + u) − fixed(x))² + α² |∇u|²."""
 
 from dataclasses import replace
 

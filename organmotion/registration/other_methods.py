@@ -11,10 +11,10 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.kernels.slabs import one_blas_thread
+from organmotion.registration.bspline.judge import judge
+from organmotion.registration.bspline.pair import Cropped, faded_out, prepare, with_alignment
 from organmotion.registration.bspline.settings import BSplineSettings
-from organmotion.registration.judge import judge
 from organmotion.registration.orientation import oriented, oriented_grid
-from organmotion.registration.pair import Cropped, faded_out, prepare, with_alignment
 from organmotion.registration.scan import placed
 
 _EDGE_MM = 4

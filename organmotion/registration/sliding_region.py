@@ -11,12 +11,12 @@ from organmotion.core.image import Image
 from organmotion.kernels.slabs import one_blas_thread
 from organmotion.registration.bspline.descent import fit_spline
 from organmotion.registration.bspline.lattice import control_lattice
+from organmotion.registration.bspline.pair import Cropped, prepare
 from organmotion.registration.bspline.penalties import Penalties
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.bspline.sliding import SlidingSearch, SlidingTest
 from organmotion.registration.bspline.whole_scans import fit_coarsely, levels_of
 from organmotion.registration.orientation import oriented
-from organmotion.registration.pair import Cropped, prepare
 
 _TEST = SlidingTest(share=0.04, different_mm=1.2, gain=-0.008, match=0.15)
 """Sliding is expected in breathing, and its two splines are stiffer than one. So they need only match as well."""

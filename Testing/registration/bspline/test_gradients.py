@@ -11,9 +11,9 @@ from organmotion.kernels import spline_penalties
 from organmotion.registration.bspline.lattice import control_lattice
 from organmotion.registration.bspline.level import Level, Mismatch
 from organmotion.registration.bspline.penalties import Penalties
+from organmotion.registration.bspline.prealign import rotation
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.bspline.space import signed_distance
-from organmotion.registration.prealign import rotation
 from organmotion.registration.scan import WorkingImage
 
 both_kinds = pytest.mark.parametrize(

@@ -18,7 +18,7 @@ _N_DIMENSIONS, _COILS, _TIME, _SLICES = 16, 3, 10, 13
 _OVERSAMPLING = 2
 
 
-def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
+def read_bart(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
     """Samples, spokes and coils lie in dimensions 0, 1 and 3, or as `bart nufft` wants them in 1, 2 and 3.
 
     Frames (dimension 10) hold further spokes. Partitions lie in dimension 13, or in 2 where that is free.

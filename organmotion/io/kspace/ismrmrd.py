@@ -57,7 +57,7 @@ _SIEMENS_TICKS_IN_A_DAY = 34_560_000
 _SIEMENS_CENTRE_PARTITION = 6  # among the user's counters, where its converter puts it
 
 
-def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
+def read_ismrmrd(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
     file = files.enter_context(h5py.File(path, "r"))
     groups = [group for group in file.values() if isinstance(group, h5py.Group) and "xml" in group and "data" in group]
     if not groups:

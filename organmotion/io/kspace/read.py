@@ -5,20 +5,13 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
 
-from organmotion.core.errors import InputError
+from organmotion.core.errors import InputError, naming
 from organmotion.io.images import PathLike
 from organmotion.io.kspace.options import RawOptions
 from organmotion.io.kspace.scan import RawScan
 
-_READERS = {
-    ".h5": "ismrmrd",
-    ".hdf5": "ismrmrd",
-    ".mrd": "ismrmrd",
-    ".ismrmrd": "ismrmrd",
-    ".dat": "twix",
-    ".cfl": "bart",
-    ".hdr": "bart",
-}
+_READERS = {".dat": "twix", ".cfl": "bart", ".hdr": "bart"}
+_READERS |= dict.fromkeys((".h5", ".hdf5", ".mrd", ".ismrmrd"), "ismrmrd")
 
 
 @contextmanager
@@ -26,14 +19,13 @@ def open_raw(path: PathLike, options: RawOptions | None = None) -> Iterator[RawS
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path} is {'a folder' if path.is_dir() else 'missing'}. Give a file of raw radial data.")
-    if path.suffix.lower() not in _READERS:
+    if not (name := _READERS.get(path.suffix.lower())):
         raise InputError(f"{path} is not raw data by its ending. Give ISMRMRD (.h5, .mrd), twix (.dat) or BART (.cfl).")
-    reader = import_module(f"organmotion.io.kspace.{_READERS[path.suffix.lower()]}")
+    reader = import_module(f"organmotion.io.kspace.{name}")
     with ExitStack() as files:
         try:
-            scan = reader.read_scan(path, options or RawOptions(), files)
-        except InputError as error:
-            raise InputError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from None
+            with naming(path):
+                scan = getattr(reader, f"read_{name}")(path, options or RawOptions(), files)
         except (OSError, ValueError, LookupError, TypeError, ArithmeticError, RuntimeError, SyntaxError) as error:
             raise InputError(
                 f"{path} cannot be read: it is truncated, damaged, or not {reader.TITLE} ({error}). Copy it again."

@@ -31,7 +31,7 @@ TITLE = "Siemens twix"
 _MOST_NOISE_LINES = 256
 
 
-def read_scan(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
+def read_twix(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
     """Read the last measurement, which is the imaging scan. Adjustments before it may hold its noise scan."""
     with redirect_stdout(io.StringIO()):  # it prints what it finds
         measurements = twixtools.read_twix(str(path), parse_data=False, parse_geometry=False, verbose=False)

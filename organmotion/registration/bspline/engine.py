@@ -17,17 +17,17 @@ from organmotion.kernels.slabs import one_blas_thread
 from organmotion.registration.bspline.descent import Spline, fit_spline
 from organmotion.registration.bspline.folding import unfolded
 from organmotion.registration.bspline.guides import Guide
+from organmotion.registration.bspline.judge import judge, judge_frame
 from organmotion.registration.bspline.lattice import affine_points_mm, control_lattice, extended
 from organmotion.registration.bspline.level import Level
+from organmotion.registration.bspline.pair import Cropped, ScanPair, faded_out, prepare, with_alignment
 from organmotion.registration.bspline.penalties import Penalties
+from organmotion.registration.bspline.prealign import Aligner
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.bspline.space import SplineSpace
 from organmotion.registration.bspline.whole_scans import fit_scans, levels_of
 from organmotion.registration.checks import check_grids
-from organmotion.registration.judge import judge, judge_frame
 from organmotion.registration.orientation import Orientation, oriented, oriented_grid
-from organmotion.registration.pair import Cropped, ScanPair, faded_out, prepare, with_alignment
-from organmotion.registration.prealign import Aligner
 from organmotion.registration.regions import region_on
 from organmotion.registration.scan import WorkingImage, placed
 

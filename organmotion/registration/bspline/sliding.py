@@ -18,8 +18,8 @@ from organmotion.core.image import Image
 from organmotion.registration.bspline.descent import Spline, fit_spline
 from organmotion.registration.bspline.level import Level
 from organmotion.registration.bspline.penalties import Penalties
+from organmotion.registration.bspline.prealign import Aligner
 from organmotion.registration.bspline.settings import BSplineSettings
-from organmotion.registration.prealign import Aligner
 from organmotion.registration.scan import WorkingImage
 
 _WALL_MM, _SKIN_MM = 12, 4

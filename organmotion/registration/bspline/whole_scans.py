@@ -15,15 +15,15 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.shrink import blur
 from organmotion.registration.bspline.descent import Spline, field_of, fit_spline
+from organmotion.registration.bspline.edges import resampled
 from organmotion.registration.bspline.guides import Guide
 from organmotion.registration.bspline.lattice import around, control_lattice
 from organmotion.registration.bspline.level import Level
+from organmotion.registration.bspline.pair import ScanPair, nothing_in_common
 from organmotion.registration.bspline.penalties import Penalties
 from organmotion.registration.bspline.rows import rows_with_contrast
 from organmotion.registration.bspline.settings import MOST_WEIGHT, BSplineSettings
 from organmotion.registration.bspline.sliding import SlidingSearch, SlidingTest
-from organmotion.registration.edges import resampled
-from organmotion.registration.pair import ScanPair, nothing_in_common
 
 _MARGIN_MM = 20
 _STIFFNESS_OF_NOISE = 300

@@ -10,12 +10,12 @@ import numpy as np
 from organmotion.core.arrays import Array
 from organmotion.core.image import Image
 from organmotion.fields.shrink import shrink
+from organmotion.registration.bspline.edges import ShiftSearch, agreement_of, resampled
 from organmotion.registration.bspline.lattice import control_lattice
 from organmotion.registration.bspline.lbfgs import minimise
 from organmotion.registration.bspline.level import Level, Mismatch
 from organmotion.registration.bspline.rows import rows_with_contrast
 from organmotion.registration.bspline.settings import BSplineSettings
-from organmotion.registration.edges import ShiftSearch, agreement_of, resampled
 from organmotion.registration.scan import WorkingImage
 
 LinearMap: TypeAlias = Callable[[Array], tuple[Array, Callable[[Array], Array]]]

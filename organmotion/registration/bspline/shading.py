@@ -11,7 +11,7 @@ from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.shrink import blur
-from organmotion.registration.edges import resampled
+from organmotion.registration.bspline.edges import resampled
 from organmotion.registration.scan import WorkingImage
 
 _SIGMA_MM, _WIDE_SIGMA_MM = 15, 60

@@ -16,12 +16,12 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
+from organmotion.registration.bspline.edges import agreement_of
 from organmotion.registration.bspline.lattice import control_lattice
+from organmotion.registration.bspline.pair import ScanPair, nothing_in_common
+from organmotion.registration.bspline.prealign import LEAST_OVERLAP, Aligner, Alignment, translation
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.bspline.whole_scans import CLOSE_MM, SplineFit, fit_coarsely, levels_of
-from organmotion.registration.edges import agreement_of
-from organmotion.registration.pair import ScanPair, nothing_in_common
-from organmotion.registration.prealign import LEAST_OVERLAP, Aligner, Alignment, translation
 
 _FLIPS = {
     (0,): "is mirrored from left to right",

@@ -14,13 +14,13 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.shrink import shrink_through
+from organmotion.registration.bspline.edges import resampled
 from organmotion.registration.bspline.lattice import FADING_MM, extended
 from organmotion.registration.bspline.metrics import LocalCorrelation, Target
-from organmotion.registration.edges import resampled
+from organmotion.registration.bspline.prealign import Aligner, Alignment
+from organmotion.registration.bspline.shading import corrected_hu, in_hounsfield_units, more_shaded, shading_hu
 from organmotion.registration.orientation import oriented
-from organmotion.registration.prealign import Aligner, Alignment
 from organmotion.registration.scan import WorkingImage, placed
-from organmotion.registration.shading import corrected_hu, in_hounsfield_units, more_shaded, shading_hu
 
 _SIGMA_VOXELS = 0.44
 _ONE_SCALE = 0.15
