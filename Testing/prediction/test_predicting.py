@@ -11,6 +11,7 @@ import organmotion
 from organmotion.cli.main import main
 from organmotion.core.errors import InputError, RegistrationError
 from organmotion.core.field import Field
+from organmotion.prediction.breathing import LaggedDepth
 from organmotion.prediction.drift import DriftState, fit_line
 from organmotion.prediction.predictor import Predictor
 from organmotion.prediction.reconstruction import refined
@@ -43,7 +44,7 @@ def test_forecast_drift_beats_the_last_measured_drift(run, patient):
 
 
 def on_depths(motion, drift=None):
-    return Predictor(motion, ForecastSettings(), TraceSource((1, 0), None, 0), drift)
+    return Predictor(motion, ForecastSettings(), TraceSource((1, 0), LaggedDepth(0.3), None, 0), drift)
 
 
 def test_an_organ_whose_drift_is_measured_has_that_registration_in_its_interval(model):

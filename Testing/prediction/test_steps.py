@@ -36,7 +36,7 @@ def test_the_pca_model_scores_inhale_positive_in_millimetres(grid):
     vectors = np.outer([0, 1, 4, 10], (0, -0.6, -0.8)) + np.array([0.2, 0, 0])
     model, scores = fit_pca_model([uniform(grid, vector) for vector in vectors], np.ones(grid.shape, bool))
     assert scores == pytest.approx([0, 1, 4, 10], abs=1e-3)
-    assert model.field(model.weights(scores, scores)[2]).at(grid.centre_mm) == pytest.approx(vectors[2], abs=1e-3)
+    assert model.field(np.array([scores[2], 1])).at(grid.centre_mm) == pytest.approx(vectors[2], abs=1e-3)
 
 
 @pytest.mark.parametrize("fit", [fit_line, fit_pca_line])
@@ -71,12 +71,9 @@ def test_the_papers_forecaster_follows_a_known_breath_but_cannot_leave_its_range
 
 
 def test_a_breath_beyond_the_trained_range_is_flagged_for_a_second():
-    monitor = FlagMonitor(MotionModel(*[None] * 4, 0.2 * np.arange(100), np.linspace(0, 10, 100), None))
+    monitor = FlagMonitor(MotionModel(*[None] * 4, 0.2 * np.arange(100), np.linspace(0, 10, 100)[:, None], None))
     depths_mm = np.where(np.arange(20) == 10, 12, np.arange(20) % 9)
-    flags = [
-        monitor.update(0.21 * i, depth, residual_ratio=0, miss_ratio=0, drift_ok=True)
-        for i, depth in enumerate(depths_mm)
-    ]
+    flags = [monitor.update(0.21 * i, depth, unknown=(), miss_ratio=0) for i, depth in enumerate(depths_mm)]
     assert flags == [("starting",)] * 5 + [()] * 5 + [("range",)] * 5 + [()] * 5
 
 

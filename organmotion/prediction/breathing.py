@@ -1,5 +1,6 @@
-"""The breathing model: a few DVFs (modes), weighted by the depth of the breath and by its recent change."""
+"""The breathing model: a few DVFs (modes), and helpers for the sources that give their weights."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,6 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.modes import Modes
 
-LAG_S = 0.3
 EXHALE_PERCENTILE = 5
 _FIELD_SPACING_MM = 4.0
 _HYSTERESIS_SIGMA_MM = 20
@@ -22,21 +22,11 @@ _HYSTERESIS_SIGMA_MM = 20
 class BreathingModel:
     """The forward DVF from the reference is a weighted sum of the modes `vectors_mm` [mode, z, y, x, 3].
 
-    The first weight is the depth in mm. With `hysteresis` the second is the depth `LAG_S` earlier minus the depth now,
-    so breathing in and out take different paths. Without, it is 1, and the second mode is the DVF at depth 0.
+    The first weight is the depth of breath in mm. What the others mean is known only to the source that measures them.
     """
 
     grid: Grid
     vectors_mm: Array
-    hysteresis: bool
-    reference_lag_mm: float = 0.0
-    """Subtracted from the second weight, if the reference is a phase in mid-breath and not a still exhale."""
-
-    def weights(self, times_s: Array, depths_mm: Array) -> Array:
-        """The modes' weights for a series of depths, as [moment, mode]."""
-        if self.hysteresis:
-            return with_lag(times_s, depths_mm) - (0, self.reference_lag_mm)
-        return np.column_stack([depths_mm, np.ones(len(times_s))])
 
     def field(self, weights: Array) -> Field:
         return Field(np.tensordot(weights.astype(np.float32), self.vectors_mm, 1), self.grid)
@@ -49,9 +39,31 @@ class BreathingModel:
         return Modes(self.grid, (tuple(slice(0, count) for count in self.grid.shape),), (self.vectors_mm,), weights)
 
 
-def with_lag(times_s: Array, depths_mm: Array) -> Array:
-    """Two columns: the depth, and the depth `LAG_S` earlier minus the depth now."""
-    return np.column_stack([depths_mm, np.interp(times_s - LAG_S, times_s, depths_mm) - depths_mm])
+def shift_modes(grid: Grid, shares: Array | float = 1.0) -> Array:
+    """Three modes, whose weights are a shift in mm along x, y and z. Each voxel takes its `shares` [z, y, x] of it.
+
+    With them a source corrects positions by what it sees directly: of the whole body, or around one structure.
+    """
+    return (np.broadcast_to(shares, grid.shape)[..., None] * np.eye(3)[:, None, None, None]).astype(np.float32)
+
+
+def with_lag(times_s: Array, depths_mm: Array, lag_s: float) -> Array:
+    """Two columns: the depth, and the depth `lag_s` earlier minus the depth now."""
+    return np.column_stack([depths_mm, np.interp(times_s - lag_s, times_s, depths_mm) - depths_mm])
+
+
+class LaggedDepth:
+    """`with_lag` for one sample at a time. `offset_mm` is subtracted from the second weight."""
+
+    def __init__(self, lag_s: float, offset_mm: float = 0.0) -> None:
+        self._lag_s, self._offset_mm, self._recent = lag_s, offset_mm, deque[tuple[float, float]]()
+
+    def weights(self, time_s: float, depth_mm: float) -> Array:
+        self._recent.append((time_s, depth_mm))
+        while len(self._recent) > 2 and self._recent[1][0] <= time_s - self._lag_s:
+            self._recent.popleft()
+        times_s, depths_mm = np.transpose(self._recent)
+        return with_lag(times_s, depths_mm, self._lag_s)[-1] - (0, self._offset_mm)
 
 
 def coarse_box(grid: Grid) -> Box:
@@ -77,7 +89,7 @@ def fit_hysteresis_model(fields: Sequence[Field], weights: Array, times_s: Array
     fitted[2] = ndimage.gaussian_filter(fitted[2], sigmas, axes=(0, 1, 2))
     to_exhale, *modes = (Field(vectors, fields[0].grid) for vectors in fitted[:3])
     starts_mm = to_exhale.grid.points_mm() - to_exhale.vectors_mm
-    return BreathingModel(to_exhale.grid, np.stack([mode.held_at(starts_mm) for mode in modes]), hysteresis=True)
+    return BreathingModel(to_exhale.grid, np.stack([mode.held_at(starts_mm) for mode in modes]))
 
 
 def displacements_along(fields: Sequence[Field], mode: Array, region: Mask) -> Array:

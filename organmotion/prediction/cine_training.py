@@ -13,8 +13,9 @@ from organmotion.core.errors import InputError
 from organmotion.core.image import Dose, Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
+from organmotion.prediction.breathing import with_lag
 from organmotion.prediction.model import MotionModel, model_errors_mm
-from organmotion.prediction.phases import depths_in_plane, depths_of_fields, fit_phase_model, register_phases
+from organmotion.prediction.phases import LAG_S, depths_in_plane, depths_of_fields, fit_phase_model, register_phases
 from organmotion.prediction.registration_check import RegistrationCheck
 from organmotion.prediction.set_up import SetUp, check_planes_meet, find_set_up, shifted
 from organmotion.prediction.settings import CinePredictorSettings
@@ -51,12 +52,12 @@ def train_on_phases(
     with progress.stage("Finding the set-up", until=0.85):
         body = Image(body_mask(reference), reference.grid).on(fields[0].grid, nearest=True)
         phase_depths_mm = depths_of_fields(fields, number, body.array)
-        breathing, weights = fit_phase_model(fields, number, phase_depths_mm, period_s)
+        breathing, weights, reference_lag_mm = fit_phase_model(fields, number, phase_depths_mm, period_s)
         set_up = find_set_up(reference, breathing, cines) if cines else SetUp(np.zeros(3), 0, [], [])
         if cines:  # only now is it known where the cine cuts the scan
             seen_mm = depths_in_plane(phases, number, shifted(cines[0].grid, -set_up.offset_mm), breathing)
             _check_plane_breathes(cines[0], seen_mm, phase_depths_mm)
-            breathing, weights = fit_phase_model(fields, number, seen_mm, period_s)
+            breathing, weights, reference_lag_mm = fit_phase_model(fields, number, seen_mm, period_s)
         errors_mm = model_errors_mm(structures, fields, weights)
         grid = shifted(reference.grid, set_up.offset_mm)
         breathing = replace(breathing, grid=shifted(breathing.grid, set_up.offset_mm))
@@ -75,12 +76,15 @@ def train_on_phases(
             matchers, depths = {}, Trace(trace.times_s, np.polyval(calibration, trace.values))
     assert depths
     scan, farthest = Image(reference.array, grid), int(abs(weights[:, 0]).argmax())
-    model = MotionModel(settings, scan, structures, breathing, depths.times_s, depths.values, errors_mm)
+    seen = with_lag(depths.times_s, depths.values, LAG_S) - (0, reference_lag_mm)
+    model = MotionModel(settings, scan, structures, breathing, depths.times_s, seen, errors_mm)
     trained = CinePredictorModel(
         **CinePredictorModel.fields_of(model),
         dose=dose and Dose(dose.array, shifted(dose.grid, set_up.offset_mm)),
         check=RegistrationCheck(Image(phases[farthest].array, grid), breathing.field(weights[farthest])),
         offset_mm=set_up.offset_mm,
+        lag_s=LAG_S,
+        reference_lag_mm=reference_lag_mm,
         phase_depths_mm=weights[:, 0],
         systematic_error_mm=math.hypot(set_up.error_mm, target_off_mm, trace_error_mm),
         trace_calibration=calibration,

@@ -1,6 +1,7 @@
 """Simulated gating, and the flags that close the gate. It drives no hardware."""
 
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -8,7 +9,8 @@ from scipy import ndimage
 from organmotion.core.arrays import Array, bounding_box
 from organmotion.core.image import Image
 from organmotion.prediction.model import MotionModel
-from organmotion.prediction.settings import GateSettings
+from organmotion.prediction.settings import ForecastSettings, GateSettings
+from organmotion.prediction.sources.base import BreathingSource, Measurement
 from organmotion.signals.flags import raised_flags
 from organmotion.signals.forecast import GAP_IN_INTERVALS
 
@@ -21,6 +23,48 @@ RANGE_MARGIN = 0.1
 _FLAG_LASTS_S = 1.0
 _SUDDEN_IN_INTERVALS = 3.0
 _HELD_S, _HELD_SHARE = 4.0, 0.15
+
+
+class TargetForecast(NamedTuple):
+    points_mm: Array
+    """Every `POINT_STEP`th of the target's sample points, where it is forecast."""
+    shift_mm: Array
+    """Of its centroid, from the reference."""
+    reach_mm: Array
+    """From each point to one end of the 95% interval of the forecast breath. The other end lies opposite."""
+    steady_mm: float
+    """The 95% radius of the other errors, which have no known direction. Both are 0 if no interval is stated."""
+
+
+class GateDecision(NamedTuple):
+    flags: tuple[str, ...]
+    outside_percent: float
+    """Of the target, at the least favourable place in its interval. NaN without a target."""
+    is_open: bool
+    stale_after_s: float
+
+
+class Gatekeeper:
+    """Flags each forecast of one stream, and decides whether the gate is open."""
+
+    def __init__(self, model: MotionModel, settings: ForecastSettings, source: BreathingSource) -> None:
+        target = model.settings.target
+        self._gate = None if target is None else Gate(model.structures.mask(target), settings)
+        self._monitor, self._flags = FlagMonitor(model, source.range_mm), source.flags
+        self._lasts_s = STALE_IN_INTERVALS * model.interval_s
+
+    def decide(
+        self, now_s: float, measurement: Measurement, surprise: float, target: TargetForecast | None
+    ) -> GateDecision:
+        """`measurement.unknown` has the drift source's reasons too. `surprise` is that of `SignalForecast`."""
+        raised = self._monitor.update(now_s, measurement.depth_mm, unknown=measurement.unknown, miss_ratio=surprise)
+        flags = tuple(flag for flag in raised if flag in self._flags)
+        if not self._gate or not target:
+            return GateDecision(flags, np.nan, False, now_s + self._lasts_s)
+        ends_mm = np.stack([target.points_mm - target.reach_mm, target.points_mm + target.reach_mm])
+        outside_percent = self._gate.outside_percent(ends_mm, target.steady_mm).max()
+        is_open = not flags and not measurement.unknown and bool(self._gate.admits(outside_percent))
+        return GateDecision(flags, float(outside_percent), is_open, now_s + self._lasts_s)
 
 
 class Gate:
@@ -58,22 +102,18 @@ class FlagMonitor:
         self._last_s = -np.inf
         self._raised_s: dict[str, float] = {}
 
-    def update(
-        self, time_s: float, depth_mm: float, *, residual_ratio: float, miss_ratio: float, drift_ok: bool
-    ) -> tuple[str, ...]:
+    def update(self, time_s: float, depth_mm: float, *, unknown: tuple[str, ...], miss_ratio: float) -> tuple[str, ...]:
         """`miss_ratio` is the depth's distance from its forecast, over that forecast's 95% interval."""
         self._recent_mm.append(depth_mm)
         is_full = len(self._recent_mm) == self._recent_mm.maxlen
         raised = raised_flags(
             starting=time_s - self._last_s > self._gap_s,
-            unfamiliar=residual_ratio > 1,
             sudden=miss_ratio > _SUDDEN_IN_INTERVALS,
             range=not self._lowest_mm <= depth_mm <= self._highest_mm,
             held=is_full and max(self._recent_mm) - min(self._recent_mm) < self._still_mm,
-            drift=not drift_ok,
         )
         self._last_s = time_s
-        self._raised_s |= dict.fromkeys(raised, time_s)
+        self._raised_s |= dict.fromkeys(raised + unknown, time_s)
         return raised_flags(**{flag: time_s - last_s < _FLAG_LASTS_S for flag, last_s in self._raised_s.items()})
 
 

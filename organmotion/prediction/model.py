@@ -92,8 +92,8 @@ class MotionModel:
     structures: Structures
     breathing: BreathingModel
     times_s: Array
-    depths_mm: Array
-    """The breathing that was seen in training."""
+    weights: Array
+    """The breathing that was seen in training, as [sample, mode]."""
     errors_mm: Array
     """The RMS error to expect in each centroid, from `model_errors_mm`."""
 
@@ -101,10 +101,9 @@ class MotionModel:
     def points(self) -> StructurePoints:
         return StructurePoints.of(self.structures)
 
-    @cached_property
-    def weights(self) -> Array:
-        """Of the breathing in training, as [sample, mode]."""
-        return self.breathing.weights(self.times_s, self.depths_mm)
+    @property
+    def depths_mm(self) -> Array:
+        return self.weights[:, 0]
 
     @property
     def breath_mm(self) -> float:

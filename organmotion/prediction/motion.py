@@ -59,7 +59,7 @@ class MotionTerms:
 
     def at(self, points_mm: Array, states: Array) -> Iterator[tuple[PointMotion, Array, Array]]:
         """The terms at these points, with the weights of breathing and of drift, for one batch of states at a time."""
-        breathing = BreathingModel(self.breathing.grid, self.breathing.vectors_mm[0], hysteresis=False)
+        breathing = BreathingModel(self.breathing.grid, self.breathing.vectors_mm[0])
         changes = np.flatnonzero(np.diff(self.drift_weights[states] != 0, axis=0).any(axis=1)) + 1
         for alike in np.split(states, changes):
             used = np.flatnonzero(self.drift_weights[alike[0]])
@@ -117,11 +117,17 @@ class PreviewMotion(Motion):
 
 
 def backward_modes(modes: Modes) -> Modes:
-    """Modes of the inverse DVFs, for display: a quadratic in the depth, fitted to a few true inverses."""
+    """Modes of the inverse DVFs, for display: the negated modes, and a quadratic in the depth for what that misses."""
     weights = modes.weights
     ranked = np.argsort(weights[:, 0])
     wanted_mm = np.linspace(weights[:, 0].min(), weights[:, 0].max(), _INVERTED_STATES)
     states = ranked[np.searchsorted(weights[ranked, 0], wanted_mm).clip(max=len(ranked) - 1)]
-    terms = np.column_stack([weights, weights[:, 0] ** 2])
-    vectors_mm = regress_fields([modes.field(state).invert(0.02, check=False) for state in states], terms[states])
-    return replace(modes, vectors_mm=(vectors_mm,), weights=np.column_stack([np.ones(len(terms)), terms]))
+    missed = [
+        Field(field.vectors_mm + field.invert(0.02, check=False).vectors_mm, field.grid)
+        for field in map(modes.field, states)
+    ]
+    powers = weights[:, :1] ** np.arange(3)
+    constant, linear, square = regress_fields(missed, powers[states, 1:])
+    vectors_mm = np.concatenate([constant[None], -modes.vectors_mm[0], square[None]])
+    vectors_mm[1] += linear
+    return replace(modes, vectors_mm=(vectors_mm,), weights=np.column_stack([powers[:, 0], weights, powers[:, 2]]))

@@ -63,10 +63,10 @@ def train_as_published(
             navigators = training_navigators(Navigators(reader.maps, liver), store, angles_rad)
             width = cross_validated_width(navigators, scores[1:-1], "cityblock") / navigators.shape[1]
 
-    weights = breathing.weights(state_scores, state_scores)
+    weights = with_mean(state_scores)
     errors_mm = model_errors_mm(structures, fields, weights)
     return RadialFit(
-        MotionModel(settings, reference, structures, breathing, signal.times_s, scores, errors_mm),
+        MotionModel(settings, reference, structures, breathing, signal.times_s, with_mean(scores), errors_mm),
         RegistrationCheck(Image(states[-1], reference.grid), breathing.field(weights[-1])),
         reader.arrays | {"navigators": navigators, "scores": scores[1:-1], "width": np.array(width)},
     )
@@ -93,7 +93,12 @@ def fit_pca_model(fields: Sequence[Field], region: Mask) -> tuple[BreathingModel
     mode, scores = pca.axes[0].reshape(shape), pca.scores(samples)[:, 0]
     scale = np.linalg.norm(mode[region], axis=-1).mean() * np.sign(scores[-1] - scores[0])
     vectors_mm = np.stack([mode / scale, pca.mean.reshape(shape) + scores[0] * mode])
-    return BreathingModel(fields[0].grid, vectors_mm, hysteresis=False), (scores - scores[0]) * scale
+    return BreathingModel(fields[0].grid, vectors_mm), (scores - scores[0]) * scale
+
+
+def with_mean(scores: Array) -> Array:
+    """The modes' weights: the DVF is the score times the PCA mode, plus once the mean (equation 4)."""
+    return np.column_stack([scores, np.ones(len(scores))])
 
 
 def scores_of_spokes(signal: Array, state_scores: Array) -> Array:
@@ -142,12 +147,13 @@ class NavigatorSource(SpokeSource):
         self._neighbours: deque[tuple[float, Array, float]] = deque(maxlen=3)
 
     def measure(self, sample: Spoke, time_s: float) -> Measurement:
-        residual_ratio = super().measure(sample, time_s).residual_ratio
+        unknown = super().measure(sample, time_s).unknown
         newest = (time_s, self._navigators.centre_of(self.reader.calibration.prepare(sample)), sample.angle_rad)
         self._neighbours.extend([newest] * (1 if self._neighbours else 3))  # the first stands in for those before it
         times_s, centres, angles_rad = zip(*self._neighbours, strict=True)
         distances = np.abs(self._known - self._navigators.volume(centres, angles_rad)).mean(axis=1)
-        return Measurement(times_s[1], float(kernel_regression(distances, self._scores, self._width)), residual_ratio)
+        score = kernel_regression(distances, self._scores, self._width)
+        return Measurement(times_s[1], np.array([score, 1]), unknown)
 
     def forecaster(self, model: MotionModel, horizon_s: float) -> "KernelForecaster":
         """A score is one spoke old when it is known, so 340 ms ahead is three spokes ahead."""
@@ -174,7 +180,6 @@ class KernelForecaster:
         times_s, scores = np.transpose(self._recent)
         pattern = np.interp(time_s - self._lags_s, times_s, scores) / self._scale
         score = kernel_regression(np.linalg.norm(self._patterns - pattern, axis=1), self._outcomes, self._width)
-        # Equation 4: the DVF is the score times the PCA mode, plus once the mean.
         return SignalForecast(time_s + self._horizon_s, np.array([score, 1]), np.nan, 0.0)
 
 

@@ -13,13 +13,14 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.fields.shrink import shrink
-from organmotion.prediction.breathing import LAG_S, BreathingModel, coarse_box, regress_fields
+from organmotion.prediction.breathing import BreathingModel, coarse_box, regress_fields
 from organmotion.prediction.plane import PlaneMatcher
 from organmotion.registration import volumes
 from organmotion.registration.bspline.engine import BSplineSeries
 from organmotion.registration.sliding_region import find_sliding_region
 from organmotion.signals.pca import fit_pca
 
+LAG_S = 0.3
 _MOVING_PERCENTILE = 90
 _ONE_SPLINE = replace(volumes.SETTINGS, bending_weight=2.5)
 """For a scan without sliding: the bending weight that the engine gives each side of a sliding border."""
@@ -67,8 +68,8 @@ def depths_in_plane(phases: Sequence[Image], reference: int, plane: Grid, breath
 
 def fit_phase_model(
     fields: Sequence[Field], reference: int, depths_mm: Array, period_s: float
-) -> tuple[BreathingModel, Array]:
-    """The regression of the DVFs on depth and hysteresis, and each phase's weights.
+) -> tuple[BreathingModel, Array, float]:
+    """The regression of the DVFs on depth and hysteresis, each phase's weights, and the reference's own hysteresis.
 
     Phases have no clock times, so the depth a moment earlier is interpolated as if their cycle took `period_s`.
     """
@@ -77,4 +78,4 @@ def fit_phase_model(
     lags_mm = loop(times_s[:-1] - LAG_S) - depths_mm
     weights = np.column_stack([depths_mm, lags_mm - lags_mm[reference]])
     vectors_mm = regress_fields(fields, weights)[1:]
-    return BreathingModel(fields[0].grid, vectors_mm, True, float(lags_mm[reference])), weights
+    return BreathingModel(fields[0].grid, vectors_mm), weights, float(lags_mm[reference])

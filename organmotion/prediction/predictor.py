@@ -15,9 +15,8 @@ from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
 from organmotion.core.field import Field
 from organmotion.kernels.slabs import one_blas_thread
-from organmotion.prediction.breathing import LAG_S
 from organmotion.prediction.drift import DriftLine, DriftState
-from organmotion.prediction.gating import POINT_STEP, STALE_IN_INTERVALS, FlagMonitor, Gate
+from organmotion.prediction.gating import POINT_STEP, Gatekeeper, TargetForecast
 from organmotion.prediction.model import MotionModel, PointMotion
 from organmotion.prediction.motion import drift_then_breathing, to_last_voxels
 from organmotion.prediction.settings import ForecastSettings
@@ -70,13 +69,10 @@ class Predictor:
         self.model, self.settings, self.breathing, self.drift = model, settings, breathing, drift or DriftSource()
         self.on_drift: Callable[[DriftState], None] = lambda state: None
         """Called with each drift state as it takes effect."""
-        self._interval_s, self._last_s = model.interval_s, -np.inf
+        self._last_s, self._n_forecast = -np.inf, model.weights.shape[1] - breathing.n_held
         self._forecaster = breathing.forecaster(model, settings.horizon_s)
-        self._monitor = FlagMonitor(model, breathing.range_mm)
-        self._recent: deque[tuple[float, float]] = deque(maxlen=int(LAG_S / self._interval_s) + 3)
-        self._usual_squares = np.square(model.weights).mean(axis=0)
-        target = model.settings.target
-        self._gate = None if target is None else Gate(model.structures.mask(target), settings)
+        self._gatekeeper = Gatekeeper(model, settings, breathing)
+        self._usual_squares = np.square(model.weights[:, : self._n_forecast]).mean(axis=0)
         self._drift_misses_mm: deque[Array] = deque(maxlen=_DRIFT_MISSES_KEPT)
         self._adopt(DriftUpdate.of(model, DriftLine()))
         self._resources = ExitStack()
@@ -118,34 +114,28 @@ class Predictor:
 
     def _forecast(self, measurement: Measurement, now_s: float) -> Forecast:
         time_s, line = now_s + self.settings.horizon_s, self._line
-        self._recent.append((measurement.time_s, measurement.depth_mm))
-        last_weights = self.model.breathing.weights(*np.transpose(self._recent))[-1]
-        ahead, drift_weights = self._forecaster.update(measurement.time_s, last_weights), line.weights(time_s)
-        raised = self._monitor.update(
-            now_s,
-            measurement.depth_mm,
-            residual_ratio=measurement.residual_ratio,
-            miss_ratio=ahead.surprise,
-            drift_ok=self.drift.is_current(now_s),
-        )
-        flags = tuple(flag for flag in raised if flag in self.breathing.flags)
+        ahead = self._forecaster.update(measurement.time_s, measurement.weights[: self._n_forecast])
+        weights, drift_weights = np.r_[ahead.values, measurement.weights[self._n_forecast :]], line.weights(time_s)
+        shifts_mm = self._centroids.displacements_mm(weights, drift_weights)
         # A forecaster may state no interval. Then the gate tests the forecast position alone.
-        depth_interval_mm = 0.0 if np.isnan(ahead.spread) else min(ahead.spread, _FAR_MM)
-        steady_mm = (
-            np.zeros_like(self._drift_bias_mm) if np.isnan(ahead.spread) else self._steady_intervals_mm(ahead.values)
-        )
-        outside_percent = self._outside_percent(ahead.values, drift_weights, depth_interval_mm, steady_mm)
+        spread_mm, steady_mm = 0.0, np.zeros(len(shifts_mm))
+        if not np.isnan(ahead.spread):
+            spread_mm, steady_mm = min(ahead.spread, _FAR_MM), self._steady_intervals_mm(measurement, ahead.values)
+        if not self.drift.is_current(now_s):
+            measurement = measurement._replace(unknown=(*measurement.unknown, "drift"))
+        target = self._target(weights, drift_weights, spread_mm, steady_mm)
+        decision = self._gatekeeper.decide(now_s, measurement, ahead.surprise, target)
         return Forecast(
             issued_s=now_s,
             time_s=time_s,
-            centroids_mm=self.model.points.centroids_mm + self._centroids.displacements_mm(ahead.values, drift_weights),
+            centroids_mm=self.model.points.centroids_mm + shifts_mm,
             intervals_mm=np.hypot(ahead.spread * np.linalg.norm(self._centroids.breathing_mm[0], axis=1), steady_mm),
-            flags=flags,
-            outside_percent=outside_percent,
-            gate_open=bool(self._gate and not flags and self._gate.admits(np.array(outside_percent))),
-            stale_after_s=now_s + STALE_IN_INTERVALS * self._interval_s,
-            weights=ahead.values,
-            last_weights=last_weights,
+            flags=decision.flags,
+            outside_percent=decision.outside_percent,
+            gate_open=decision.is_open,
+            stale_after_s=decision.stale_after_s,
+            weights=weights,
+            last_weights=measurement.weights,
             measured_s=measurement.time_s,
             drift_numbers=line.numbers,
             drift_weights=drift_weights,
@@ -157,6 +147,7 @@ class Predictor:
             newest, had_line = update.line.states[-1], bool(self._line.states)
             expected_mm = np.tensordot(self._line.weights(newest.time_s), self._centroids.drift_mm, 1)
             self._adopt(update)
+            self.breathing.take_drift(update)
             if had_line:
                 self._drift_misses_mm.append(np.linalg.norm(self._centroids.drift_mm[-1] - expected_mm, axis=1))
             self.on_drift(newest)
@@ -169,20 +160,24 @@ class Predictor:
         is_measured = np.isin(points.names, self.model.settings.drifting) & bool(self._line.states)
         self._drift_bias_mm = is_measured * points.registration_bias_mm(self.model.reference.grid, drifted_mm)
 
-    def _steady_intervals_mm(self, weights: Array) -> Array:
+    def _steady_intervals_mm(self, measurement: Measurement, weights: Array) -> Array:
         """The 95% radius of each centroid's error if the breath were known: model, source and drift."""
-        # Part of the model's error is there at exhale, and part grows with each mode's weight.
-        growth = np.mean(np.r_[1, np.square(weights) / self._usual_squares])
-        model_mm2 = growth * np.square(self.model.errors_mm) + self.breathing.systematic_error_mm**2
+        if (errors_mm := measurement.errors_mm) is None:  # part is there at exhale, and part grows with each weight
+            errors_mm = self.model.errors_mm * np.sqrt(np.mean(np.r_[1, np.square(weights) / self._usual_squares]))
+        model_mm2 = np.square(errors_mm) + self.breathing.systematic_error_mm**2
         drift_mm2 = np.mean(np.square(self._drift_misses_mm or [0]), axis=0) + np.square(self._drift_bias_mm)
         return _RMS_TO_95 * np.sqrt(model_mm2 + drift_mm2)
 
-    def _outside_percent(self, weights: Array, drift_weights: Array, interval_mm: float, steady_mm: Array) -> float:
-        """The target's share outside the gate: at the worse end of the depth's interval, plus its steady interval."""
-        if not self._gate or not (name := self.model.settings.target):
-            return np.nan
-        points, target = self.model.points, self.model.points.span(name, POINT_STEP)
-        points_mm = points.points_mm[target] + self._motion.displacements_mm(weights, drift_weights, target)
-        reach_mm = interval_mm * self._motion.breathing_mm[0, target]
-        ends_mm = np.stack([points_mm - reach_mm, points_mm + reach_mm])
-        return float(self._gate.outside_percent(ends_mm, steady_mm[points.names.index(name)]).max())
+    def _target(
+        self, weights: Array, drift_weights: Array, spread_mm: float, steady_mm: Array
+    ) -> TargetForecast | None:
+        if not (name := self.model.settings.target):
+            return None
+        points, column = self.model.points, self.model.points.names.index(name)
+        own = points.span(name, POINT_STEP)
+        return TargetForecast(
+            points_mm=points.points_mm[own] + self._motion.displacements_mm(weights, drift_weights, own),
+            shift_mm=self._centroids.displacements_mm(weights, drift_weights)[column],
+            reach_mm=spread_mm * self._motion.breathing_mm[0, own],
+            steady_mm=float(steady_mm[column]),
+        )

@@ -33,6 +33,7 @@ from organmotion.registration.bspline.engine import BSplineSeries
 
 _LONGEST_LIKELY_BREATH_S = 6  # 2.5 times a quick breath of 2.4 s
 _LONGEST_SURE_TR_S = 0.006  # 2.5 times the shortest TR of a radial scan
+LAG_S = 0.3
 LEAST_SCAN_S = 60.0
 LEAST_SPOKES = 300
 LEAST_SLICES = 8
@@ -76,6 +77,10 @@ class ScanBreathing:
     bins: Bins
     readout: Array
     model: BreathingModel
+
+    @property
+    def weights(self) -> Array:
+        return with_lag(self.times_s, self.depths_mm, LAG_S)
 
     @property
     def is_still(self) -> bool:
@@ -154,7 +159,7 @@ def find_breathing(
     rough *= np.copysign(1, rough.mean() - np.median(rough))
     bins = register_bins(store, maps, rough, hysteresis_bins(rough), progress)
 
-    mode = regress_fields(bins.fields, bins.means(with_lag(times_s, rough)))[1]
+    mode = regress_fields(bins.fields, bins.means(with_lag(times_s, rough, LAG_S)))[1]
     sizes = np.linalg.norm(mode, axis=-1)
     moving = bins.tissue & (sizes >= _MOVING_SHARE * np.percentile(sizes[bins.tissue], 95))
     mode *= -np.copysign(1, mode[moving][:, 2].mean())  # breathing in moves the organs toward the feet
@@ -162,7 +167,7 @@ def find_breathing(
     readout[-1] -= np.percentile(respiration.read_depth_mm(scores, readout), EXHALE_PERCENTILE)
     depths_mm = respiration.read_depth_mm(scores, readout)
     found = ScanBreathing(
-        times_s, depths_mm, centre, bins, readout, bins.model(store, maps, with_lag(times_s, depths_mm))
+        times_s, depths_mm, centre, bins, readout, bins.model(store, maps, with_lag(times_s, depths_mm, LAG_S))
     )
     if not found.is_still and respiration.rests_at_inhale(depths_mm):
         progress.warn(
@@ -196,7 +201,7 @@ def refined(model: BreathingModel, store: SpokeStore, maps: Array, weights: Arra
 def slow_blocks(store: SpokeStore, maps: Array, breathing: ScanBreathing) -> Iterator[slow.Block]:
     """The motion-corrected blocks of the slow series, each computed when it is asked for."""
     numbers = slow.blocks_of(breathing.times_s)
-    weights = breathing.model.weights(breathing.times_s, breathing.depths_mm)
+    weights = breathing.weights
     for own in (np.flatnonzero(numbers == number) for number in np.unique(numbers)):
         yield slow.corrected_block(store, maps, own, weights[own], breathing.model.field)
 

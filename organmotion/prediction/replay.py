@@ -45,8 +45,8 @@ def replay(
     own = slice(wanted.start - read.start, wanted.stop - read.start)
     forecasts, drift_field = every[own], lru_cache(MOST_STATES + 1)(drift_forward.__getitem__)
     times_s = np.array([each.time_s for each in forecasts])
-    measured_s, depths_mm = np.array([(each.measured_s, each.last_weights[0]) for each in every]).T
-    log = ReplayLog(model, read, wanted, measured_s, depths_mm, times_s, np.array(drift_times_s), drift_field)
+    measured_s, weights = np.array([each.measured_s for each in every]), np.array([each.last_weights for each in every])
+    log = ReplayLog(model, read, wanted, measured_s, weights, times_s, np.array(drift_times_s), drift_field)
     with progress.stage("Measuring the motion afterwards", until=0.75):
         retrospective = recording.retrospective(log, progress)
         motions = _motions(log, forecasts, retrospective)
@@ -138,8 +138,7 @@ def _motions(log: ReplayLog, forecasts: Sequence[Forecast], retrospective: Retro
     if len(drift_times_s) > 2:  # past the last state, the best guess is the line through the last three
         beyond, design = times_s > drift_times_s[-1], np.column_stack([np.ones(3), drift_times_s[-3:]])
         between[beyond, -3:] = np.column_stack([np.ones(len(times_s)), times_s])[beyond] @ np.linalg.pinv(design)
-    at_samples = retrospective.breathing.weights(retrospective.times_s, retrospective.depths_mm)
-    measured = np.column_stack([np.interp(times_s, retrospective.times_s, mode) for mode in at_samples.T])
+    measured = np.column_stack([np.interp(times_s, retrospective.times_s, mode) for mode in retrospective.weights.T])
     terms = {
         "forecast": (breathing.as_modes(np.array([each.weights for each in forecasts])), ahead),
         "hold-last": (breathing.as_modes(np.array([each.last_weights for each in forecasts])), held),

@@ -55,6 +55,16 @@ class ScanDrifts:
     forecast_mm: Array
 
 
+@dataclass(frozen=True, eq=False)
+class IndependentError:
+    """The forecasts' error against something that the model did not make, so that it includes the model's own."""
+
+    against: str
+    """Completes "against …"."""
+    errors_mm: dict[str, dict[str, float]]
+    """The mean error of the centroid, by structure and by one of `METHODS`. Any but the forecast may be left out."""
+
+
 class StoredMotion(NamedTuple):
     """The breathing modes of the forward and of the backward DVFs, and the weights [state, drift state] of drift."""
 
@@ -107,6 +117,8 @@ class Prediction(MotionResult):
     metrics: Metrics = stored("metrics.csv", formats.METRICS)
     """By (method, motion, structure, metric). The motion is all, breathing, drift or gating."""
     heatmaps: Mapping[str, Image] = stored("rmse_{}.nrrd", formats.IMAGE)
+    independent: IndependentError | None = None
+    """None if the source sees nothing that could show the model's own error, as a trace does not."""
     comparator: str
     rmse_legend: str
     flagged_percent: float
@@ -218,19 +230,28 @@ class Prediction(MotionResult):
     def measured_preview(self) -> Motion:
         return PreviewMotion(self.reference, self.structures, self.times_s, *self._terms(self.measured_motion))
 
-    def summary(self) -> str:
+    @property
+    def headline(self) -> tuple[str, dict[str, list[float]]]:
+        """What the leading errors were measured against, and each structure's for each of `METHODS`, in mm."""
+        if self.is_drift_alone:
+            errors_mm = {name: [self.scan_errors_mm(name, method)[-1] for method in METHODS] for name in self.names}
+            return f"the last scan, at {self.scan_times_s[-1]:g} s, from those before it", errors_mm
         names = list(dict.fromkeys([self.training.main_structure, *self.training.drifting]))
-        errors_mm = {
+        if self.independent:
+            found = self.independent.errors_mm
+            names = [name for name in dict.fromkeys([*names, *found]) if name in found]
+            return self.independent.against, {
+                name: [found[name].get(method, np.nan) for method in METHODS] for name in names
+            }
+        return "the model's own later measurement, so the true error is larger", {
             name: [self.metrics.get((method, "all", name, "centroid_mean_mm"), np.nan) for method in METHODS]
             for name in names
         }
-        title = f"{self.flagged_percent:.1f}% flagged. Mean centroid error in mm, against what was measured afterwards"
-        if self.is_drift_alone:
-            errors_mm = {name: [self.scan_errors_mm(name, method)[-1] for method in METHODS] for name in self.names}
-            title = (
-                f"until {self.times_s[-1]:g} s. Centroid error in mm at the last scan, {self.scan_times_s[-1]:g} s, "
-                "from those before it"
-            )
+
+    def summary(self) -> str:
+        against, errors_mm = self.headline
+        extent = f"until {self.times_s[-1]:g} s" if self.is_drift_alone else f"{self.flagged_percent:.1f}% flagged"
+        title = f"{extent}. Mean centroid error in mm, against {against}"
         width = max(map(len, errors_mm))
         rows = (name.ljust(width) + "".join(f"{mm:15.2f}" for mm in own) for name, own in errors_mm.items())
         heading = " " * width + "".join(f"{each:>15}" for each in METHODS.values())

@@ -12,7 +12,7 @@ from organmotion.core.metrics import Metrics
 from organmotion.core.modes import Modes
 from organmotion.io.kspace.options import RawOptions
 from organmotion.io.kspace.scan import Encoding
-from organmotion.prediction.breathing import BreathingModel
+from organmotion.prediction.breathing import BreathingModel, LaggedDepth
 from organmotion.prediction.gating import RANGE_MARGIN
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.plane import PlaneMatcher
@@ -43,7 +43,9 @@ class PredictorModel(ReferenceResult):
     modes: Modes = stored("modes", formats.MODES)
     """The breathing modes, with their weights at each sample of training."""
     training_arrays: Mapping[str, Array] = stored("training.npz", formats.ARRAYS)
+    lag_s: float = 0.3
     reference_lag_mm: float = 0.0
+    """The `LaggedDepth` of a model whose source measures the depth alone."""
     trained_until_s: float
     check: RegistrationCheck = stored("check_field.nrrd", CHECK)
     """The image farthest from the reference, and the model's DVF to it."""
@@ -57,7 +59,6 @@ class PredictorModel(ReferenceResult):
             "recorded_settings": record_of_settings(model.settings),
             "modes": model.breathing.as_modes(model.weights),
             "training_arrays": {"times_s": model.times_s, "errors_mm": model.errors_mm},
-            "reference_lag_mm": model.breathing.reference_lag_mm,
             "trained_until_s": float(model.times_s[-1] + model.interval_s / 2),
         }
 
@@ -67,9 +68,8 @@ class PredictorModel(ReferenceResult):
 
     @cached_property
     def model(self) -> MotionModel:
-        modes, hysteresis = self.modes, not self.settings.is_paper
-        breathing = BreathingModel(modes.grid, modes.vectors_mm[0], hysteresis, self.reference_lag_mm)
-        arrays = {"depths_mm": modes.weights[:, 0], **self.training_arrays}
+        breathing = BreathingModel(self.modes.grid, self.modes.vectors_mm[0])
+        arrays = {"weights": self.modes.weights, **self.training_arrays}
         return MotionModel(self.settings, self.reference, self.structures, breathing, **arrays)
 
     @cached_property
@@ -104,7 +104,9 @@ class RadialPredictorModel(PredictorModel):
 
         model, reader = self.model, SpokeReader.of(self.encoding, self.radial_arrays)
         is_paper = self.settings.is_paper
-        breathing = NavigatorSource(model, reader, self.radial_arrays) if is_paper else SpokeSource(model, reader)
+        breathing = (
+            NavigatorSource(model, reader, self.radial_arrays) if is_paper else SpokeSource(model, reader, self.lag_s)
+        )
         return breathing, (PcaDrift if is_paper else SlowSeriesDrift)(
             model, reader
         ) if model.settings.drifting else None
@@ -156,10 +158,11 @@ class CinePredictorModel(PredictorModel):
         return (f"The set-up moves the scan {moves}." if moves else "No set-up shift was found.") + unseen
 
     def sources(self) -> tuple[CineSource | TraceSource, None]:
+        lagged = LaggedDepth(self.lag_s, self.reference_lag_mm)
         if self.trace_calibration is not None:
-            return TraceSource(self.trace_calibration, self.range_mm, self.systematic_error_mm), None
+            return TraceSource(self.trace_calibration, lagged, self.range_mm, self.systematic_error_mm), None
         matchers = [PlaneMatcher.of(self.templates[number], self.plane_arrays[number]) for number in self.live_planes]
-        return CineSource(matchers, self.range_mm, self.systematic_error_mm), None
+        return CineSource(matchers, lagged, self.range_mm, self.systematic_error_mm), None
 
     def summary(self) -> str:
         return f"Trained until {self.trained_until_s:.1f} s.\n{self.set_up}"

@@ -1,6 +1,6 @@
 """What a source gives to the one predictor and the one replay. A new source subclasses these, in a file of its own.
 
-A `BreathingSource` turns each sample (a spoke, a frame, a trace's value) into a depth of breath. A `DriftSource`
+A `BreathingSource` turns each sample (a spoke, a frame, a trace's value) into the modes' weights. A `DriftSource`
 delivers baseline drift as it becomes known. A `Recording` holds samples to replay, and what to score them against.
 """
 
@@ -24,9 +24,19 @@ from organmotion.signals.forecast import Forecaster, SignalForecast
 class Measurement(NamedTuple):
     time_s: float
     """The moment that it describes."""
-    depth_mm: float
-    residual_ratio: float = 0.0
-    """What the model leaves unexplained in the sample, over its limit. Above 1, the anatomy is unfamiliar."""
+    weights: Array
+    """Of the model's modes. They are numbers even if the position is unknown: hold the last."""
+    unknown: tuple[str, ...] = ()
+    """Why the position is not known, as keys of `signals.flags.FLAGS`. Any reason closes the gate."""
+    errors_mm: Array | float | None = None
+    """The RMS error of each centroid at these weights, from misses against what the model did not make.
+
+    The predictor adds the errors of forecasting and of a `DriftSource`. None stands for the errors of training.
+    """
+
+    @property
+    def depth_mm(self) -> float:
+        return float(self.weights[0])
 
 
 class WeightForecaster(Protocol):
@@ -40,15 +50,21 @@ class BreathingSource(ABC):
     range_mm: Array | None = None
     """The depths that are not flagged. By default, those seen in training."""
     systematic_error_mm = 0.0
-    """The RMS error of position that no later sample can reveal."""
+    """The RMS error of position that no later sample can reveal. It is added to each measurement's."""
+    n_held = 0
+    """The last so many weights are corrections, as of `shift_modes`. They are held, and the others are forecast."""
 
     @abstractmethod
     def measure(self, sample: Any, time_s: float) -> Measurement: ...
 
+    def take_drift(self, update: "DriftUpdate") -> None:  # noqa: B027
+        """Learn of each drift line as it takes effect, so that a correction does not count that drift again."""
+
     def forecaster(self, model: MotionModel, horizon_s: float) -> WeightForecaster:
         """By default an adaptive linear filter, trained on the breathing that the model has seen."""
-        forecaster = Forecaster(horizon_s, model.interval_s, n_signals=model.weights.shape[1])
-        forecaster.train(model.times_s, model.weights)
+        weights = model.weights[:, : model.weights.shape[1] - self.n_held]
+        forecaster = Forecaster(horizon_s, model.interval_s, n_signals=weights.shape[1])
+        forecaster.train(model.times_s, weights)
         return forecaster
 
 
@@ -93,11 +109,11 @@ class DriftSource:
 
 
 class Retrospective(NamedTuple):
-    """The breathing that forecasts are scored against: a model, and the depths that were measured afterwards."""
+    """The breathing that forecasts are scored against: a model, and its weights as they were measured afterwards."""
 
     breathing: BreathingModel
     times_s: Array
-    depths_mm: Array
+    weights: Array
     description: str
     """In full, and in a few words for the heatmap's legend."""
     legend: str
@@ -112,7 +128,7 @@ class ReplayLog:
     """The samples that were read: the warm-up, those `wanted`, and those that show the last moments forecast."""
     wanted: range
     measured_s: Array
-    depths_mm: Array
+    weights: Array
     """With `measured_s`, the measurement of each sample that was read."""
     forecast_times_s: Array
     drift_times_s: Array
@@ -137,12 +153,12 @@ class Recording(ABC):
     def retrospective(self, log: ReplayLog, progress: Progress) -> Retrospective:
         description = "the trained model at the depth that was measured later, which leaves the model's own error out"
         legend = "against the model at the depth measured later"
-        return Retrospective(log.model.breathing, log.measured_s, log.depths_mm, description, legend)
+        return Retrospective(log.model.breathing, log.measured_s, log.weights, description, legend)
 
     def details(
         self, log: ReplayLog, motions: Mapping[str, MotionTerms], states: Array, progress: Progress
     ) -> dict[str, Any]:
-        """Fields of the `Prediction` that only this source has. They may include `heatmaps` of these `states`."""
+        """Fields of the `Prediction` that only this source has: `independent`, and maybe `heatmaps` of `states`."""
         return {}
 
     def check_interval(self, interval_s: float, model: MotionModel) -> None:

@@ -13,6 +13,7 @@ from organmotion.core.errors import InputError, RegistrationError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
+from organmotion.prediction.breathing import LaggedDepth
 from organmotion.prediction.drift import interpolation_weights
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.motion import MotionTerms
@@ -30,6 +31,7 @@ class CineSource(BreathingSource):
     """The depth of breath in each frame, by matching its plane's template."""
 
     matchers: Sequence[PlaneMatcher]
+    lagged: LaggedDepth
     range_mm: Array
     systematic_error_mm: float
 
@@ -42,7 +44,8 @@ class CineSource(BreathingSource):
         frame = upright(sample)
         if (matcher := self.matcher_for(frame.grid)) is None:
             raise InputError("The model was not trained on a cine with this frame's plane and pixels. Train it again.")
-        return Measurement(time_s, *matcher.measure(frame.array[0]))
+        depth_mm, residual_ratio = matcher.measure(frame.array[0])
+        return Measurement(time_s, self.lagged.weights(time_s, depth_mm), ("unfamiliar",) if residual_ratio > 1 else ())
 
 
 def follow_planes(

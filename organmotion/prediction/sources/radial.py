@@ -23,7 +23,7 @@ from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.kspace.scan import Encoding, RawScan, Spoke
 from organmotion.prediction import reconstruction
-from organmotion.prediction.breathing import with_lag
+from organmotion.prediction.breathing import LaggedDepth, with_lag
 from organmotion.prediction.drift import MOST_STATES, DriftLine, DriftState, fit_line
 from organmotion.prediction.model import MotionModel, model_errors_mm
 from organmotion.prediction.registering import DriftRegistration, fine_settings
@@ -129,21 +129,21 @@ def train_on_spokes(
 ) -> RadialFit:
     """The default model is the one that corrects the reconstruction for breathing: depth and hysteresis."""
     with training_spokes(scan, spokes, structures, progress, until=0.9) as (store, _, reader, found, reference):
-        bins, weights = found.bins, found.bins.means(found.model.weights(found.times_s, found.depths_mm))
+        bins, weights = found.bins, found.bins.means(found.weights)
         deepest = weights[:, 0].argmax()
         image = Image(store.image(bins.spokes[deepest], reader.maps), reference.grid)
     periods_s = bins.periods_s(found.times_s)
     regressors = weights if periods_s is None else np.column_stack([weights, periods_s])
     errors_mm = model_errors_mm(structures, bins.fields, regressors)
-    model = MotionModel(settings, reference, structures, found.model, found.times_s, found.depths_mm, errors_mm)
+    model = MotionModel(settings, reference, structures, found.model, found.times_s, found.weights, errors_mm)
     return RadialFit(model, RegistrationCheck(image, found.model.field(weights[deepest])), reader.arrays)
 
 
 class SpokeSource(BreathingSource):
     """The depth of breath from the centre of k-space of the newest spoke alone."""
 
-    def __init__(self, model: MotionModel, reader: SpokeReader) -> None:
-        self.reader = reader
+    def __init__(self, model: MotionModel, reader: SpokeReader, lag_s: float = 0.0) -> None:
+        self.reader, self._lagged = reader, LaggedDepth(lag_s)
         self._residuals = respiration.NoveltyMeter(float(reader.centre.usual_residual), model.interval_s)
 
     def measure(self, sample: Spoke, time_s: float) -> Measurement:
@@ -151,7 +151,8 @@ class SpokeSource(BreathingSource):
         if sample.lines.shape != (shape := (len(encoding.acquired), encoding.n_coils, encoding.n_samples)):
             raise InputError(f"The model needs spokes of shape {shape}, not {sample.lines.shape}. Train on this scan.")
         depth_mm, residual = self.reader.read(sample)
-        return Measurement(time_s, depth_mm, self._residuals.update(residual))
+        unknown = ("unfamiliar",) if self._residuals.update(residual) > 1 else ()
+        return Measurement(time_s, self._lagged.weights(time_s, depth_mm), unknown)
 
 
 class SlowSeriesDrift(DriftSource):
@@ -231,12 +232,12 @@ class SlowSeriesDrift(DriftSource):
         model, half_window, began = self._model, self.half_window_blocks, time.perf_counter()
         if len(spokes) * model.interval_s < _LEAST_BLOCK_SHARE * slow.BLOCK_S:
             return None
-        measured_s, depths_mm, _ = np.transpose(measurements)
+        measured_s, measured = [each.time_s for each in measurements], [each.weights for each in measurements]
         with SpokeStore(self._reader.calibration) as store:
             while spokes:
                 store.add(spokes.pop(0))
             times_s, every = np.array(store.times_s), np.arange(len(store.times_s))
-            weights = model.breathing.weights(times_s, np.interp(times_s, measured_s, depths_mm))
+            weights = np.column_stack([np.interp(times_s, measured_s, mode) for mode in np.transpose(measured)])
             self._blocks.append(slow.corrected_block(store, self._reader.maps, every, weights, model.breathing.field))
         newest = self._blocks[-1].number
         if sum(block.number >= newest - 2 * half_window for block in self._blocks) < 2:
@@ -275,7 +276,8 @@ class SpokeRecording(Recording):
         if reconstruction.why_no_breathing(self._scan, log.wanted):
             return super().retrospective(log, progress)
         times_s, depths_mm, maps = self.times_s[log.read], self._depths_mm[log.read], self._reader.maps
-        weights = with_lag(times_s, depths_mm)[np.subtract(log.wanted, log.read.start)]
+        every = with_lag(times_s, depths_mm, reconstruction.LAG_S)
+        weights = every[np.subtract(log.wanted, log.read.start)]
         bins = hysteresis_bins(weights[:, 0], most_periods=1)
         used, scratch = np.unique(np.concatenate(bins)), Scratch()
         with SpokeStore(self._reader.calibration, scratch.folder) as store:
@@ -292,4 +294,4 @@ class SpokeRecording(Recording):
             "the forecast spokes, sorted and registered afterwards as in training, which shares the respiratory signal "
             "with the forecast"
         )
-        return Retrospective(breathing, times_s, depths_mm, description, "against our own retrospective registration")
+        return Retrospective(breathing, times_s, every, description, "against our own retrospective registration")

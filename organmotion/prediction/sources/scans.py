@@ -128,7 +128,7 @@ class NoBreathing(BreathingSource):
     flags = ("drift",)
 
     def measure(self, sample: None, time_s: float) -> Measurement:
-        return Measurement(time_s, 0.0)
+        return Measurement(time_s, np.zeros(1))
 
     def forecaster(self, model: MotionModel, horizon_s: float) -> "NoBreathing":
         return self
@@ -151,8 +151,8 @@ class ScanTimeline(Recording):
 
     def model(self, settings: PredictorSettings, reference: Image, structures: Structures) -> MotionModel:
         """A model in which nothing breathes."""
-        grid, zeros = reference.grid.crop(coarse_box(reference.grid)), np.zeros_like(self.times_s)
-        still = BreathingModel(grid, np.zeros((2, *grid.shape, 3), np.float32), hysteresis=False)
+        grid, zeros = reference.grid.crop(coarse_box(reference.grid)), np.zeros((len(self.times_s), 1))
+        still = BreathingModel(grid, np.zeros((1, *grid.shape, 3), np.float32))
         return MotionModel(settings, reference, structures, still, self.times_s, zeros, np.zeros(len(structures.names)))
 
     def sample(self, index: int) -> None:
@@ -164,4 +164,6 @@ class ScanTimeline(Recording):
     def retrospective(self, log: ReplayLog, progress: Progress) -> Retrospective:
         seen_s = self.times_s[self.times_s <= log.drift_times_s[-1]]
         description = "our own registration of each scan, with a straight line from one scan to the next"
-        return Retrospective(log.model.breathing, seen_s, 0 * seen_s, description, "against our own registration")
+        return Retrospective(
+            log.model.breathing, seen_s, 0 * seen_s[:, None], description, "against our own registration"
+        )

@@ -9,6 +9,7 @@ from organmotion.core.cine import Trace
 from organmotion.core.errors import InputError
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
+from organmotion.prediction.breathing import LaggedDepth
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.sources.base import BreathingSource, Measurement, Recording
 
@@ -19,13 +20,14 @@ _LEAST_CORRELATION = 0.8
 class TraceSource(BreathingSource):
     calibration: Array
     """The gain and the offset from the trace's value to the depth."""
+    lagged: LaggedDepth
     range_mm: Array
     systematic_error_mm: float
 
     def measure(self, sample: float | Image, time_s: float) -> Measurement:
         if isinstance(sample, Image):
             raise InputError("This model follows a trace. Give its value, or train a model without a trace.")
-        return Measurement(time_s, float(np.polyval(self.calibration, sample)))
+        return Measurement(time_s, self.lagged.weights(time_s, float(np.polyval(self.calibration, sample))))
 
 
 class TraceRecording(Recording):

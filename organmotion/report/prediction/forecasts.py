@@ -45,13 +45,15 @@ _SPEED = {
 def prediction_report(run: Prediction) -> str:
     roles, main = run.training, run.training.main_structure
     names = list(dict.fromkeys([main, *roles.drifting]))
-    errors = _table(run, "all", names, _MEAN, "Centroid errors of all motion. metrics.csv has every structure.")
+    caption = f"Against {run.comparator}. metrics.csv has every structure."
+    errors = _table(run, "all", names, _MEAN, caption)
     if run.is_drift_alone:
-        sections = [Section("Forecasts", _summary(run), errors, *_heatmap_blocks(run, _drifted_most(run)))]
+        sections = [Section("Forecasts", *_conclusion(run), errors, *_heatmap_blocks(run, _drifted_most(run)))]
     else:
         contours = "Contours are compared as sub-voxel surfaces. HD95 is the larger of the two directed percentiles."
         sections = [
-            Section("Forecasts", _summary(run), _trace_picture(run, main), errors, *_heatmap_blocks(run, main)),
+            Section("Forecasts", *_conclusion(run), _trace_picture(run, main)),
+            Section("Against the motion measured afterwards", errors, *_heatmap_blocks(run, main)),
             Section("Breathing alone", _table(run, "breathing", [main], _BY_AXIS, contours)),
             Section("Drift alone", _drift_block(run)),
         ]
@@ -73,6 +75,17 @@ def prediction_report(run: Prediction) -> str:
     return report_page(run, "Motion prediction", subtitle[run.kind], sections)
 
 
+def _conclusion(run: Prediction) -> list[Block]:
+    against, errors_mm = run.headline
+    name, (forecast_mm, *_) = next(iter(errors_mm.items()))
+    rows = [(each, *(None if np.isnan(mm) else mm for mm in own)) for each, own in errors_mm.items()]
+    columns = ("Structure", *(f"{title} (mm)" for title in METHODS.values()))
+    return [
+        f"The forecasts miss {name} by {forecast_mm:.1f} mm on average, against {against}. {_summary(run)}",
+        Table("The mean error of each centroid.", columns, rows),
+    ]
+
+
 def _summary(run: Prediction) -> str:
     opening = f"{len(run.times_s)} forecasts, each {1000 * run.settings.horizon_s:.0f} ms past the newest sample."
     if run.is_drift_alone:
@@ -81,10 +94,7 @@ def _summary(run: Prediction) -> str:
             f"{len(run.times_s)} forecasts until {run.times_s[-1]:g} s. Each forecast is from the scans before it; "
             "from the third on, they give a line. A change of breath between the scans counts as drift."
         )
-    return (
-        f"{opening} The forecasts are scored against {run.comparator}. That is not known truth. Flagged forecasts stay "
-        f"in the statistics. {SIMULATED_ONLY}"
-    )
+    return f"{opening} Flagged forecasts stay in the statistics. {SIMULATED_ONLY}"
 
 
 def _table(run: Prediction, motion: str, names: Sequence[str], columns: Mapping[str, str], caption: str) -> Table:
