@@ -51,12 +51,12 @@ def with_segment_names(settings: S, structures: Structures, progress: Progress) 
     liver, target = (structures.find(given).name if given else None for given in (settings.liver, settings.target))
     organs = tuple(dict.fromkeys(structures.find(organ).name for organ in settings.gi))
     roles = dict.fromkeys(organs, "OAR") | {liver: "liver", target: "target"}
-    if not any(sizes.values()):
-        raise InputError("The segmentation is empty within the scan. Draw it on the reference.")
     for name in (name for name, size in sizes.items() if not size):
         if name in roles:
             raise InputError(f"The {roles[name]} mask {name!r} is empty within the scan. Draw it on the reference.")
         progress.warn(f"The segment {name!r} is empty within the scan, so it is not forecast.")
+    if not any(sizes.values()):
+        raise InputError("The segmentation is empty within the scan. Draw it on the reference.")
     liver = liver or next((name for name, size in sizes.items() if size and same_organ(name, "liver")), "")
     liver = liver or ("" if target else max(sizes, key=sizes.__getitem__))
     return replace(settings, liver=liver, target=target, gi=organs)
