@@ -39,6 +39,7 @@ class ForecastControls:
         self.playback = PlaybackControls(panel, ui.playbackPlace)
         self.plot = Plot(ui.tracePlace, logic.goToTime)
         ui.momentLabel.setFixedHeight(2 * ui.momentLabel.fontMetrics().lineSpacing())  # nothing jumps in play
+        bind.value(ui.showMeasuredBox, "showMeasured")  # first, so that the views are arranged by the new value
         ui.showMeasuredBox.connect("toggled(bool)", lambda _on: logic.show(MOTION))
         panel.action(ui.nextFlagButton, self._goToNextFlag, self._flagObstacle)
         ui.metricsTable.connect("itemSelectionChanged()", self._traceSelectedStructure)

@@ -103,7 +103,7 @@ class MotionPredictionWidget(MotionWidget):
         ui.tickMsBox.minimum = ui.spokeIntervalSBox.minimum = 0  # which leaves them to the file
         bind.setting(ui.anglesEdit, RawOptions, "angles")
         bind.value(ui.cineUntilSBox, "trainUntilS")
-        for name in (*_OWN_RANGES, "preset", "showMeasured", "axis", "measure"):
+        for name in (*_OWN_RANGES, "preset", "axis", "measure"):
             bind.value(getattr(ui, f"{name}Box"), name)
         for name in ("raw", "phases", *_PATHS):
             getattr(ui, f"{name}Edit").filters = ctk.ctkPathLineEdit.Files | ctk.ctkPathLineEdit.Readable
