@@ -138,10 +138,10 @@ def test_without_its_folder_the_scene_keeps_the_scores_and_offers_to_locate_it(
 
 def test_changed_settings_are_pointed_out_and_refused_ones_change_nothing(panel, logic, settle, study):
     assert panel.forecasts.status.label.text == ""
-    with pytest.raises(SettingError, match="horizon_s must be a number from 0 to 2"):
+    with pytest.raises(SettingError, match="`horizon_s` must be a number from 0 to 2"):
         logic.predict(marginMm=4, horizonS=340)
-    assert logic.state["marginMm"] == 3
-    panel.ui.marginMmBox.value = 5
+    assert logic.state["marginMm"] == 5
+    panel.ui.marginMmBox.value = 6
     settle()
     assert "Predict again" in panel.forecasts.status.label.text
 
@@ -152,3 +152,9 @@ def test_the_folders_of_results_can_be_deleted_in_the_data_module(host, logic, s
         host.delete_folder(group.title)
         assert not group.nodes()
         settle()
+
+
+def test_a_radial_scan_with_a_dose_gives_the_targets_d95(panel, study):
+    planned, ungated = (study.run.doses_gy["tumour", delivery][0] for delivery in ("planned", "ungated"))
+    assert ungated < planned <= 50
+    assert "The target's D95 is" in panel.ui.summaryLabel.text
