@@ -449,10 +449,10 @@ set(LIBRARY_SCRIPTS
   organmotion/twin/motion/limits.py
   organmotion/twin/motion/phases.py
   organmotion/twin/motion/voxelise.py
-  organmotion/twin/motion/waves.py
   organmotion/twin/result.py
   organmotion/twin/settings.py
   organmotion/twin/statistics.py
+  organmotion/twin/waves.py
   organmotion/version.py
   )
 set(LIBRARY_RESOURCES

@@ -18,8 +18,8 @@ from organmotion.scene.segmentations import SEGMENTATION, segment_called, segmen
 from organmotion.scene.space import Node
 from organmotion.scene.state import State
 from organmotion.scene.volumes import SCALAR_VOLUME, is_scan
-from organmotion.twin.motion.waves import Wave
 from organmotion.twin.settings import Organ, TwinSettings, twin_settings
+from organmotion.twin.waves import Wave
 
 ORGAN_TITLES = {"stomach": _("Stomach"), "duodenum": _("Duodenum"), "colon": _("Colon")}
 RETURNED = ("fields", "inverseFields", "contours", "warpedDoses", "warpedImages")
@@ -134,8 +134,7 @@ class Design:
         """A setting as it now is, whether or not its organ is to move."""
         kind, _dot, field = name.rpartition(".")
         everything = self._forAllOrgans()
-        owners = {"": everything, "breathing": everything.breathing, "bag": everything.bag}
-        owner = owners.get(kind) or everything.organs[KINDS.index(kind)]
+        owner = everything.organs[KINDS.index(kind)] if kind in KINDS else getattr(everything, kind, everything)
         return getattr(owner if hasattr(owner, field) else self.wave(kind), field)
 
     def wave(self, kind: str) -> Wave:

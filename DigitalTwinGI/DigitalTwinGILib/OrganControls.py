@@ -16,8 +16,8 @@ from organmotion.panels.status import errors_shown
 from organmotion.panels.widget import MotionWidget
 from organmotion.scene import markups, views
 from organmotion.scene.waiting import waiting
-from organmotion.twin.motion.waves import Wave
 from organmotion.twin.settings import Organ
+from organmotion.twin.waves import Wave
 
 _PAUSE_MS = 50
 _FRAME_MS = 60

@@ -1,4 +1,4 @@
-"""The optional parts of step 3: breathing, a bowel bag, and a wave that is fitted to measured motion."""
+"""The settings of step 3, with breathing, a bowel bag, and a wave that is fitted to measured motion."""
 
 from functools import partial
 from typing import Any
@@ -13,8 +13,13 @@ from organmotion.panels.bindings import describe, set_choices, set_property, set
 from organmotion.panels.output_controls import open_path
 from organmotion.panels.widget import MotionWidget
 from organmotion.twin.fitting.settings import WaveFitSettings
-from organmotion.twin.settings import Bag, Breathing
+from organmotion.twin.settings import PARTS, Bag, TwinSettings
 
+_SETTINGS = {
+    **{name: TwinSettings.described()[name] for name in ("reach_mm", "hold_bone", "hold_skin", "noise_sd")},
+    "seed": TwinSettings.described()["seed"]._replace(limits=(0, 2**31 - 1)),  # all that a spin box holds
+    **{f"{part}.{name}": one for part, kind in PARTS.items() for name, one in kind.described().items()},
+}
 _BREATHING = {"": _("None"), "regular": _("Regular"), "trace": _("A recorded trace"), "run": _("The motion of a run")}
 _SHOWN_FOR = {
     "breathingPathEdit": ("trace", "run"),
@@ -40,10 +45,11 @@ class RealismControls:
         bind.value(ui.breathingBox, "breathing")
         bind.value(ui.breathingPathEdit, "breathingPath")
         bind.value(ui.bagBox, "bag")
-        for part, described in (("breathing", Breathing.described()), ("bag", Bag.described())):
-            for name, setting in described.items():
-                describe(control := getattr(ui, f"{part}_{name}"), setting)
-                bind.custom(control, partial(design.value, f"{part}.{name}"), partial(design.change, f"{part}.{name}"))
+        bind.setting(ui.phasesBox, TwinSettings, "phases")
+        bind.custom(ui.stillBox, lambda: next(iter(logic.state["still"]), ""), self._holdStill)
+        for name, setting in _SETTINGS.items():
+            describe(control := getattr(ui, name.replace(".", "_")), setting)
+            bind.custom(control, partial(design.value, name), partial(design.change, name))
 
         set_choices(ui.measuredBox, _MEASURED.items())
         set_choices(ui.measuredDirectionBox, _DIRECTIONS.items())
@@ -72,6 +78,9 @@ class RealismControls:
         set_property(ui.breathingPathEdit, "filters", paths.Dirs if state["breathing"] == "run" else paths.Files)
         set_choices(ui.fittedOrganBox, ((kind, ORGAN_TITLES[kind]) for kind in self._organs()))
         self.status.say(self._obstacle() or state["fitSummary"] or "")
+
+    def _holdStill(self, segmentId: str) -> None:
+        self._state["still"] = [segmentId] if segmentId else []
 
     def _organs(self) -> list[str]:
         return self._state["built"]["kinds"] if self._logic.player.group["browser"] else []

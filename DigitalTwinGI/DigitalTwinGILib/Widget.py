@@ -10,12 +10,10 @@ from DigitalTwinGILib.EvaluationControls import EvaluationControls
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
 from DigitalTwinGILib.OrganControls import OrganControls
 from DigitalTwinGILib.RealismControls import RealismControls
-from organmotion.panels.bindings import describe
 from organmotion.panels.output_controls import LostRunNotice, OutputControls, open_path
 from organmotion.panels.playback_controls import PlaybackControls
 from organmotion.panels.status import in_panel_words
 from organmotion.panels.widget import MotionWidget
-from organmotion.twin.settings import TwinSettings
 
 
 class DigitalTwinGIWidget(MotionWidget):
@@ -34,18 +32,10 @@ class DigitalTwinGIWidget(MotionWidget):
         return DigitalTwinGILogic()
 
     def connect_controls(self) -> None:
-        ui, bind, logic, design, state = self.ui, self.bind, self.logic, self.logic.design, self.logic.state
+        ui, logic = self.ui, self.logic
         self.anatomy = AnatomyControls(self, logic)
         self.organ = OrganControls(self, logic)
 
-        bind.setting(ui.phasesBox, TwinSettings, "phases")
-        for name in ("reach_mm", "hold_bone", "hold_skin", "noise_sd", "seed"):
-            setting = TwinSettings.described()[name]
-            if name == "seed":
-                setting = setting._replace(limits=(0, 2**31 - 1))  # all that a spin box holds
-            describe(getattr(ui, name), setting)
-            bind.custom(getattr(ui, name), partial(design.value, name), partial(design.change, name))
-        bind.custom(ui.stillBox, lambda: next(iter(state["still"]), ""), self._holdStill)
         self.buildStatus = self.status(ui.buildStatus, "twin")
         build = partial(logic.build, wait=False)
         self.action(ui.buildButton, build, self._buildObstacle)
@@ -68,9 +58,6 @@ class DigitalTwinGIWidget(MotionWidget):
     def cleanup(self) -> None:
         super().cleanup()
         self.organ.stop()
-
-    def _holdStill(self, segmentId: str) -> None:
-        self.logic.state["still"] = [segmentId] if segmentId else []
 
     def _buildObstacle(self) -> str:
         return self.job_obstacle() or self.logic.design.buildProblem() or " ".join(self.logic.preview.problems.values())

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from organmotion.core.errors import SettingError
-from organmotion.twin.motion.waves import Wave
 from organmotion.twin.settings import twin_settings, unused_changes
+from organmotion.twin.waves import Wave
 
 LENGTH_MM = 300
 ARC_MM = np.linspace(0, LENGTH_MM, 601)

@@ -9,8 +9,8 @@ from organmotion.cli.commissioning import add_evaluate
 from organmotion.cli.options import Assignments, Commands, add_command, add_group, add_job, add_settings, call
 from organmotion.core.progress import Progress
 from organmotion.twin.fitting.settings import WaveFitSettings
-from organmotion.twin.motion.waves import Wave
-from organmotion.twin.settings import Bag, Breathing, Organ, TwinSettings
+from organmotion.twin.settings import PARTS, Organ, TwinSettings
+from organmotion.twin.waves import Wave
 
 
 def add_commands(commands: Commands, summary: str) -> None:
@@ -44,7 +44,7 @@ def _add_build(twin: Commands) -> None:
     on_or_off = {"action": argparse.BooleanOptionalAction}
     add_settings(parser, TwinSettings, still={"metavar": "SEGMENT"}, hold_bone=on_or_off, hold_skin=on_or_off)
     parser.formatter_class, parser.epilog = argparse.RawDescriptionHelpFormatter, "more settings for --set:"
-    for part, kind in (("KIND", Wave), ("KIND", Organ), ("breathing", Breathing), ("bag", Bag)):
+    for part, kind in (("KIND", Wave), ("KIND", Organ), *PARTS.items()):
         for name, one in kind.described().items():
             allowed = "{:g} to {:g}".format(*one.limits) if one.limits else ", ".join(one.choices) or "true, false"
             parser.epilog += f"\n  {part}.{name} ({allowed})\n      {one.help}"

@@ -21,8 +21,8 @@ from organmotion.learning.samples import PatchPlacer, Sample, cut, stacked
 from organmotion.twin.geometry.lumen import Lumen
 from organmotion.twin.geometry.tract import fit_tract
 from organmotion.twin.motion import limits, voxelise
-from organmotion.twin.motion.waves import PATTERNS, Wave
 from organmotion.twin.result import Twin
+from organmotion.twin.waves import PATTERNS, Wave
 
 WAVELENGTHS_MM = (30.0, 120.0)
 SPEEDS_MM_S = (1.0, 15.0)

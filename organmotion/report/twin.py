@@ -6,7 +6,6 @@ from itertools import groupby
 import numpy as np
 
 from organmotion.core.arrays import Array
-from organmotion.core.grid import Grid
 from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, new_figure, picture, report_style
 from organmotion.report.page import Picture, Section, Table, report_page
@@ -32,11 +31,6 @@ def twin_report(twin: Twin) -> str:
     ]
     subtitle = f"{', '.join(twin.organs).capitalize()} · {settings.preset} preset"
     return report_page(twin, "Digital twin", subtitle, sections)
-
-
-def organ_views(twin: Twin, point_mm: Array) -> dict[str, Grid]:
-    """The three planes through a point, each showing all that moves."""
-    return {name: slices.plane_through(name, point_mm, twin.peak.grid.corners_mm) for name in slices.PLANES}
 
 
 def _added_effects(twin: Twin) -> Iterator[str]:
@@ -81,13 +75,15 @@ def _peak_picture(twin: Twin) -> Picture:
     masks = [twin.structures.mask(segment) for segment in twin.organ_segments.values()]
     figure, panels, bar = slices.slice_figure(1, 3)
     window, top_mm = slices.grey_window(twin.reference), max(float(twin.peak.array.max()), 0.5)
-    for axes, (name, plane) in zip(panels[0], organ_views(twin, lines[0][2 * len(lines[0]) // 3]).items(), strict=True):
+    point_mm, corners_mm = lines[0][2 * len(lines[0]) // 3], twin.peak.grid.corners_mm
+    planes = {name: slices.plane_through(name, point_mm, corners_mm) for name in slices.PLANES}
+    for axes, (name, plane) in zip(panels[0], planes.items(), strict=True):
         slices.draw_scan(axes, plane, twin.reference, window)
         heat = slices.draw_heat(axes, plane, twin.peak, top_mm)
         slices.draw_outlines(axes, plane, masks)
         axes.set_title(name.capitalize())
     for line in lines:
-        x, y, _ = organ_views(twin, line[0])["coronal"].to_index(line).T
+        x, y, _ = planes["coronal"].to_index(line).T
         panels[0, 1].plot(
             x, y, color="white", linewidth=0.8, marker="o", markersize=4, markevery=[0], scalex=False, scaley=False
         )

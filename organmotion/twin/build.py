@@ -4,7 +4,7 @@
 (b) Extract each organ's skeleton, or the ridge of its distance map: `geometry/lumen.py`.
 (c) Trace the centerline between two endpoints: `geometry/route.py` and `geometry/centerline.py`.
 (d) Cast rays to the wall, and fit a NURBS surface: `geometry/sections.py` and `geometry/tube.py`.
-(e) Move the surface with a wave: `motion/waves.py`.
+(e) Move the surface with a wave: `waves.py`.
 (f) Turn the moving shells into a DVF on voxels: `motion/voxelise.py`.
 (g) Deform the scan into each phase: `motion/phases.py`.
 
@@ -20,7 +20,7 @@ from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.twin import statistics
-from organmotion.twin.folds import PREVIEW_STEP, remove_folds
+from organmotion.twin.folds import remove_folds
 from organmotion.twin.geometry.lumen import Lumen
 from organmotion.twin.geometry.tract import SHELL_DEPTHS, Tract, fit_tract
 from organmotion.twin.motion import limits, voxelise
@@ -80,11 +80,9 @@ def build(
 
     shells_mm = {kind: tract.shell_points_mm for kind, tract in tracts.items()}
     shells_mm |= {BAG: bag_points_mm(masks[BAG], len(SHELL_DEPTHS))} if settings.bag else {}
-    amplitudes, summaries = [], {}
+    amplitudes, summaries, limiters = [], {}, (Image(mobile, grid), Image(gain, grid))
     for (kind, tract), wave in zip(tracts.items(), waves, strict=True):
-        amplitudes += statistics.amplitude_rows(
-            kind, tract, wave, times_s, peak, Image(mobile, grid), Image(gain, grid)
-        )
+        amplitudes += statistics.amplitude_rows(kind, tract, wave, times_s, peak, *limiters)
         summaries[kind] = statistics.organ_summary(tract, wave, peak)
         for warning in tract.warnings(kind):
             progress.warn(warning)
@@ -104,7 +102,6 @@ def build(
         shells_mm=shells_mm,
         gut_modes=modes,
         breathing_modes=breathing,
-        preview_step=PREVIEW_STEP,
         preview_backward=phases.preview_backward,
         preview_forward=phases.preview_forward,
     )

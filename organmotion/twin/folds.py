@@ -13,10 +13,9 @@ from organmotion.runs.formats import PREVIEW_FIELD
 from organmotion.runs.scratch import OnDisk
 from organmotion.twin.motion import limits
 from organmotion.twin.motion.phases import TwinMotion, compose_locally
-from organmotion.twin.result import MotionRow
+from organmotion.twin.result import PREVIEW_STEP, MotionRow
 from organmotion.twin.statistics import motion_rows
 
-PREVIEW_STEP = 2
 _LEAST_JACOBIAN = 0.02
 _MOST_RESIDUAL_MM = 0.02
 _MOST_REPAIRS = 8
@@ -64,7 +63,7 @@ def _check_phases(motion: TwinMotion, organs: dict[str, Mask], progress: Progres
             backwards[phase] = compose_locally(breath_backward, gut_backward)
             *of_organs, _ = motion_rows(phase, times_s[phase], compose_locally(gut, breath), voxels, scan)
             rows += of_organs + motion_rows(phase, times_s[phase], everywhere, {}, scan)
-        backward = motion.backward_with(phase, gut_backward)
+        backward = motion.backward(phase, gut_backward)
         jacobians = least_corner_jacobians(backward)
         least = min(least, lowest := float(jacobians.min()))
         if lowest < _LEAST_JACOBIAN:

@@ -21,6 +21,9 @@ from organmotion.twin.settings import BAG, TwinSettings
 if TYPE_CHECKING:
     from organmotion.twin.motion.phases import TwinMotion
 
+PREVIEW_STEP = 2
+"""The preview has every nth voxel of the modes' grid."""
+
 
 class MotionRow(NamedTuple):
     """The displacement and log-Jacobian within one structure, in one phase."""
@@ -75,8 +78,6 @@ class Twin(MotionResult):
     """For each organ, [point, shell, 3]: points of its wall (shell 0) and of the shells inside it."""
     gut_modes: Modes = stored("modes", MODES)
     breathing_modes: Modes | None = stored("breathing", MODES, default=None)
-    preview_step: int
-    """The preview has every nth voxel of the modes' grid."""
     preview_backward: Mapping[int, Field] = stored("preview/backward_{:03}.nrrd", PREVIEW_FIELD)
     preview_forward: Mapping[int, Field] = stored("preview/forward_{:03}.nrrd", PREVIEW_FIELD)
     """Empty unless the twin breathes, since the gut's modes give its forward DVF."""
@@ -106,7 +107,7 @@ class Twin(MotionResult):
 
     @cached_property
     def preview(self) -> Motion:
-        forward = self.preview_forward or self.gut_modes.every(self.preview_step)
+        forward = self.preview_forward or self.gut_modes.every(PREVIEW_STEP)
         return _Preview(self.reference, self.structures, self.times_s, forward, self.preview_backward)
 
     def summary(self) -> str:

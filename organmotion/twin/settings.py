@@ -1,4 +1,4 @@
-"""The settings of a twin, and their presets. Those of an organ's wave are in `motion/waves.py`."""
+"""The settings of a twin, and their presets. Those of an organ's wave are in `waves.py`."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,7 @@ import numpy as np
 from organmotion.core.checks import check_choice
 from organmotion.core.errors import SettingError
 from organmotion.core.settings import Settings, setting
-from organmotion.twin.motion.waves import Wave
+from organmotion.twin.waves import Wave
 
 S = TypeVar("S", bound=Settings)
 BAG = "bowel bag"
@@ -77,6 +77,10 @@ class Bag(Settings):
     amplitude_mm: float = setting(5.0, "95% of the bag moves by this or less", (0.1, 20))
     size_mm: float = setting(40.0, "about the width of a patch that moves together", (15, 150))
     period_s: float = setting(10.0, "the time after which the bag's motion repeats", (0.5, 600))
+
+
+PARTS: dict[str, type[Settings]] = {"breathing": Breathing, "bag": Bag}
+"""The fields of `TwinSettings` that have settings of their own, which are changed as in "bag.size_mm"."""
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.modes import Modes
 from organmotion.twin.geometry.tract import Tract
-from organmotion.twin.motion.waves import Wave
 from organmotion.twin.result import AmplitudeRow, MotionRow
+from organmotion.twin.waves import Wave
 
 WHOLE_SCAN = "whole scan"
 _LIMITED_BELOW = 0.75

@@ -21,9 +21,9 @@ from organmotion.twin.fitting.wave import WallSamples, fit_each_phase, fit_wave
 from organmotion.twin.geometry.lumen import Lumen
 from organmotion.twin.geometry.tract import fit_tract
 from organmotion.twin.motion.phases import TwinMotion
-from organmotion.twin.motion.waves import Wave
 from organmotion.twin.result import MotionRow, Twin
 from organmotion.twin.statistics import motion_rows
+from organmotion.twin.waves import Wave
 
 _MARGIN_MM = 25
 

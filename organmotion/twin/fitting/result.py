@@ -7,9 +7,9 @@ from organmotion.runs.formats import METRICS, table
 from organmotion.runs.parts import recorded, stored
 from organmotion.runs.result import Result
 from organmotion.twin.fitting.settings import WaveFitSettings
-from organmotion.twin.motion.waves import Wave
 from organmotion.twin.result import MotionRow
 from organmotion.twin.settings import TwinSettings
+from organmotion.twin.waves import Wave
 
 MEASURED, FITTED = "measured", "fitted"
 SMOOTHING_MM = 2.0

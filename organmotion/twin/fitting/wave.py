@@ -22,7 +22,7 @@ from organmotion.fields.smooth import gaussian
 from organmotion.fields.warp import warp_image
 from organmotion.twin.geometry.tract import Tract
 from organmotion.twin.motion.phases import TwinMotion
-from organmotion.twin.motion.waves import Wave
+from organmotion.twin.waves import Wave
 
 _DEPTHS = (-0.1, 0, 0.15, 0.4)
 _MOST_POINTS = 2500

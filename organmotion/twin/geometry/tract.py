@@ -16,8 +16,8 @@ from organmotion.twin.geometry.lumen import Lumen
 from organmotion.twin.geometry.route import propose_endpoints, retraced_mm, trace_route
 from organmotion.twin.geometry.sections import cast_sections, centred
 from organmotion.twin.geometry.tube import N_AROUND, Tube
-from organmotion.twin.motion.waves import Wave
 from organmotion.twin.settings import Organ
+from organmotion.twin.waves import Wave
 
 SHELL_DEPTHS = (0, 0.25, 0.5, 0.75)
 _SECTION_MM = 3.0

@@ -17,7 +17,7 @@ from scipy.interpolate import BSpline, make_interp_spline
 
 from organmotion.core.arrays import Array
 from organmotion.twin.geometry.centerline import arc_mm, unit
-from organmotion.twin.motion.waves import smooth_step
+from organmotion.twin.waves import smooth_step
 
 DEGREE = 3
 N_AROUND = 48

@@ -9,8 +9,8 @@ from organmotion.core.modes import Modes
 from organmotion.fields.distance import distance_to
 from organmotion.fields.smooth import REACH_IN_SIGMAS, gaussian
 from organmotion.twin.motion.voxelise import SPACING_MM
-from organmotion.twin.motion.waves import smooth_step
 from organmotion.twin.settings import Bag
+from organmotion.twin.waves import smooth_step
 
 _FADE_MM = 16
 _FWHM_IN_SIGMAS = 3.33  # of the correlation of noise that was blurred by σ

@@ -60,7 +60,7 @@ def breathing_modes(
     free = np.clip((_SPACING_MM * distance_to(held, ramp_mm / _SPACING_MM + 1) - _SPACING_MM) / ramp_mm, 0, 1)
     shares = free * np.interp(grid.points_mm()[..., 2] - _dome_mm(structures, organs), _HEIGHTS_MM, _SHARES)
     vectors = (shares[None, ..., None] * _BACKWARD_AT_INHALE).astype(np.float32)
-    modes = Modes(grid, (_whole(grid),), (vectors,), depths_mm[:, None])
+    modes = _on_all_of(grid, vectors, depths_mm[:, None])
     slide_along_border(modes, scan.grid, ramp_mm)
     if _folds(modes):
         raise InputError(f"Breaths of {deepest_mm:.0f} mm fold in this scan. Lower breathing.amplitude_mm.")
@@ -124,7 +124,7 @@ def _modes_of_run(source: Motion, times_s: Array, grid: Grid, scan: Grid, progre
         raise InputError("The run that gives the breathing moves nothing in this scan. Give another.")
     for sigma in (0, 1, 2, 3, 5):  # a twin cannot slide, so a sliding motion is blurred until it does not fold
         smooth = np.stack([gaussian(mode, sigma) for mode in basis.reshape(-1, *grid.shape, 3)])
-        modes = Modes(grid, (_whole(grid),), (smooth,), weights[:, : len(basis)])
+        modes = _on_all_of(grid, smooth, weights[:, : len(basis)])
         slide_along_border(modes, scan, max(_LEAST_RAMP_MM, 2.5 * largest_mm))
         if not _folds(modes):
             if sigma:
@@ -145,5 +145,5 @@ def _folds(modes: Modes) -> bool:
     return any(least_corner_jacobians(modes.field(state)).min() < _LEAST_JACOBIAN for state in states)
 
 
-def _whole(grid: Grid) -> tuple[slice, ...]:
-    return tuple(slice(0, count) for count in grid.shape)
+def _on_all_of(grid: Grid, vectors_mm: Array, weights: Array) -> Modes:
+    return Modes(grid, (tuple(slice(0, count) for count in grid.shape),), (vectors_mm,), weights)

@@ -29,12 +29,9 @@ class TwinMotion(Motion):
         clean = super().image(state, backward)
         return _with_noise(clean, self.noise_sd, (self.seed, range(len(self))[state])) if self.noise_sd else clean
 
-    def backward(self, state: int) -> Field:
-        return self.backward_with(state, self.modes.field(state).invert(check=False))
-
-    def backward_with(self, state: int, gut_backward: Field) -> Field:
-        """`backward`, given the inverse of the state's modes."""
-        scan = self.reference.grid
+    def backward(self, state: int, gut_backward: Field | None = None) -> Field:
+        """Pass the inverse of the state's modes if that is at hand."""
+        scan, gut_backward = self.reference.grid, gut_backward or self.modes.field(state).invert(check=False)
         if self.breathing is None:
             gut = gut_backward.zero_padded().on(scan.crop(scan.box_around(gut_backward.grid.corners_mm)))
             return replace(gut, is_zero_outside=True)

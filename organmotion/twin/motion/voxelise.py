@@ -13,7 +13,7 @@ from organmotion.core.modes import Modes
 from organmotion.fields.distance import distance_to, nearest_marked
 from organmotion.fields.smooth import REACH_IN_SIGMAS, gaussian
 from organmotion.twin.geometry.tract import Tract, on_wall
-from organmotion.twin.motion.waves import Wave
+from organmotion.twin.waves import Wave
 
 SPACING_MM = 2.0
 BLUR_MM = 2.5
@@ -36,8 +36,7 @@ class Shells:
 
 def working_grid(scan: Grid, points_mm: Sequence[Array], reach_mm: float) -> Grid:
     """An isotropic grid over all of the scan that can move, given the points of each organ."""
-    extremes_mm = np.vstack(points_mm)
-    return scan.isotropic_around(scan.crop(scan.box_around(extremes_mm, reach_mm)).corners_mm, SPACING_MM)
+    return scan.isotropic_around(scan.crop(scan.box_around(np.vstack(points_mm), reach_mm)).corners_mm, SPACING_MM)
 
 
 def voxelise_shells(grid: Grid, tracts: Sequence[Tract], waves: Sequence[Wave], masks: Sequence[Mask]) -> Shells:
