@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 
+from organmotion.cli.options import options_of
 from organmotion.commissioning.settings import EvaluationSettings
 from organmotion.core.checks import check_choice
 from organmotion.evaluation.tolerances import Tolerances
-from organmotion.panels.settings import keep_settings
+from organmotion.panels.settings import keep_settings, state_defaults, state_name
 from organmotion.scene.state import State
 
-LABELS = {"case": "--case", "system": "--system", "systemVersion": "--system-version"}
+LABELS = ("case", "system", "system_version")
 DOSE_LEVELS = ("dose_threshold_gy", "high_dose_gy")
 DEFAULT_CRITERIA = {
-    **dict.fromkeys(LABELS, ""),
+    **state_defaults(EvaluationSettings, *LABELS),
     "tolerances": asdict(Tolerances()),
     "doseLevels": dict.fromkeys(DOSE_LEVELS, 0),
 }
@@ -44,8 +45,6 @@ class Criteria:
 
     def options(self) -> list[str]:
         """As the command takes them."""
-        return [
-            *(f"{option}={self._state[name].strip()}" for name, option in LABELS.items()),
-            *(f"--tolerance={name}={value}" for name, value in self._state["tolerances"].items()),
-            *(f"--set={name}={value}" for name, value in self._state["doseLevels"].items() if value),
-        ]
+        labels = {name: self._state[state_name(name)].strip() for name in LABELS}
+        tolerances = [f"--tolerance={name}={value}" for name, value in self._state["tolerances"].items()]
+        return [*options_of(EvaluationSettings.of(self._state["doseLevels"], **labels)), *tolerances]

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from slicer.i18n import tr as _
 
 from organmotion.anatomy.gi_organs import KINDS
 from organmotion.commissioning.result import NO_REGISTRATION, TRUTH, Evaluation, Verdict
 from organmotion.core.errors import InputError
 from organmotion.core.motion import Motion
+from organmotion.evaluation.errors import place_of_largest
 from organmotion.evaluation.measures import TITLES
 from organmotion.evaluation.tolerances import FAIL, PASS, overall
 from organmotion.learning.settings import NETWORKS
@@ -143,8 +143,7 @@ class EvaluationScene:
         if self._state["measure"] not in (measures := [TITLES[name] for name in TITLES if name in own]):
             self._state["measure"] = next(iter(measures), None)
         if shown := errors.get(methodTitle(method)) or doseErrors.get(methodTitle(method)):
-            worst = np.argmax(np.nan_to_num(np.abs(shown.array)))
-            views.jump_slices(shown.grid.to_mm(np.unravel_index(worst, shown.grid.shape)[::-1]))
+            views.jump_slices(place_of_largest(shown))
 
     def arrange(self, view: str) -> None:
         title = methodTitle(self._state["method"] or "")

@@ -5,7 +5,7 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
-from DigitalTwinGILib.Criteria import DOSE_LEVELS
+from DigitalTwinGILib.Criteria import DOSE_LEVELS, LABELS
 from DigitalTwinGILib.Design import RETURNED
 from DigitalTwinGILib.Evaluation import isFreeName
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
@@ -40,7 +40,7 @@ class ReturnedControls:
             bind.value(getattr(ui, f"{name}Box"), name)
         bind.node(ui.transformSelector, "transform")
         bind.setting(ui.asGivenBox, EvaluationSettings, "as_given")
-        for name in ("case", "system", "system_version"):
+        for name in LABELS:
             bind.setting(getattr(ui, f"{state_name(name)}Edit"), EvaluationSettings, name)
         for name in DOSE_LEVELS:
             self._bindEntry(getattr(ui, name), "doseLevels", EvaluationSettings.described()[name])

@@ -52,7 +52,7 @@ class DoseScoring:
         self._organ_weights = {
             kind: whole_cycle_weights(twin.times_s, twin.cycles_s[kind]) for kind in organs if n_phases > 1
         }
-        edges_gy = np.asarray(MaxNLocator(12, steps=[1, 2, 5, 10]).tick_values(0, np.nanmax(dose.array)), float)
+        edges_gy = np.asarray(MaxNLocator(12, steps=[1, 2, 5, 10]).tick_values(0, self._top_gy), float)
         self._bins: dict[str, BinnedRmse] = defaultdict(lambda: BinnedRmse(edges_gy))
 
     def regions(self, moving: Mask) -> dict[str, Mask]:

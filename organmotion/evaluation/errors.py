@@ -16,6 +16,11 @@ def field_error(estimate: Field, true: Field, grid: Grid) -> Image:
     return Field(difference, grid).magnitude()
 
 
+def place_of_largest(errors: Image) -> Array:
+    """The position in mm of the value that is farthest from zero. Unknown values are left out."""
+    return errors.grid.to_mm(np.unravel_index(np.nan_to_num(np.abs(errors.array)).argmax(), errors.grid.shape)[::-1])
+
+
 class RmseMap:
     """√(mean over states of error²), gathered one state at a time."""
 

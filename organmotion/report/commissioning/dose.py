@@ -8,6 +8,7 @@ import numpy as np
 from organmotion.commissioning.result import ALL_ORGANS, HIGH_DOSE, LOW_DOSE, SURROUNDINGS, TRUTH, Evaluation
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
+from organmotion.evaluation.errors import place_of_largest
 from organmotion.report import slices
 from organmotion.report.commissioning.parts import maps_picture, method_colours, metric_table, planes_showing_motion
 from organmotion.report.figures import new_figure, picture
@@ -33,8 +34,7 @@ def dose_section(result: Evaluation, true: Image) -> Section:
     )
     structures = [name for name in result.structures if name not in (ALL_ORGANS, SURROUNDINGS)]
     indexed = [name for name in structures if name != LOW_DOSE]
-    most_changed = np.nan_to_num(np.abs(result.dose_error(result.methods[0]).array)).argmax()
-    planes = planes_showing_motion(result, true.grid.to_mm(np.unravel_index(most_changed, true.grid.shape)[::-1]))
+    planes = planes_showing_motion(result, place_of_largest(result.dose_error(result.methods[0])))
     heat = partial(slices.draw_heat, top=max(np.nan_to_num(true.array).max(), 0.01))
     return Section(
         "Dose",
