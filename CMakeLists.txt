@@ -319,6 +319,7 @@ set(LIBRARY_SCRIPTS
   organmotion/registration/bspline/warping.py
   organmotion/registration/bspline/whole_scans.py
   organmotion/registration/checks.py
+  organmotion/registration/cycle.py
   organmotion/registration/demons.py
   organmotion/registration/elastix.py
   organmotion/registration/evolution.py
