@@ -57,3 +57,44 @@ def test_bad_samples_and_horizons_are_refused():
             forecaster.update(*sample)
     with pytest.raises(SettingError, match="horizon_s"):
         Forecaster(340, 0.2)
+
+
+def test_a_whole_recording_gives_the_forecasts_of_its_samples_one_by_one():
+    """So no forecast reads a later sample, even with uneven times and a gap."""
+    rng = np.random.default_rng(1)
+    times_s = np.delete(np.cumsum(rng.uniform(0.07, 0.13, 420)), range(300, 330))
+    signals = np.c_[breath(times_s), rng.normal(size=len(times_s))]
+    single = Forecaster(0.34, 0.1, n_signals=2)
+    forecasts = [single.update(*sample) for sample in zip(times_s, signals, strict=True)]
+    values, spreads = Forecaster(0.34, 0.1, n_signals=2).follow(times_s, signals)
+    assert values == pytest.approx(np.array([each.values for each in forecasts]))
+    assert spreads == pytest.approx([each.spread for each in forecasts])
+    assert np.isfinite(spreads[-100:]).all()
+
+
+def test_a_drifting_baseline_and_another_unit_leave_its_error_as_it_was():
+    def miss(values):
+        return np.abs(Forecaster(0.4, 0.2).follow(TIMES_S, values)[0][400:-2, 0] - values[402:]).mean()
+
+    seen = breath(TIMES_S) + np.random.default_rng(0).normal(0, 0.1, len(TIMES_S))
+    assert 1e4 * miss(1e-4 * seen + 7) == pytest.approx(miss(seen), rel=0.01)
+    assert miss(seen + 0.1 * (TIMES_S - 70).clip(0)) < 1.4 * miss(seen)
+
+
+@pytest.mark.parametrize("start", [300, 306, 311])
+def test_in_a_first_breath_hold_it_soon_stops_expecting_the_next_breath(start):
+    seen = breath(TIMES_S[:400])
+    seen[start:] = seen[start]
+    values, spreads = Forecaster(0.4, 0.2).follow(TIMES_S[:400], seen + np.random.default_rng(0).normal(0, 0.03, 400))
+    assert np.abs(values[start + 15 :] - seen[start]).max() < 0.35
+    assert spreads[start + 15 :].max() < 0.7
+
+
+def test_the_radius_holds_the_misses_of_every_signal():
+    signals = np.c_[breath(TIMES_S), np.random.default_rng(0).normal(0, 1, len(TIMES_S))]
+    forecaster = Forecaster(0.4, 0.2, n_signals=2)
+    forecaster.train(TIMES_S[:400], signals[:400])
+    vectors = np.array([[[0, 0, 1]], [[1.0, 0, 0]]])
+    forecasts = [forecaster.update(*sample) for sample in zip(TIMES_S[400:-2], signals[400:-2], strict=True)]
+    misses = np.linalg.norm([each.values for each in forecasts] - signals[402:], axis=1)
+    assert 0.9 <= np.mean(misses <= [each.radii(vectors)[0] for each in forecasts]) <= 0.99
