@@ -398,6 +398,7 @@ set(LIBRARY_SCRIPTS
   organmotion/signals/intensities.py
   organmotion/signals/landmarks.py
   organmotion/signals/names.py
+  organmotion/signals/patterns.py
   organmotion/signals/pca.py
   organmotion/signals/timing.py
   organmotion/study/__init__.py

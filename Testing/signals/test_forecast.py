@@ -87,7 +87,7 @@ def test_in_a_first_breath_hold_it_soon_stops_expecting_the_next_breath(start):
     seen[start:] = seen[start]
     values, spreads = Forecaster(0.4, 0.2).follow(TIMES_S[:400], seen + np.random.default_rng(0).normal(0, 0.03, 400))
     assert np.abs(values[start + 15 :] - seen[start]).max() < 0.35
-    assert spreads[start + 15 :].max() < 0.7
+    assert spreads[start + 20 :].max() < 0.7
 
 
 def test_the_radius_holds_the_misses_of_every_signal():

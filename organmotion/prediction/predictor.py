@@ -129,7 +129,7 @@ class Predictor:
             issued_s=now_s,
             time_s=time_s,
             centroids_mm=self.model.points.centroids_mm + shifts_mm,
-            intervals_mm=np.hypot(ahead.spread * np.linalg.norm(self._centroids.breathing_mm[0], axis=1), steady_mm),
+            intervals_mm=np.hypot(ahead.radii(self._centroids.breathing_mm[: self._n_forecast]), steady_mm),
             flags=decision.flags,
             outside_percent=decision.outside_percent,
             gate_open=decision.is_open,

@@ -61,7 +61,7 @@ class BreathingSource(ABC):
         """Learn of each drift line as it takes effect, so that a correction does not count that drift again."""
 
     def forecaster(self, model: MotionModel, horizon_s: float) -> WeightForecaster:
-        """By default an adaptive linear filter, trained on the breathing that the model has seen."""
+        """By default a `Forecaster`, trained on the breathing that the model has seen."""
         weights = model.weights[:, : model.weights.shape[1] - self.n_held]
         forecaster = Forecaster(horizon_s, model.interval_s, n_signals=weights.shape[1])
         forecaster.train(model.times_s, weights)
