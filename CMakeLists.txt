@@ -401,6 +401,8 @@ set(LIBRARY_SCRIPTS
   organmotion/signals/patterns.py
   organmotion/signals/pca.py
   organmotion/signals/timing.py
+  organmotion/signals/tracker_training.py
+  organmotion/signals/tracking.py
   organmotion/study/__init__.py
   organmotion/study/cohort.py
   organmotion/study/failures.py
