@@ -191,6 +191,7 @@ set(LIBRARY_SCRIPTS
   organmotion/kernels/inversion.py
   organmotion/kernels/jacobian.py
   organmotion/kernels/listeners.py
+  organmotion/kernels/projection.py
   organmotion/kernels/regions.py
   organmotion/kernels/relaxing.py
   organmotion/kernels/sampling.py
@@ -353,6 +354,7 @@ set(LIBRARY_SCRIPTS
   organmotion/report/training.py
   organmotion/report/twin.py
   organmotion/report/twin_fit.py
+  organmotion/report/twin_fractions.py
   organmotion/runs/__init__.py
   organmotion/runs/formats.py
   organmotion/runs/inventory.py
@@ -439,6 +441,7 @@ set(LIBRARY_SCRIPTS
   organmotion/twin/fitting/settings.py
   organmotion/twin/fitting/wave.py
   organmotion/twin/folds.py
+  organmotion/twin/fractions.py
   organmotion/twin/geometry/__init__.py
   organmotion/twin/geometry/centerline.py
   organmotion/twin/geometry/lumen.py
@@ -446,12 +449,19 @@ set(LIBRARY_SCRIPTS
   organmotion/twin/geometry/sections.py
   organmotion/twin/geometry/tract.py
   organmotion/twin/geometry/tube.py
+  organmotion/twin/imaging/__init__.py
+  organmotion/twin/imaging/cbct.py
+  organmotion/twin/imaging/gas.py
+  organmotion/twin/imaging/mr.py
   organmotion/twin/motion/__init__.py
   organmotion/twin/motion/bag.py
   organmotion/twin/motion/breathing.py
+  organmotion/twin/motion/daily.py
+  organmotion/twin/motion/flow.py
   organmotion/twin/motion/held.py
   organmotion/twin/motion/limits.py
   organmotion/twin/motion/phases.py
+  organmotion/twin/motion/tissue.py
   organmotion/twin/motion/voxelise.py
   organmotion/twin/result.py
   organmotion/twin/settings.py

@@ -92,10 +92,12 @@ from organmotion.surrogate.settings import SurrogateSettings as SurrogateSetting
 from organmotion.surrogate.settings import TrackingSettings as TrackingSettings
 from organmotion.twin.fitting.result import WaveFit as WaveFit
 from organmotion.twin.fitting.settings import WaveFitSettings as WaveFitSettings
+from organmotion.twin.fractions import Daily as Daily
 from organmotion.twin.result import Twin as Twin
 from organmotion.twin.settings import Bag as Bag
 from organmotion.twin.settings import Breathing as Breathing
 from organmotion.twin.settings import Organ as Organ
+from organmotion.twin.settings import Scanner as Scanner
 from organmotion.twin.settings import TwinSettings as TwinSettings
 from organmotion.twin.waves import Wave as Wave
 

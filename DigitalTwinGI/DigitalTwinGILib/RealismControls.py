@@ -18,7 +18,7 @@ from organmotion.twin.settings import PARTS, Bag, TwinSettings
 _SETTINGS = {
     **{name: TwinSettings.described()[name] for name in ("reach_mm", "hold_bone", "hold_skin", "noise_sd")},
     "seed": TwinSettings.described()["seed"]._replace(limits=(0, 2**31 - 1)),  # all that a spin box holds
-    **{f"{part}.{name}": one for part, kind in PARTS.items() for name, one in kind.described().items()},
+    **{f"{part}.{name}": one for part in ("breathing", "bag") for name, one in PARTS[part].described().items()},
 }
 _BREATHING = {"": _("None"), "regular": _("Regular"), "trace": _("A recorded trace"), "run": _("The motion of a run")}
 _SHOWN_FOR = {
@@ -46,6 +46,7 @@ class RealismControls:
         bind.value(ui.breathingPathEdit, "breathingPath")
         bind.value(ui.bagBox, "bag")
         bind.setting(ui.phasesBox, TwinSettings, "phases")
+        ui.phasesBox.minimum = 2
         bind.custom(ui.stillBox, lambda: next(iter(logic.state["still"]), ""), self._holdStill)
         for name, setting in _SETTINGS.items():
             describe(control := getattr(ui, name.replace(".", "_")), setting)

@@ -25,7 +25,7 @@ from organmotion.runs.motion_result import MotionResult
 from organmotion.runs.record import content_hash, frame_hash
 from organmotion.runs.scratch import OnDisk
 from organmotion.twin.result import Twin
-from organmotion.twin.settings import TwinSettings, twin_settings, unused_changes
+from organmotion.twin.settings import Scanner, TwinSettings, twin_settings, unused_changes
 
 
 @job
@@ -50,7 +50,8 @@ def build_twin(
     `points` {kind: markups file or LPS points} run from oral to anal; without them the ends are proposed.
     `breathing` is "regular", a recorded trace, or a run whose motion to use. `bag` is the segment of a bowel bag.
     `settings` is a `TwinSettings`, or changes to the preset, as in {"stomach.wavelength_mm": 50, "reach_mm": 25}.
-    Any setting of `TwinSettings`, such as `preset`, `phases` or `still`, may also be a keyword.
+    Any setting of `TwinSettings`, such as `preset`, `phases` or `appearance`, may also be a keyword.
+    With `preset="daily"` the states are treatment fractions, set as in {"daily.shift_mm": 20}.
     """
     progress = progress or Progress()
     source_kind, source = _breath_source(breathing, progress)
@@ -63,6 +64,8 @@ def build_twin(
         raise SettingError(f"In `settings`, the breathing is from a {chosen.breathing.source}. Give it as `breathing`.")
     for name in unused_changes(chosen, settings if isinstance(settings, Mapping) else ()):
         progress.warn(f"{name} has no effect on that organ's pattern. Set its pattern too.")
+    if chosen.scanner != Scanner() and chosen.appearance == "scan":
+        progress.warn("The scanner's settings have no effect without an `appearance`.")
 
     with progress.stage("Reading", until=0.08):
         from organmotion.twin.build import build

@@ -8,6 +8,7 @@ from organmotion.anatomy.segmentation_settings import SegmentationSettings
 from organmotion.cli.commissioning import add_evaluate
 from organmotion.cli.options import Assignments, Commands, add_command, add_group, add_job, add_settings, call
 from organmotion.core.progress import Progress
+from organmotion.core.settings import Settings
 from organmotion.twin.fitting.settings import WaveFitSettings
 from organmotion.twin.settings import PARTS, Organ, TwinSettings
 from organmotion.twin.waves import Wave
@@ -44,7 +45,8 @@ def _add_build(twin: Commands) -> None:
     on_or_off = {"action": argparse.BooleanOptionalAction}
     add_settings(parser, TwinSettings, still={"metavar": "SEGMENT"}, hold_bone=on_or_off, hold_skin=on_or_off)
     parser.formatter_class, parser.epilog = argparse.RawDescriptionHelpFormatter, "more settings for --set:"
-    for part, kind in (("KIND", Wave), ("KIND", Organ), *PARTS.items()):
+    parts: list[tuple[str, type[Settings]]] = [("KIND", Wave), ("KIND", Organ), *PARTS.items()]
+    for part, kind in parts:
         for name, one in kind.described().items():
             allowed = "{:g} to {:g}".format(*one.limits) if one.limits else ", ".join(one.choices) or "true, false"
             parser.epilog += f"\n  {part}.{name} ({allowed})\n      {one.help}"

@@ -19,6 +19,13 @@ def gaussian(array: Array, sigma_voxels: ArrayLike) -> Array:
     return out.reshape(array.shape)
 
 
+def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], sigma_voxels: float) -> Array:
+    """Blurred white noise, as [z, y, x] or [z, y, x, component]. It is as strong at the edges as in the middle."""
+    rim = round(REACH_IN_SIGMAS * sigma_voxels)
+    white = rng.standard_normal((*np.add(shape[:3], 2 * rim), *shape[3:]), np.float32)
+    return gaussian(white, sigma_voxels)[rim:-rim, rim:-rim, rim:-rim]
+
+
 def _taps(sigma: float) -> Array:
     radius = round(REACH_IN_SIGMAS * sigma)
     taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / max(sigma, 1e-6)) ** 2)

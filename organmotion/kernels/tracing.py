@@ -1,7 +1,7 @@
-"""Following points through a weighted sum of backward fields."""
+"""Following points through a weighted sum of backward fields, or along a flow."""
 
-from organmotion.kernels.compiler import Array, kernel
-from organmotion.kernels.sampling import neighbours
+from organmotion.kernels.compiler import Array, f32, inlined, kernel
+from organmotion.kernels.sampling import neighbours, rotated, sample, spread, transformed
 
 _STEPS = 30
 _DAMPING = 0.8
@@ -31,3 +31,31 @@ def trace_points(modes: Array, weights: Array, points: Array) -> None:
                 if abs(dx) + abs(dy) + abs(dz) < _SETTLED:
                     break
             point[0], point[1], point[2] = x, y, z
+
+
+@inlined
+def _vector_at(vectors: Array, x: float, y: float, z: float) -> tuple[float, float, float]:
+    return sample(vectors[..., 0], x, y, z), sample(vectors[..., 1], x, y, z), sample(vectors[..., 2], x, y, z)
+
+
+@kernel
+def follow_flow(
+    start: int, stop: int, velocity: Array, matrix: Array, mm_to_index: Array, n_steps: int, vectors: Array
+) -> None:
+    """Add to `vectors` the path from each one's tip along `velocity`, by the midpoint rule. Its edge is repeated."""
+    step, half = f32(1 / n_steps), f32(0.5 / n_steps)
+    for plane in range(start, stop):
+        k = spread(plane, vectors.shape[0])
+        for j in range(vectors.shape[1]):
+            for i in range(vectors.shape[2]):
+                x, y, z = transformed(matrix, i, j, k)
+                a, b, c = vectors[k, j, i, 0], vectors[k, j, i, 1], vectors[k, j, i, 2]
+                for _ in range(n_steps):
+                    dx, dy, dz = rotated(mm_to_index, a, b, c)
+                    u, v, w = _vector_at(velocity, x + dx, y + dy, z + dz)
+                    if u == 0 and v == 0 and w == 0:
+                        break
+                    dx, dy, dz = rotated(mm_to_index, a + half * u, b + half * v, c + half * w)
+                    u, v, w = _vector_at(velocity, x + dx, y + dy, z + dz)
+                    a, b, c = a + step * u, b + step * v, c + step * w
+                vectors[k, j, i, 0], vectors[k, j, i, 1], vectors[k, j, i, 2] = a, b, c

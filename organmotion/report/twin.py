@@ -8,7 +8,8 @@ import numpy as np
 from organmotion.core.arrays import Array
 from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, new_figure, picture, report_style
-from organmotion.report.page import Picture, Section, Table, report_page
+from organmotion.report.page import Block, Picture, Section, Table, report_page
+from organmotion.report.twin_fractions import fraction_sections, states_picture
 from organmotion.twin.result import AmplitudeRow, MotionRow, Twin
 from organmotion.twin.settings import BAG
 
@@ -18,18 +19,23 @@ _LEAST_STRETCH_MM = 10
 @report_style()
 def twin_report(twin: Twin) -> str:
     settings = twin.settings
+    subtitle = f"{', '.join(twin.organs).capitalize()} · {settings.preset} preset"
+    if twin.fractions:
+        waves: list[Block] = [_organ_table(twin), _amplitude_picture(twin)] if twin.amplitudes else []
+        more: list[Block] = [*_added_effects(twin), _motion_table(twin), *waves]
+        return report_page(twin, "Digital twin", subtitle, [*fraction_sections(twin), Section("The motion", *more)])
     summary = (
         f"{settings.phases} phases, {twin.times_s[1]:.3g} s apart. The scan itself is the reference, and is not one of "
         f"them. Phase {twin.worst_phase} moves most. The gut moves nothing beyond {settings.reach_mm:g} mm of an "
         f"organ. No phase folds: the least Jacobian at any corner of any cell is {twin.least_jacobian:.2f}. "
-        "The twin does not test filling, gas, or shifts of centimetres."
+        "It does not test filling, gas, or shifts of centimetres: the daily preset does."
     )
+    pictures = [_peak_picture(twin)] + ([states_picture(twin)] if settings.appearance != "scan" else [])
     sections = [
-        Section("The twin", summary, *_added_effects(twin), _organ_table(twin), _peak_picture(twin)),
+        Section("The twin", summary, *_added_effects(twin), _organ_table(twin), *pictures),
         Section("Motion by organ and phase", _motion_table(twin), _phase_picture(twin)),
         Section("Amplitude along the wall", _amplitude_picture(twin), _limited_table(twin)),
     ]
-    subtitle = f"{', '.join(twin.organs).capitalize()} · {settings.preset} preset"
     return report_page(twin, "Digital twin", subtitle, sections)
 
 
@@ -41,7 +47,7 @@ def _added_effects(twin: Twin) -> Iterator[str]:
             f"Breathing, from {sources[settings.breathing.source]}, carries the tissue by up to "
             f"{twin.breathing_peak.array.max():.1f} mm. The motion by phase includes it; the amplitudes do not."
         )
-    if bag := settings.bag:
+    if (bag := settings.bag) and twin.amplitudes:
         peak_mm = np.percentile(twin.peak.at(twin.shells_mm[BAG][:, 1:]), 95)
         yield f"The bowel bag has a cycle of {bag.period_s:g} s. 95% of it moves by {peak_mm:.1f} mm or less."
     if settings.noise_sd:

@@ -13,8 +13,8 @@ from organmotion.runs.formats import PREVIEW_FIELD
 from organmotion.runs.scratch import OnDisk
 from organmotion.twin.motion import limits
 from organmotion.twin.motion.phases import TwinMotion, compose_locally
-from organmotion.twin.result import PREVIEW_STEP, MotionRow
-from organmotion.twin.statistics import motion_rows
+from organmotion.twin.result import PREVIEW_STEP, ChangeRow, MotionRow
+from organmotion.twin.statistics import change_rows, motion_rows
 
 _LEAST_JACOBIAN = 0.02
 _MOST_RESIDUAL_MM = 0.02
@@ -25,6 +25,7 @@ class CheckedPhases(NamedTuple):
     """Inverting a DVF is slow, so the pass that checks the phases also makes their statistics and previews."""
 
     rows: list[MotionRow]
+    changes: list[ChangeRow]
     least_jacobian: float
     folded: Mask
     preview_backward: OnDisk[int, Field]
@@ -47,21 +48,21 @@ def remove_folds(
 
 def _check_phases(motion: TwinMotion, organs: dict[str, Mask], progress: Progress) -> CheckedPhases:
     scan, modes, times_s = motion.reference.grid, motion.modes, motion.times_s
-    rows, least, folded = [], np.inf, np.zeros(modes.grid.shape, bool)
+    rows, changes, least, folded = [], [], np.inf, np.zeros(modes.grid.shape, bool)
     backwards, forwards = OnDisk[int, Field](PREVIEW_FIELD), OnDisk[int, Field](PREVIEW_FIELD)
     voxels = {kind: np.flatnonzero(inside) for kind, inside in organs.items()}
     for phase in progress.steps(range(len(times_s))):
         gut = modes.field(phase)
         gut_backward = gut.invert(check=False)
-        if motion.breathing is None:
+        if (carrier := motion.carrier(phase)) is None:
             rows += motion_rows(phase, times_s[phase], gut, voxels, scan)
             backwards[phase] = gut_backward.crop((slice(None, None, PREVIEW_STEP),) * 3)
         else:
-            breath_backward = motion.breathing.field(phase)
-            breath = breath_backward.invert(check=False)
-            forwards[phase] = everywhere = compose_locally(gut.zero_padded().on(breath.grid), breath)
-            backwards[phase] = compose_locally(breath_backward, gut_backward)
-            *of_organs, _ = motion_rows(phase, times_s[phase], compose_locally(gut, breath), voxels, scan)
+            carried = carrier.invert(check=False)
+            forwards[phase] = everywhere = compose_locally(gut.zero_padded().on(carried.grid), carried)
+            backwards[phase] = compose_locally(carrier, gut_backward)
+            *of_organs, _ = motion_rows(phase, times_s[phase], near := compose_locally(gut, carried), voxels, scan)
+            changes += change_rows(phase, near, organs) if motion.daily else []
             rows += of_organs + motion_rows(phase, times_s[phase], everywhere, {}, scan)
         backward = motion.backward(phase, gut_backward)
         jacobians = least_corner_jacobians(backward)
@@ -72,4 +73,4 @@ def _check_phases(motion: TwinMotion, organs: dict[str, Mask], progress: Progres
             folded[tuple(np.clip(sources, 0, np.array(modes.grid.size) - 1).T[::-1])] = True
         if gut_backward.residual_mm > _MOST_RESIDUAL_MM:
             folded |= gut_backward.compose(gut.zero_padded()).magnitude().array > _MOST_RESIDUAL_MM
-    return CheckedPhases(rows, least, folded, backwards, forwards)
+    return CheckedPhases(rows, changes, least, folded, backwards, forwards)

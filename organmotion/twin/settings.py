@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from organmotion.core.checks import check_choice
+from organmotion.core.checks import check_choice, check_count
 from organmotion.core.errors import SettingError
 from organmotion.core.settings import Settings, setting
+from organmotion.twin.fractions import Daily
 from organmotion.twin.waves import Wave
 
 S = TypeVar("S", bound=Settings)
 BAG = "bowel bag"
 MAX_POINTS = 50
+FRACTIONS, MAX_FRACTIONS = 5, 50
 
 _PAPER_STOMACH = Wave(amplitude_mm=16 / math.sqrt(3), wavelength_mm=55.0, speed_mm_s=5.0, contraction_only=False)
 PRESETS = {
@@ -28,6 +30,11 @@ PRESETS = {
         "duodenum": _PAPER_STOMACH,  # the paper gives none, but twice has the duodenum in the stomach's mask
         "colon": replace(_PAPER_STOMACH, wavelength_mm=40.0, speed_mm_s=8.0),
     },
+}
+# The same depth of contraction, but about the resting wall, so that an organ's volume is its filling alone.
+PRESETS["daily"] = {
+    kind: replace(wave, amplitude_mm=wave.amplitude_mm / 2, contraction_only=False)
+    for kind, wave in PRESETS["physiological"].items()
 }
 
 
@@ -79,7 +86,16 @@ class Bag(Settings):
     period_s: float = setting(10.0, "the time after which the bag's motion repeats", (0.5, 600))
 
 
-PARTS: dict[str, type[Settings]] = {"breathing": Breathing, "bag": Bag}
+@dataclass(frozen=True)
+class Scanner(Settings):
+    """The scanner that a twin's `appearance` imitates."""
+
+    diameter_mm: float = setting(250.0, "the width of a CBCT's field of view", (100, 500))
+    length_mm: float = setting(175.0, "the length of a CBCT's field of view", (50, 400))
+    artefacts: float = setting(1.0, "a factor on the shading, streaks, bias field and noise", (0, 3))
+
+
+PARTS: dict[str, type[Settings]] = {"breathing": Breathing, "bag": Bag, "daily": Daily, "scanner": Scanner}
 """The fields of `TwinSettings` that have settings of their own, which are changed as in "bag.size_mm"."""
 
 
@@ -88,21 +104,28 @@ class TwinSettings(Settings):
     """All that a twin is built with. `build_twin` takes from the `preset` any organs and holds that are left out."""
 
     organs: tuple[Organ, ...] = ()
-    preset: str = setting("physiological", "the waves of all organs, and what is held still", choices=PRESETS)
-    phases: int = setting(21, "the number of phases, spread evenly over the longest cycle", (2, 1000))
+    preset: str = setting("physiological", "the organs' waves; daily makes treatment fractions", choices=PRESETS)
+    phases: int = setting(21, "the number of phases in the longest cycle, or of fractions (then 5)", (1, 1000))
+    appearance: str = setting("scan", "what the states look like", choices=("scan", "cbct", "mr"))
     reach_mm: float = setting(30.0, "the gut moves nothing that is farther than this from an organ", (15, 60))
     hold_bone: bool | None = setting(None, "hold ribs and spine still, as all presets but the paper's do")
     hold_skin: bool | None = setting(None, "hold the body's outline still, as all presets but the paper's do")
     still: tuple[str, ...] = setting((), "another segment to hold still")
     noise_sd: float = setting(0.0, "the standard deviation of each phase's fresh noise, in the scan's units", (0, 1e6))
-    seed: int = setting(0, "the same seed gives the same noise, and the same motion of a bowel bag", (0, 2**32))
+    seed: int = setting(0, "the same seed gives the same fractions, noise and motion of a bowel bag", (0, 2**32))
     breathing: Breathing | None = None
     bag: Bag | None = None
+    daily: Daily | None = None
+    scanner: Scanner = field(default_factory=Scanner)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if len({organ.kind for organ in self.organs}) < len(self.organs):
             raise SettingError("An organ is given twice. Give each once.")
+        if self.preset == "daily":
+            check_count("`phases`", self.phases, 1, MAX_FRACTIONS)
+        else:
+            check_count("`phases`", self.phases, 2, 1000)
 
     @property
     def segments(self) -> dict[str, str]:
@@ -131,16 +154,24 @@ def twin_settings(
             part, _, name = key.rpartition(".")
             changes.setdefault(part, {})[name] = value
         settings = None
-    given = _changed(TwinSettings.of(settings, **keywords), changes.pop("", {}))
+    for name in changes.get("", ()):
+        check_choice("setting", name, TwinSettings.described())
+    own = {name: value for name, value in keywords.items() if value is not None} | changes.pop("", {})
+    if own.get("preset") == "daily" and not settings:
+        own.setdefault("phases", FRACTIONS)
+    given = TwinSettings.of(settings, **own)
     if settings and settings.organs and given.preset != settings.preset:
         raise SettingError("`preset` cannot replace the organs that `settings` holds. Give one of the two.")
     parts: dict[str, Any] = {
         "breathing": replace(given.breathing or Breathing(), source=breathing) if breathing else given.breathing,
         "bag": given.bag if bag is None else replace(given.bag or Bag(""), segment=str(bag)),
+        "daily": given.daily or (Daily() if given.preset == "daily" else None),
+        "scanner": given.scanner,
     }
     for name, part in parts.items():
         if name in changes and not part:
-            raise SettingError(f"There are settings for the {name}, but the twin has none. Give `{name}`.")
+            what, keyword = ("daily change", "preset=daily") if name == "daily" else (name, name)
+            raise SettingError(f"There are settings for the {what}, but the twin has none. Give `{keyword}`.")
         parts[name] = part and _changed(part, changes.pop(name, {}))
     for kind in (*points, *changes):
         if kind not in organs:

@@ -1,5 +1,6 @@
 """How much a twin moves: by organ and phase (the paper's tables 2 and 3), and along each organ."""
 
+from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
@@ -9,9 +10,8 @@ from organmotion.core.arrays import Array, Mask
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.core.modes import Modes
 from organmotion.twin.geometry.tract import Tract
-from organmotion.twin.result import AmplitudeRow, MotionRow
+from organmotion.twin.result import AmplitudeRow, ChangeRow, MotionRow
 from organmotion.twin.waves import Wave
 
 WHOLE_SCAN = "whole scan"
@@ -28,6 +28,18 @@ def motion_rows(phase: int, time_s: float, forward: Field, voxels: dict[str, Arr
         MotionRow(phase, time_s, name, *_mean_and_sd(sizes, count), float(sizes.max()), *_mean_and_sd(logs, count))
         for name, sizes, logs, count in (*parts, (WHOLE_SCAN, sizes_mm, log_jacobians, in_scan))
     ]
+
+
+def change_rows(fraction: int, forward: Field, organs: dict[str, Mask]) -> list[ChangeRow]:
+    """How each organ differs from the scan in one fraction. The masks lie on the DVF's grid."""
+    jacobians, rows = forward.jacobian().array, []
+    for kind, inside in organs.items():
+        vectors_mm, volumes = forward.vectors_mm[inside], jacobians[inside]
+        stays = Image(inside.view(np.uint8), forward.grid).at(forward.grid.points_mm(inside) + vectors_mm) >= 0.5
+        dice = 2 * volumes[stays].sum() / (volumes.sum() + len(volumes))
+        left, back, up = vectors_mm.mean(axis=0).tolist()
+        rows.append(ChangeRow(fraction, kind, 100 * float(volumes.mean()), left, back, up, float(dice)))
+    return rows
 
 
 def worst_phase(rows: list[MotionRow], organs: dict[str, Mask]) -> int:
@@ -75,10 +87,9 @@ def organ_summary(tract: Tract, wave: Wave, peak: Image) -> dict[str, Any]:
     }
 
 
-def peak_displacement(modes: Modes) -> Image:
-    """Each voxel's largest displacement over the phases, in mm."""
-    sizes_mm = (modes.field(phase).magnitude().array for phase in range(len(modes.weights)))
-    return Image(reduce(np.maximum, sizes_mm), modes.grid)
+def peak_displacement(fields: Iterable[Field]) -> Image:
+    """Each voxel's largest displacement in DVFs of one grid, in mm."""
+    return reduce(lambda a, b: Image(np.maximum(a.array, b.array), a.grid), map(Field.magnitude, fields))
 
 
 def _mean_and_sd(values: Array, count: float) -> tuple[float, float]:

@@ -87,6 +87,8 @@ def make_patient(
 ) -> tuple[MovingPatient, Structures]:
     """The moving anatomy that `simulate_radial_scan` scans, and its structures at rest."""
     peristalsis = None if twin is None else as_result(twin, Twin, "a twin").motion
+    if peristalsis and peristalsis.daily:
+        raise SettingError("The states of a daily twin are days apart. Give a `twin` of another preset.")
     if peristalsis:
         image, segmentation = peristalsis.reference, peristalsis.structures
     scan = None if image is None else as_image(image)

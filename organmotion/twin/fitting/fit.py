@@ -51,7 +51,8 @@ def fit_to_motion(
 
     def build_motion(wave: Wave) -> TwinMotion:
         phases = int(np.clip(round(wave.cycle_s(0) / settings.interval_s), 4, 24))
-        alone = replace(twin.settings, organs=(replace(organ, wave=wave),), phases=phases, breathing=None, bag=None)
+        alone = replace(twin.settings, organs=(replace(organ, wave=wave),), preset="paper", phases=phases)
+        alone = replace(alone, breathing=None, bag=None, daily=None, appearance="scan")
         return build(twin.reference, twin.structures, alone, Progress()).motion
 
     with progress.stage("Fitting the wave", until=0.85):

@@ -7,7 +7,7 @@ from organmotion.core.errors import InputError
 from organmotion.core.image import Image
 from organmotion.core.modes import Modes
 from organmotion.fields.distance import distance_to
-from organmotion.fields.smooth import REACH_IN_SIGMAS, gaussian
+from organmotion.fields.smooth import smooth_noise
 from organmotion.twin.motion.voxelise import SPACING_MM
 from organmotion.twin.settings import Bag
 from organmotion.twin.waves import smooth_step
@@ -25,9 +25,8 @@ def with_bag(modes: Modes, bag: Bag, inside: Mask, tubes: Mask, times_s: Array, 
         raise InputError(f"The bag {bag.segment!r} holds nothing beside the moving organs. Choose another segment.")
     envelope = smooth_step(1 - distance_to(own[box], fade) / fade) * smooth_step(distance_to(tubes[box], fade) / fade)
     sigma = bag.size_mm / _FWHM_IN_SIGMAS / SPACING_MM
-    rim = round(REACH_IN_SIGMAS * sigma)  # or the edges would move more than the middle
-    rng, shape = np.random.default_rng(seed), (*np.add(envelope.shape, 2 * rim), 3)
-    noises = (gaussian(rng.standard_normal(shape, np.float32), sigma)[rim:-rim, rim:-rim, rim:-rim] for _ in range(2))
+    rng = np.random.default_rng(seed)
+    noises = (smooth_noise(rng, (*envelope.shape, 3), sigma) for _ in range(2))
     vectors = np.stack([noise * envelope[..., None] for noise in noises]).astype(np.float32)
     first, second = vectors[:, own[box]]
     a, b, c = (np.einsum("ij,ij->i", *pair) for pair in ((first, first), (second, second), (first, second)))

@@ -24,9 +24,7 @@ from organmotion.twin.settings import Breathing, TwinSettings
 
 BreathSource: TypeAlias = Trace | Motion | None
 _SPACING_MM = 5.0
-_BACKWARD_AT_INHALE = np.array([0, 0.2, 1], np.float32)  # the organs go down, and a little to the front
-# The share of the diaphragm's descent, by height above its dome.
-_HEIGHTS_MM, _SHARES = (-320, -120, -40, 10, 200), (0.1, 0.7, 1, 1, 0)
+BACKWARD_AT_INHALE = np.array([0, 0.2, 1], np.float32)  # the organs go down, and a little to the front
 _CORTEX_HU = 300  # above enhanced organs and vessels, which do breathe
 _LEAST_RAMP_MM = 20
 _LEAST_JACOBIAN = 0.15
@@ -45,11 +43,13 @@ def breathing_modes(
     progress: Progress,
 ) -> Modes:
     """Tissue descends with the diaphragm, or else moves as another run does. `organs` masks the moving organs."""
-    breathing, grid = settings.breathing, scan.grid.isotropic_around(scan.grid.corners_mm, _SPACING_MM, _SPACING_MM)
+    breathing, grid = settings.breathing, carrier_grid(scan.grid)
     assert breathing is not None
     if isinstance(source, Motion):
         return _modes_of_run(source, breathing.start_s + times_s, grid, scan.grid, progress)
-    depths_mm = breathing.amplitude_mm * _depths(breathing, source, times_s, progress)
+    if source is None and not settings.daily and times_s[1] > breathing.period_s / 3:
+        progress.warn("There are fewer than three phases in a breath, so its rate will seem wrong. Use more.")
+    depths_mm = breathing.amplitude_mm * _depths(breathing, source, times_s)
     if (deepest_mm := float(np.abs(depths_mm).max())) > _MOST_DEPTH_MM:
         raise InputError(f"The trace has a breath of {deepest_mm:.0f} mm. Start elsewhere, with breathing.start_s.")
     ramp_mm = max(_LEAST_RAMP_MM, 2.5 * deepest_mm)
@@ -58,8 +58,8 @@ def breathing_modes(
         scan, structures, replace(settings, hold_bone=True, hold_skin=True), inside, grid, progress, _CORTEX_HU
     )
     free = np.clip((_SPACING_MM * distance_to(held, ramp_mm / _SPACING_MM + 1) - _SPACING_MM) / ramp_mm, 0, 1)
-    shares = free * np.interp(grid.points_mm()[..., 2] - _dome_mm(structures, organs), _HEIGHTS_MM, _SHARES)
-    vectors = (shares[None, ..., None] * _BACKWARD_AT_INHALE).astype(np.float32)
+    shares = free * descent_shares(grid.points_mm()[..., 2] - _dome_mm(structures, organs))
+    vectors = (shares[None, ..., None] * BACKWARD_AT_INHALE).astype(np.float32)
     modes = _on_all_of(grid, vectors, depths_mm[:, None])
     slide_along_border(modes, scan.grid, ramp_mm)
     if _folds(modes):
@@ -67,12 +67,20 @@ def breathing_modes(
     return modes
 
 
-def _depths(breathing: Breathing, trace: Trace | None, times_s: Array, progress: Progress) -> Array:
+def carrier_grid(scan: Grid) -> Grid:
+    """The coarse grid of what moves the whole body."""
+    return scan.isotropic_around(scan.corners_mm, _SPACING_MM, _SPACING_MM)
+
+
+def descent_shares(heights_mm: Array) -> Array:
+    """The share of the diaphragm's descent, by height above its dome."""
+    return np.interp(heights_mm, (-320, -120, -40, 10, 200), (0.1, 0.7, 1, 1, 0))
+
+
+def _depths(breathing: Breathing, trace: Trace | None, times_s: Array) -> Array:
     """The breathing depth in each phase: 0 at the usual exhale, and 1 at the usual inhale."""
     times_s = breathing.start_s + times_s
     if trace is None:
-        if times_s[1] - times_s[0] > breathing.period_s / 3:
-            progress.warn("There are fewer than three phases in a breath, so its rate will seem wrong. Use more.")
         return np.sin(np.pi * times_s / breathing.period_s) ** 4  # it rests longest at exhale
     values = trace.values if breathing.inhale_is_up else -trace.values
     exhale, inhale = np.percentile(values, (5, 95))

@@ -48,17 +48,15 @@ def held_mask(
     still, contents = [structures.find(name) for name in settings.still], _GUT_CONTENTS_MM / grid.spacing_mm[0]
     held = np.zeros(grid.shape, bool)
     if settings.hold_bone:
-        moving = [structures.find(name) for name in settings.segments.values()]
-        named = [segment for segment in structures if _BONE_NAME.search(segment.name) and segment not in moving]
+        named = bone_segments(scan, structures, [structures.find(name) for name in settings.segments.values()])
         if scan.is_ct:
-            named += _bright_segments(scan, structures, moving)
             clear = distance_to(organs, contents) > contents
             held |= (gaussian(scan.on(grid).array, 0.6) > bone_hu) & clear & ~_bowel(structures, grid)
         elif not named:
             progress.warn("No bone was found, so none is held still. Segment it, and name it in `still`.")
         still += named
     if still:
-        held |= _union(structures, still).on(grid).array > 0.3
+        held |= union_of(structures, still).on(grid).array > 0.3
     if settings.hold_skin:
         air = _air_around(scan, grid)
         rim = (distance_to(organs, 3) <= 3) & ~organs
@@ -67,6 +65,12 @@ def held_mask(
         else:
             progress.warn("The skin cannot be told from the image, so it is not held still.")
     return held
+
+
+def bone_segments(scan: Image, structures: Structures, moving: list[Segment]) -> list[Segment]:
+    """The segments that are named as bones, or that a CT shows to be bones."""
+    named = [segment for segment in structures if _BONE_NAME.search(segment.name) and segment not in moving]
+    return named + (_bright_segments(scan, structures, moving) if scan.is_ct else [])
 
 
 def _coarse(image: Image) -> Image:
@@ -88,10 +92,10 @@ def _bright_segments(scan: Image, structures: Structures, moving: list[Segment])
 
 def _bowel(structures: Structures, grid: Grid) -> Mask:
     gut = [segment for segment in structures if re.search("stomach|duoden|bowel|colon|intestin", segment.name.lower())]
-    return _union(structures, gut).on(grid).array > 0
+    return union_of(structures, gut).on(grid).array > 0
 
 
-def _union(structures: Structures, segments: list[Segment]) -> Image:
+def union_of(structures: Structures, segments: list[Segment]) -> Image:
     inside = np.zeros(structures.grid.shape, bool)
     for i, layer in enumerate(structures.layers):
         if labels := [segment.label for segment in segments if segment.layer == i]:
