@@ -259,6 +259,7 @@ set(LIBRARY_SCRIPTS
   organmotion/phantom/torso.py
   organmotion/phantom/trunk.py
   organmotion/prediction/__init__.py
+  organmotion/prediction/beam.py
   organmotion/prediction/breathing.py
   organmotion/prediction/cine_training.py
   organmotion/prediction/dose.py
@@ -345,6 +346,7 @@ set(LIBRARY_SCRIPTS
   organmotion/report/page.py
   organmotion/report/prediction/__init__.py
   organmotion/report/prediction/forecasts.py
+  organmotion/report/prediction/gating.py
   organmotion/report/prediction/model.py
   organmotion/report/prediction/pictures.py
   organmotion/report/prediction/scans.py

@@ -39,7 +39,7 @@ class ForecastMotion(Motion):
         self.run, self.measured, self._forecast = run, run.measured_preview, run.preview
         self.reference, self.structures, self.times_s = run.reference, run.structures, run.times_s
         self.flags = run.flags
-        self.isFlagged = np.array([bool(flags) for flags in self.flags])
+        self.isFlagged = run.is_flagged
         self.cine = run.cine
         self.hasScans = bool(len(run.scan_times_s))
         self.measuredUntilS = run.scan_times_s[-1] if run.is_drift_alone else np.inf

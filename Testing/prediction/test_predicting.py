@@ -91,7 +91,7 @@ def test_a_cough_and_a_sideways_shift_are_flagged_within_a_second_and_close_the_
     assert first_flag_s(run, scenario.cough_s) < 1
     assert first_flag_s(run, scenario.shift_s) < 1
     assert all("unfamiliar" in flags for flags in run.flags[-10:])
-    assert not any(is_open and flags for is_open, flags in zip(run.gate_open, run.flags, strict=True))
+    assert not (run.gate_open & run.is_flagged).any()
     assert 0.35 < run.gate_open.mean() < 0.6
 
 

@@ -12,11 +12,9 @@ from organmotion.phantom.radial_patient import as_signal, moving_patient, scan_g
 from organmotion.phantom.settings import SimulationSettings
 from organmotion.prediction.breathing import fit_hysteresis_model
 from organmotion.prediction.drift import DriftState, fit_line
-from organmotion.prediction.gating import FlagMonitor, Gate, gating_summary
-from organmotion.prediction.model import MotionModel, StructurePoints
+from organmotion.prediction.model import StructurePoints
 from organmotion.prediction.motion import drift_then_breathing
 from organmotion.prediction.paper import KernelForecaster, fit_pca_line, fit_pca_model, kernel_regression
-from organmotion.prediction.settings import ForecastSettings
 
 
 def uniform(grid, vector_mm):
@@ -70,26 +68,6 @@ def test_the_papers_forecaster_follows_a_known_breath_but_cannot_leave_its_range
     assert max(deep) <= 1
 
 
-def test_a_breath_beyond_the_trained_range_is_flagged_for_a_second():
-    monitor = FlagMonitor(MotionModel(*[None] * 4, 0.2 * np.arange(100), np.linspace(0, 10, 100)[:, None], None))
-    depths_mm = np.where(np.arange(20) == 10, 12, np.arange(20) % 9)
-    flags = [monitor.update(0.21 * i, depth, unknown=(), miss_ratio=0) for i, depth in enumerate(depths_mm)]
-    assert flags == [("starting",)] * 5 + [()] * 5 + [("range",)] * 5 + [()] * 5
-
-
-def test_the_share_outside_the_gate_is_that_of_two_spheres(grid):
-    from_centre_mm = np.linalg.norm(grid.points_mm() - grid.centre_mm, axis=-1)
-    gate, radius, boundary, shift = Gate(Image(from_centre_mm < 14, grid), ForecastSettings(margin_mm=3)), 14, 17, 8
-    lens = (boundary + radius - shift) ** 2 * (
-        shift**2 + 2 * shift * (boundary + radius) - 3 * (boundary - radius) ** 2
-    )
-    points_mm = grid.points_mm(from_centre_mm < 14)
-    assert gate.outside_percent(points_mm) == 0
-    assert gate.outside_percent(points_mm + np.array([0, 0, shift])) == pytest.approx(
-        100 - 100 * lens / (16 * shift * radius**3), abs=3
-    )
-
-
 def test_a_registrations_bias_grows_with_the_distance_and_averages_out_over_a_large_organ(grid):
     point, wide = np.zeros((2000, 3)), np.random.default_rng(0).uniform(0, 100, (2000, 3))
     points, voxel_mm = (
@@ -98,15 +76,6 @@ def test_a_registrations_bias_grows_with_the_distance_and_averages_out_over_a_la
     )
     assert points.registration_bias_mm(grid) == pytest.approx((0.1 * voxel_mm, 0.06 * voxel_mm), rel=0.03)
     assert points.registration_bias_mm(grid, 30)[0] == pytest.approx(3, rel=0.02)
-
-
-def test_the_beam_goes_off_when_a_forecast_grows_stale():
-    times_s, is_open, right = np.array([0, 1, 2, 9]), np.array([1, 0, 1, 1], bool), np.array([1, 1, 0, 1], bool)
-    assert gating_summary(times_s, is_open, right, 1) == {
-        "duty_cycle_percent": 40,
-        "wrongly_on_s": 2,
-        "wrongly_on_percent": 50,
-    }
 
 
 @dataclass

@@ -126,7 +126,7 @@ def _judge_range(model: CinePredictorModel, progress: Progress) -> None:
         progress.warn(
             f"The patient breathes from a depth of {exhale_mm:z.0f} to {inhale_mm:z.0f} mm, and in the 4D scan from "
             f"{phases_mm.min():z.0f} to {phases_mm.max():z.0f} mm. {100 * beyond:.0f}% of training lies beyond "
-            "that. Such forecasts are extrapolated and flagged, and close the gate."
+            "that. The motion there is extrapolated."
         )
 
 

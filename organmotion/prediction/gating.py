@@ -1,4 +1,7 @@
-"""Simulated gating, and the flags that close the gate. It drives no hardware."""
+"""The gate: open while the target, with its interval, is inside the boundary, and its position is known.
+
+It drives no hardware.
+"""
 
 from collections import deque
 from typing import NamedTuple
@@ -11,18 +14,25 @@ from organmotion.core.image import Image
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.settings import ForecastSettings, GateSettings
 from organmotion.prediction.sources.base import BreathingSource, Measurement
-from organmotion.signals.flags import raised_flags
+from organmotion.signals.flags import closing_flags, raised_flags
 from organmotion.signals.forecast import GAP_IN_INTERVALS
+from organmotion.signals.patterns import STEP_S
 
 STALE_IN_INTERVALS = 2
 """A forecast governs the beam until the next, and for no more than this many sample intervals."""
 POINT_STEP = 3
 """Every third of the target's sample points is tested against the boundary."""
-RANGE_MARGIN = 0.1
-"""A depth is flagged once it is beyond the known range by this share of a breath."""
+RANGE_MARGIN = 0.25
+"""A depth is noted as extrapolated once it is beyond the known range by this share of a breath."""
+WIDEST_MARGIN_MM = 10.0
+"""Margins up to this, or up to the gate's own, can be compared afterwards."""
+_FAR_MM = 1000.0
 _FLAG_LASTS_S = 1.0
 _SUDDEN_IN_INTERVALS = 3.0
-_HELD_S, _HELD_SHARE = 4.0, 0.15
+_HELD_SHARE, _STILL_HELD_SHARE = 0.12, 0.25
+"""A hold begins once the depth stays within the first share of a breath, and ends when it leaves the second."""
+_NOTED_HOLD_S = 4.0
+"""In free breathing, a shorter hold is the usual pause at exhale."""
 
 
 class TargetForecast(NamedTuple):
@@ -30,16 +40,16 @@ class TargetForecast(NamedTuple):
     """Every `POINT_STEP`th of the target's sample points, where it is forecast."""
     shift_mm: Array
     """Of its centroid, from the reference."""
-    reach_mm: Array
-    """From each point to one end of the 95% interval of the forecast breath. The other end lies opposite."""
-    steady_mm: float
-    """The 95% radius of the other errors, which have no known direction. Both are 0 if no interval is stated."""
+    radius_mm: float
+    """Of its 95% interval. NaN if none is stated: then the forecast position alone is tested."""
 
 
 class GateDecision(NamedTuple):
     flags: tuple[str, ...]
     outside_percent: float
     """Of the target, at the least favourable place in its interval. NaN without a target."""
+    least_margin_mm: float
+    """With this margin or a wider one, the gate would be open. Infinite if no margin would open it."""
     is_open: bool
     stale_after_s: float
 
@@ -48,82 +58,101 @@ class Gatekeeper:
     """Flags each forecast of one stream, and decides whether the gate is open."""
 
     def __init__(self, model: MotionModel, settings: ForecastSettings, source: BreathingSource) -> None:
-        target = model.settings.target
+        target, self._settings = model.settings.target, settings
         self._gate = None if target is None else Gate(model.structures.mask(target), settings)
-        self._monitor, self._flags = FlagMonitor(model, source.range_mm), source.flags
-        self._lasts_s = STALE_IN_INTERVALS * model.interval_s
+        self._monitor = FlagMonitor(model, source.range_mm, settings.breath_hold_s or _NOTED_HOLD_S)
+        self._flags, self._lasts_s = source.flags, STALE_IN_INTERVALS * model.interval_s
+        # A beam that comes on sooner than the horizon would meet the target before it is inside, so the gate waits.
+        self._margins_mm: deque[float] = deque(maxlen=1 + round(max(-settings.late_s[0], 0) / model.interval_s))
 
     def decide(
         self, now_s: float, measurement: Measurement, surprise: float, target: TargetForecast | None
     ) -> GateDecision:
         """`measurement.unknown` has the drift source's reasons too. `surprise` is that of `SignalForecast`."""
         raised = self._monitor.update(now_s, measurement.depth_mm, unknown=measurement.unknown, miss_ratio=surprise)
-        flags = tuple(flag for flag in raised if flag in self._flags)
+        flags = tuple(flag for flag in raised if flag in self._flags or flag in measurement.unknown)
         if not self._gate or not target:
-            return GateDecision(flags, np.nan, False, now_s + self._lasts_s)
-        ends_mm = np.stack([target.points_mm - target.reach_mm, target.points_mm + target.reach_mm])
-        outside_percent = self._gate.outside_percent(ends_mm, target.steady_mm).max()
-        is_open = not flags and not measurement.unknown and bool(self._gate.admits(outside_percent))
-        return GateDecision(flags, float(outside_percent), is_open, now_s + self._lasts_s)
+            return GateDecision(flags, np.nan, np.inf, False, now_s + self._lasts_s)
+        distances_mm = self._gate.distances_mm(self._gate.places_mm(target))
+        awaits_hold = self._settings.breath_hold_s and "held" not in raised
+        is_barred = closing_flags(flags) or awaits_hold
+        self._margins_mm.append(np.inf if is_barred else float(self._gate.least_margin_mm(distances_mm).max()))
+        least_mm, margin_mm = max(self._margins_mm), self._settings.margin_mm
+        outside_percent = 100 * float((distances_mm > margin_mm).mean(axis=-1).max())
+        return GateDecision(flags, outside_percent, least_mm, least_mm <= margin_mm, now_s + self._lasts_s)
 
 
 class Gate:
     """A boundary around the target as it lies in the reference."""
 
     def __init__(self, target: Image, settings: GateSettings) -> None:
-        spacing_mm = np.array(target.grid.spacing_mm[::-1])
-        near = target.crop(bounding_box(target.array, np.ceil(settings.margin_mm / spacing_mm).astype(int) + 3) or ())
+        grid, self._settings = target.grid, settings
+        spacing_mm, is_thick = np.array(grid.spacing_mm[::-1]), np.array(grid.size) > 1
+        reach = np.ceil(max(settings.margin_mm, WIDEST_MARGIN_MM) / spacing_mm).astype(int) + 3
+        near = target.crop(bounding_box(target.array, reach) or ())
         outside, inside = (ndimage.distance_transform_edt(mask, spacing_mm) for mask in (~near.array, near.array))
-        half_voxel_mm = spacing_mm.min() / 2
+        half_voxel_mm = spacing_mm[is_thick[::-1]].min() / 2
         signed_mm = np.where(near.array, half_voxel_mm - inside, outside - half_voxel_mm)
-        self.beyond_mm = Image((signed_mm - settings.margin_mm).astype(np.float32), near.grid)
-        self._allowed_percent = settings.allowed_outside_percent
+        self._signed_mm = Image(signed_mm.astype(np.float32), near.grid)
+        # In one slice, the interval lies in the plane.
+        seen = (grid.axes / np.linalg.norm(grid.axes, axis=0))[:, is_thick]
+        points_mm = near.grid.points_mm(near.array) @ seen
+        points_mm -= points_mm.mean(axis=0)
+        self._principal_axes = (seen @ np.linalg.eigh(points_mm.T @ points_mm).eigenvectors).T
 
-    def outside_percent(self, points_mm: Array, uncertainty_mm: float = 0.0) -> Array:
-        """The share of points [..., point, 3] that lie outside the boundary, or within `uncertainty_mm` of it."""
-        return 100 * (self.beyond_mm.at(points_mm, outside=1) > -uncertainty_mm).mean(axis=-1)
+    @property
+    def beyond_mm(self) -> Image:
+        """The distance outside the boundary. It is negative inside."""
+        return Image(self._signed_mm.array - np.float32(self._settings.margin_mm), self._signed_mm.grid)
 
-    def admits(self, outside_percent: Array) -> Array:
-        return outside_percent <= self._allowed_percent
+    def places_mm(self, target: TargetForecast) -> Array:
+        """The target at the edge of its interval, as [place, point, 3]: further out, and along each of its own axes."""
+        if not target.radius_mm > 0:
+            return target.points_mm[None]
+        axes = self._principal_axes
+        outward = axes.T @ axes @ target.shift_mm
+        ways = np.vstack([axes, -axes, outward / max(float(np.linalg.norm(outward)), 1e-9)])
+        return target.points_mm + min(target.radius_mm, _FAR_MM) * ways[:, None]
+
+    def distances_mm(self, points_mm: Array) -> Array:
+        """From each point [..., point, 3] to the target in the reference. They are negative inside it."""
+        return self._signed_mm.at(points_mm, outside=np.inf)
+
+    def least_margin_mm(self, distances_mm: Array) -> Array:
+        """The margin that leaves no more than the allowed share of the points outside, from their `distances_mm`."""
+        count = distances_mm.shape[-1]
+        rank = count - 1 - int(count * self._settings.allowed_outside_percent / 100)
+        return np.partition(distances_mm, rank)[..., rank]
 
 
 class FlagMonitor:
-    """Raises the flags of each forecast. A flag stays up for a second after its cause.
+    """Raises the flags of each forecast. A flag stays up for a second after its cause, but for that of a hold.
 
     Depths outside `range_mm` are flagged. By default that is the range seen in training.
     """
 
-    def __init__(self, model: MotionModel, range_mm: Array | None = None) -> None:
-        margin_mm = RANGE_MARGIN * model.breath_mm
+    def __init__(self, model: MotionModel, range_mm: Array | None = None, hold_s: float = _NOTED_HOLD_S) -> None:
+        margin_mm, self._breath_mm = RANGE_MARGIN * model.breath_mm, model.breath_mm
         trained_mm = model.depths_mm.min() - margin_mm, model.depths_mm.max() + margin_mm
         self._lowest_mm, self._highest_mm = trained_mm if range_mm is None else range_mm
-        self._still_mm, self._gap_s = _HELD_SHARE * model.breath_mm, GAP_IN_INTERVALS * model.interval_s
-        self._recent_mm: deque[float] = deque(maxlen=max(round(_HELD_S / model.interval_s), 2))
-        self._last_s = -np.inf
+        self._gap_s = GAP_IN_INTERVALS * max(model.interval_s, STEP_S)
+        self._recent_mm: deque[float] = deque(maxlen=max(round(hold_s / model.interval_s), 1) + 1)
+        self._last_s, self._is_held = -np.inf, False
         self._raised_s: dict[str, float] = {}
 
     def update(self, time_s: float, depth_mm: float, *, unknown: tuple[str, ...], miss_ratio: float) -> tuple[str, ...]:
         """`miss_ratio` is the depth's distance from its forecast, over that forecast's 95% interval."""
+        if is_starting := time_s - self._last_s > self._gap_s:
+            self._recent_mm.clear()
         self._recent_mm.append(depth_mm)
+        still_mm = self._breath_mm * (_STILL_HELD_SHARE if self._is_held else _HELD_SHARE)
         is_full = len(self._recent_mm) == self._recent_mm.maxlen
+        self._last_s, self._is_held = time_s, is_full and max(self._recent_mm) - min(self._recent_mm) < still_mm
         raised = raised_flags(
-            starting=time_s - self._last_s > self._gap_s,
+            starting=is_starting,
             sudden=miss_ratio > _SUDDEN_IN_INTERVALS,
             range=not self._lowest_mm <= depth_mm <= self._highest_mm,
-            held=is_full and max(self._recent_mm) - min(self._recent_mm) < self._still_mm,
         )
-        self._last_s = time_s
         self._raised_s |= dict.fromkeys(raised + unknown, time_s)
-        return raised_flags(**{flag: time_s - last_s < _FLAG_LASTS_S for flag, last_s in self._raised_s.items()})
-
-
-def gating_summary(times_s: Array, is_open: Array, should_be_open: Array, interval_s: float) -> dict[str, float]:
-    """The duty cycle, and the time for which the beam is on while the target is outside."""
-    spans_s = np.diff(times_s, append=times_s[-1] + interval_s)
-    on_s = is_open * np.minimum(spans_s, STALE_IN_INTERVALS * interval_s)
-    wrong_s = float(on_s[~should_be_open].sum())
-    return {
-        "duty_cycle_percent": float(100 * on_s.sum() / spans_s.sum()),
-        "wrongly_on_s": wrong_s,
-        "wrongly_on_percent": float(100 * wrong_s / on_s.sum()) if on_s.any() else 0.0,
-    }
+        lasting = {flag: time_s - last_s < _FLAG_LASTS_S for flag, last_s in self._raised_s.items()}
+        return raised_flags(**lasting | {"held": self._is_held})

@@ -24,7 +24,6 @@ from organmotion.prediction.sources.base import BreathingSource, DriftSource, Dr
 
 _RMS_TO_95 = 1.6  # for a normal error in three dimensions
 _DRIFT_MISSES_KEPT = 6
-_FAR_MM = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +39,8 @@ class Forecast:
     flags: tuple[str, ...]
     outside_percent: float
     """Of the target, at the least favourable place in its interval. NaN without a target."""
+    least_margin_mm: float
+    """With this margin or a wider one, the gate would be open. Infinite if no margin would open it."""
     gate_open: bool
     stale_after_s: float
     weights: Array
@@ -117,21 +118,21 @@ class Predictor:
         ahead = self._forecaster.update(measurement.time_s, measurement.weights[: self._n_forecast])
         weights, drift_weights = np.r_[ahead.values, measurement.weights[self._n_forecast :]], line.weights(time_s)
         shifts_mm = self._centroids.displacements_mm(weights, drift_weights)
-        # A forecaster may state no interval. Then the gate tests the forecast position alone.
-        spread_mm, steady_mm = 0.0, np.zeros(len(shifts_mm))
-        if not np.isnan(ahead.spread):
-            spread_mm, steady_mm = min(ahead.spread, _FAR_MM), self._steady_intervals_mm(measurement, ahead.values)
+        intervals_mm = ahead.radii(self._centroids.breathing_mm[: self._n_forecast])
+        if not np.isnan(ahead.spread):  # a forecaster may state no interval
+            intervals_mm = np.hypot(intervals_mm, self._steady_intervals_mm(measurement, ahead.values))
         if not self.drift.is_current(now_s):
             measurement = measurement._replace(unknown=(*measurement.unknown, "drift"))
-        target = self._target(weights, drift_weights, spread_mm, steady_mm)
+        target = self._target(weights, drift_weights, shifts_mm, intervals_mm)
         decision = self._gatekeeper.decide(now_s, measurement, ahead.surprise, target)
         return Forecast(
             issued_s=now_s,
             time_s=time_s,
             centroids_mm=self.model.points.centroids_mm + shifts_mm,
-            intervals_mm=np.hypot(ahead.radii(self._centroids.breathing_mm[: self._n_forecast]), steady_mm),
+            intervals_mm=intervals_mm,
             flags=decision.flags,
             outside_percent=decision.outside_percent,
+            least_margin_mm=decision.least_margin_mm,
             gate_open=decision.is_open,
             stale_after_s=decision.stale_after_s,
             weights=weights,
@@ -168,16 +169,10 @@ class Predictor:
         drift_mm2 = np.mean(np.square(self._drift_misses_mm or [0]), axis=0) + np.square(self._drift_bias_mm)
         return _RMS_TO_95 * np.sqrt(model_mm2 + drift_mm2)
 
-    def _target(
-        self, weights: Array, drift_weights: Array, spread_mm: float, steady_mm: Array
-    ) -> TargetForecast | None:
+    def _target(self, weights: Array, drift_weights: Array, shifts_mm: Array, radii_mm: Array) -> TargetForecast | None:
         if not (name := self.model.settings.target):
             return None
         points, column = self.model.points, self.model.points.names.index(name)
         own = points.span(name, POINT_STEP)
-        return TargetForecast(
-            points_mm=points.points_mm[own] + self._motion.displacements_mm(weights, drift_weights, own),
-            shift_mm=self._centroids.displacements_mm(weights, drift_weights)[column],
-            reach_mm=spread_mm * self._motion.breathing_mm[0, own],
-            steady_mm=float(steady_mm[column]),
-        )
+        points_mm = points.points_mm[own] + self._motion.displacements_mm(weights, drift_weights, own)
+        return TargetForecast(points_mm, shifts_mm[column], float(radii_mm[column]))

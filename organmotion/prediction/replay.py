@@ -15,14 +15,17 @@ from organmotion.core.field import Field
 from organmotion.core.image import Dose, Image
 from organmotion.core.progress import Progress
 from organmotion.prediction import scoring
+from organmotion.prediction.beam import Beam, score_gating
 from organmotion.prediction.dose import accumulated_dvhs
 from organmotion.prediction.drift import MOST_STATES, DriftState, interpolation_weights
 from organmotion.prediction.motion import MotionTerms, backward_modes
 from organmotion.prediction.predictor import Forecast, Predictor
 from organmotion.prediction.result import Prediction, StoredMotion
+from organmotion.prediction.settings import ForecastSettings
 from organmotion.prediction.sources.base import Recording, ReplayLog, Retrospective
 from organmotion.runs import formats
 from organmotion.runs.scratch import OnDisk
+from organmotion.signals.flags import closing_flags
 
 _HEATMAP_STATES = 60
 
@@ -53,11 +56,17 @@ def replay(
 
     with progress.stage("Scoring", until=0.87):
         tracks = scoring.track_centroids(model, motions, predictor.settings)
-        arrays = _arrays(log, recording, forecasts, tracks)
+        arrays = _arrays(log, recording, forecasts, tracks, predictor.settings)
         scored = _measured_states(times_s, retrospective.times_s, model.interval_s)
         has_line = motions["forecast"].drift_weights.any(axis=1)
         drift_scored = np.flatnonzero(has_line & (times_s <= max(drift_times_s, default=0)))
         metrics = scoring.score_forecasts(model, motions, tracks, arrays, scored, drift_scored)
+        margin_points = None
+        if model.settings.target and len(scored):
+            margins_mm = {method: own.least_margins_mm[scored] for method, own in tracks.items()}
+            margins_mm["forecast"] = np.array([each.least_margin_mm for each in forecasts])[scored]
+            beam = Beam(times_s[scored], model.interval_s, predictor.settings)
+            metrics, margin_points = score_gating(metrics, beam, model.settings.target, margins_mm, progress)
         progress.advance(0.4)
         states = scored if len(scored) else np.arange(len(times_s))
         shown = scoring.evenly(states, _HEATMAP_STATES)
@@ -75,7 +84,7 @@ def replay(
     if dose:
         with progress.stage("Accumulating dose", until=0.9):
             replayed = np.flatnonzero(recording.times_s[wanted] <= retrospective.times_s[-1])
-            found = accumulated_dvhs(model, dose, motions["measured"], replayed, arrays["gate_open"], progress)
+            found = accumulated_dvhs(model, dose, motions["measured"], replayed, arrays["beam_on"], progress)
             details["dvh_points"], details["dose_statistics"] = found
 
     median_ms, p99_ms = (1000 * np.percentile(durations_s[own], (50, 99))).tolist()
@@ -98,10 +107,11 @@ def replay(
         drift_forward=drift_forward,
         drift_backward=drift_backward,
         metrics=metrics,
+        margin_points=margin_points,
         heatmaps=heatmaps,
         comparator=retrospective.description,
         rmse_legend=f"RMSE from {times_s[states[0]]:.0f} to {times_s[states[-1]]:.0f} s, {against}",
-        flagged_percent=100 * float(np.mean(arrays["flags"] != "")),
+        flagged_percent=100 * float(np.mean([bool(closing_flags(each.flags)) for each in forecasts])),
         speed=speed | details.pop("speed", {}),
         **details | described,
     )
@@ -148,20 +158,26 @@ def _motions(log: ReplayLog, forecasts: Sequence[Forecast], retrospective: Retro
 
 
 def _arrays(
-    log: ReplayLog, recording: Recording, forecasts: Sequence[Forecast], tracks: dict[str, scoring.CentroidTracks]
+    log: ReplayLog,
+    recording: Recording,
+    forecasts: Sequence[Forecast],
+    tracks: dict[str, scoring.CentroidTracks],
+    settings: ForecastSettings,
 ) -> dict[str, Array]:
     """What forecasts.npz holds. Each array has a row for each forecast."""
     drift_s = (log.drift_times_s[each.drift_numbers].max(initial=-np.inf) for each in forecasts)
+    gate_open = np.array([each.gate_open for each in forecasts])
     return {
         "issued_s": np.array(list(map(recording.issued_s, (each.issued_s for each in forecasts), drift_s))),
         "intervals_mm": np.array([each.intervals_mm for each in forecasts]),
-        "gate_open": np.array([each.gate_open for each in forecasts]),
+        "gate_open": gate_open,
+        "beam_on": Beam(log.forecast_times_s, log.model.interval_s, settings).is_on(gate_open),
         "times_s": log.forecast_times_s,
         "flags": np.array([" ".join(each.flags) for each in forecasts]),
         "forecast_centroids_mm": np.array([each.centroids_mm for each in forecasts]),
         "hold-last_centroids_mm": log.model.points.centroids_mm + tracks["hold-last"].all_mm,
         "measured_centroids_mm": log.model.points.centroids_mm + tracks["measured"].all_mm,
-        "gate_should_be_open": tracks["measured"].admitted,
+        "gate_should_be_open": tracks["measured"].least_margins_mm <= settings.margin_mm,
     }
 
 

@@ -19,6 +19,7 @@ from organmotion.core.image import Image
 from organmotion.core.metrics import Metrics
 from organmotion.core.modes import Modes
 from organmotion.core.motion import Motion
+from organmotion.prediction.beam import MarginPoint
 from organmotion.prediction.drift import MOST_STATES
 from organmotion.prediction.motion import CombinedMotion, MotionTerms, PreviewMotion
 from organmotion.prediction.registration_check import CHECK, RegistrationCheck
@@ -26,6 +27,7 @@ from organmotion.prediction.settings import PredictorSettings, ReplaySettings, s
 from organmotion.runs import formats
 from organmotion.runs.motion_result import MotionResult
 from organmotion.runs.parts import recorded, stored, unsaved
+from organmotion.signals.flags import closing_flags
 
 METHODS = {"forecast": "Forecast", "hold-last": "Hold last", "none": "No prediction"}
 DELIVERIES = {"planned": "Planned", "ungated": "Without gating", "gated": "With gating"}
@@ -122,6 +124,9 @@ class Prediction(MotionResult):
     comparator: str
     rmse_legend: str
     flagged_percent: float
+    """Of the forecasts, those with a flag that makes the position unknown."""
+    margin_points: Sequence[MarginPoint] | None = stored("margins.csv", formats.table(MarginPoint), default=None)
+    """The duty cycle and the coverage that each margin would have given."""
     speed: dict[str, float | None] | None = None
     dvh_points: Sequence[DvhPoint] | None = stored("dvh.csv", formats.table(DvhPoint), default=None)
     dose_statistics: Sequence[DoseStatistics] = recorded("results.doses_gy", default=())
@@ -163,6 +168,16 @@ class Prediction(MotionResult):
     @property
     def gate_open(self) -> Array:
         return self.arrays["gate_open"]
+
+    @property
+    def beam_on(self) -> Array:
+        """The simulated beam at each moment forecast. It differs from the gate only by a latency that was given."""
+        return self.arrays.get("beam_on", self.gate_open)
+
+    @property
+    def is_flagged(self) -> Array:
+        """Whether each forecast has a flag that makes the position unknown."""
+        return np.array([bool(closing_flags(flags)) for flags in self.flags])
 
     @property
     def flags(self) -> list[list[str]]:
@@ -270,6 +285,7 @@ class Prediction(MotionResult):
             "flags": self.arrays["flags"],
             "outside_percent": self.outside_percent,
             "gate_open": self.gate_open.astype(int),
+            "beam_on": self.beam_on.astype(int),
         }
         yield "forecasts.csv", formats.COLUMNS, columns
 

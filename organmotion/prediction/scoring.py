@@ -15,7 +15,7 @@ from organmotion.core.image import Image
 from organmotion.core.metrics import Metrics
 from organmotion.evaluation.errors import RmseMap
 from organmotion.evaluation.surfaces import Surface, distances_mm, surface_of
-from organmotion.prediction.gating import POINT_STEP, Gate, gating_summary
+from organmotion.prediction.gating import POINT_STEP, Gate
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.motion import MotionTerms
 from organmotion.prediction.result import METHODS
@@ -29,11 +29,11 @@ _Scores: TypeAlias = Iterator[tuple[tuple[str, str, str], Mapping[str, float]]]
 
 @dataclass(frozen=True, eq=False)
 class CentroidTracks:
-    """How far each structure's centroid has moved, as [state, structure, 3], and whether the gate admits the target."""
+    """How far each structure's centroid has moved, as [state, structure, 3], and the target's least margin."""
 
     breathing_mm: Array
     drift_mm: Array
-    admitted: Array
+    least_margins_mm: Array
 
     @property
     def all_mm(self) -> Array:
@@ -50,12 +50,12 @@ def track_centroids(
         for motion, weights, drift_weights in terms.at(points.points_mm, np.arange(len(terms.drift_weights))):
             breathing_mm = np.tensordot(weights, points.means(motion.breathing_mm), 1)
             drift_mm = np.tensordot(drift_weights, points.means(motion.drift_mm), 1)
-            admitted = np.zeros(len(weights), bool)
+            margins_mm = np.full(len(weights), np.inf)
             if gate and name and method != "forecast":  # the predictor has gated the forecast
                 target = points.span(name, POINT_STEP)
                 target_mm = points.points_mm[target] + motion.displacements_mm(weights, drift_weights, target)
-                admitted = gate.admits(gate.outside_percent(target_mm))
-            batches.append((breathing_mm, drift_mm, admitted))
+                margins_mm = gate.least_margin_mm(gate.distances_mm(target_mm))
+            batches.append((breathing_mm, drift_mm, margins_mm))
         tracks[method] = CentroidTracks(*map(np.concatenate, zip(*batches, strict=True)))
     return tracks
 
@@ -75,11 +75,6 @@ def score_forecasts(
         scores += _centroid_scores(model, tracks, "drift", drift_scored)
         scores += _contour_scores(model, motions, "breathing", scored)
     scores += _contour_scores(model, motions, "drift", drift_scored)
-    if (target := model.settings.target) and len(scored):
-        times_s, should_be_open = arrays["times_s"][scored], tracks["measured"].admitted[scored]
-        for method, is_open in (("forecast", arrays["gate_open"]), ("hold-last", tracks["hold-last"].admitted)):
-            summary = gating_summary(times_s, is_open[scored], should_be_open, model.interval_s)
-            scores.append(((method, "gating", target), summary))
     values = {(*key, metric): value for key, own in scores for metric, value in own.items()}
     return Metrics(("method", "motion", "structure", "metric"), values)
 

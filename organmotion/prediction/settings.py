@@ -71,6 +71,22 @@ class ForecastSettings(GateSettings):
     """For a live predictor."""
 
     horizon_s: float = setting(0.34, "the time from the newest sample to the moment forecast", (0, LONGEST_HORIZON_S))
+    breath_hold_s: float | None = setting(
+        None, "gate on breath-holds: open once the breath is held this long, as 1 (default: free breathing)", (0.2, 30)
+    )
+    beam_on_latency_s: float | None = setting(
+        None, "from the sample that opens the gate until the beam is on (default: the horizon)", (0, 10)
+    )
+    beam_off_latency_s: float | None = setting(
+        None, "from the sample that closes the gate until the beam is off (default: the horizon)", (0, 10)
+    )
+
+    @property
+    def late_s(self) -> list[float]:
+        """By how much the beam comes on, and goes off, after the moment that was forecast."""
+        return [
+            0.0 if each is None else each - self.horizon_s for each in (self.beam_on_latency_s, self.beam_off_latency_s)
+        ]
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,18 @@ FLAGS = {
     "range": _EXTRAPOLATES,
     "beyond": _EXTRAPOLATES,
     "held": "The breath is held",
+    "baseline": "The trace shows no usual breath, or has left the level or size of training, as if a belt slipped",
     "drift": "Baseline drift is not yet measured, or its last update failed or is late",
     "lost": "One of the model's signals could not be measured in the frame",
 }
 SURROGATE_FLAGS = ("unfamiliar", "beyond", "lost")
-FORECAST_FLAGS = ("starting", "unfamiliar", "sudden", "range", "held", "drift")
+FORECAST_FLAGS = ("starting", "unfamiliar", "sudden", "range", "held", "baseline", "drift")
+_NOTES = ("range", "held")
+
+
+def closing_flags(flags: Iterable[str]) -> list[str]:
+    """Those that make the position unknown, and so close the gate. A deep or a held breath does not."""
+    return [flag for flag in flags if flag not in _NOTES]
 
 
 def raised_flags(**causes: object) -> tuple[str, ...]:

@@ -9,8 +9,8 @@ from organmotion.prediction.result import DELIVERIES, METHODS, Prediction
 from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, new_figure, picture, report_style
 from organmotion.report.page import Block, Picture, Section, Table, report_page
+from organmotion.report.prediction.gating import gating_section
 from organmotion.report.prediction.pictures import SIMULATED_ONLY, check_picture, square_pixels
-from organmotion.signals.flags import FLAGS, FORECAST_FLAGS, count_flags
 
 _CLOSE_UP_S = 30
 _MEAN = {
@@ -25,11 +25,6 @@ _BY_AXIS = {
     "hd95_mm": "HD95 (mm)",
     "mean_distance_mm": "Mean distance (mm)",
     "dice": "Dice",
-}
-_GATING = {
-    "duty_cycle_percent": "Duty cycle (%)",
-    "wrongly_on_s": "Wrongly on (s)",
-    "wrongly_on_percent": "Of beam time (%)",
 }
 _SPEED = {
     "median_ms": "A forecast, median (ms)",
@@ -59,7 +54,7 @@ def prediction_report(run: Prediction) -> str:
         ]
     if len(run.scan_times_s):
         sections += _scan_sections(run, roles.drifting)
-    sections.append(Section("Flags and simulated gating", _flag_table(run), _gating_block(run)))
+    sections.append(gating_section(run))
     if run.dvhs:
         sections.append(Section("Dose", *_dose_blocks(run)))
     if run.speed and not run.is_drift_alone:
@@ -113,7 +108,7 @@ def _trace_picture(run: Prediction, name: str) -> Picture:
     forecast, held, measured = (
         z - top_mm for z in (run.centroids_mm(name)[:, 2], run.centroids_mm(name, "hold-last")[:, 2], measured)
     )
-    flagged, interval = run.arrays["flags"] != "", np.nan_to_num(run.intervals_mm(name), posinf=0)
+    flagged, interval = run.is_flagged, np.nan_to_num(run.intervals_mm(name), posinf=0)
     figure, panels = new_figure(2, 1, 2.5)
     for axes, own in zip(panels[:, 0], (times_s < times_s[0] + _CLOSE_UP_S, times_s > -1), strict=True):
         t, strip = times_s[own], {"transform": axes.get_xaxis_transform(), "step": "post", "linewidth": 0}
@@ -199,28 +194,6 @@ def _scan_sections(run: Prediction, names: Sequence[str]) -> list[Section]:
     centre_mm = run.reference.grid.points_mm(run.structures.mask(_drifted_most(run)).array).mean(axis=0)
     check = check_picture(run, centre_mm, "the last scan, warped back around the organs that drift")
     return [Section("Drift, scan by scan", *blocks), Section("Check the scans' registration", check)]
-
-
-def _flag_table(run: Prediction) -> Table:
-    counts = count_flags(run.flags)
-    names = ("drift",) if run.is_drift_alone else FORECAST_FLAGS
-    rows = [(flag, FLAGS[flag], 100 * counts[flag] / len(run.times_s)) for flag in names]
-    caption = f"{run.flagged_percent:.1f}% of the forecasts are flagged. forecasts.csv says which."
-    return Table(caption, ("Flag", "Meaning", "Forecasts (%)"), rows, 1)
-
-
-def _gating_block(run: Prediction) -> Block:
-    if not (target := run.training.target):
-        return "Gating needs a target, and none was named."
-    interval = "It also closes when the target's 95% interval reaches outside."
-    if np.isnan(run.intervals_mm(target)).all():
-        interval = "These forecasts state no interval, so the margin must hold their error."
-    caption = (
-        f"The beam may be on while no more than {run.settings.allowed_outside_percent:g}% of the target lies over "
-        f"{run.settings.margin_mm:g} mm outside its place in the reference. The forecast's gate closes on a flag and "
-        f"on a stale forecast. {interval} It drives no hardware."
-    )
-    return _table(run, "gating", [target], _GATING, caption)
 
 
 def _dose_blocks(run: Prediction) -> list[Block]:
