@@ -7,6 +7,8 @@ from organmotion.api.fitting import fit_twin as fit_twin
 from organmotion.api.prediction.forecasting import predict_drift as predict_drift
 from organmotion.api.prediction.forecasting import run_cine_predictor as run_cine_predictor
 from organmotion.api.prediction.forecasting import run_predictor as run_predictor
+from organmotion.api.prediction.live import play_recording as play_recording
+from organmotion.api.prediction.live import predict_live as predict_live
 from organmotion.api.prediction.reconstruction import carry_contours as carry_contours
 from organmotion.api.prediction.reconstruction import reconstruct_radial as reconstruct_radial
 from organmotion.api.prediction.simulation import make_clinic_sample as make_clinic_sample
@@ -69,6 +71,8 @@ from organmotion.phantom.results import ClinicSample as ClinicSample
 from organmotion.phantom.results import SimulatedScan as SimulatedScan
 from organmotion.phantom.settings import SimulationSettings as SimulationSettings
 from organmotion.phantom.torso import make_torso as make_torso
+from organmotion.prediction.live.settings import LiveSettings as LiveSettings
+from organmotion.prediction.live.settings import PlaySettings as PlaySettings
 from organmotion.prediction.predictor import Forecast as Forecast
 from organmotion.prediction.predictor import Predictor as Predictor
 from organmotion.prediction.result import Prediction as Prediction

@@ -30,6 +30,7 @@ JOBS = {
     "cine-model": "predict train @phases --segmentation @planning_masks --reference-phase 2 --cine @slice.seq.nrrd "
     "--target {tumour} --gi {bowel} --dose @planned.nrrd --until-s 22",
     "cine-prediction": "predict run $cine-model @slice.seq.nrrd",
+    "live": "predict live $cine-model --play @slice.seq.nrrd --port 0 --pace 100",
     "drift-prediction": "predict drift --scan 0=@0.nrrd --scan 30=@30.nrrd --segmentation @planning_masks "
     "--target {tumour} --dose @planned.nrrd",
     "clinic-sample": "predict sample",

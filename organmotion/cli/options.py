@@ -28,17 +28,17 @@ def add_command(
     summary: str,
     run: Callable[[argparse.Namespace, Progress], str],
     *,
-    out: str = "RUN",
+    out: str | None = "RUN",
     default_out: str | None = None,
 ) -> argparse.ArgumentParser:
     """A subcommand with --out, --overwrite and --progress. `run` returns the text to print when it is done."""
     parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
     parser.set_defaults(handler=run, parser=parser)
     output = parser.add_argument_group("output")
-    output.add_argument(
-        "--out", type=Path, metavar=out, default=default_out, required=not default_out, help="where to write"
-    )
-    output.add_argument("--overwrite", action="store_true", help="replace an earlier result there")
+    if out:  # else it writes nothing
+        place: dict[str, Any] = {"metavar": out, "default": default_out, "required": not default_out}
+        output.add_argument("--out", type=Path, **place, help="where to write")
+        output.add_argument("--overwrite", action="store_true", help="replace an earlier result there")
     output.add_argument(
         "--progress", choices=("bar", "json", "none"), default="bar", help="json prints one object a line"
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 import organmotion
 from organmotion.cli.options import Commands, add_command, add_group, add_job, add_settings, keywords_of
-from organmotion.cli.predict import scans
+from organmotion.cli.predict import live, scans
 from organmotion.core.errors import SettingError
 from organmotion.core.progress import Progress
 from organmotion.io.kspace.options import RawOptions
@@ -52,6 +52,8 @@ def add_commands(commands: Commands, summary: str) -> None:
     add_settings(run, ReplaySettings)
     add_settings(run, CineReplaySettings, "for a model from a 4D scan")
     scans.add_raw_options(run)
+
+    live.add_commands(predict)
 
     drift = add_job(predict, "drift", "forecast drift alone, from a few timed 3D scans", "predict_drift")
     drift.add_argument("--scan", **timed_scans, required=True, help="a 3D scan and its time in seconds; repeat")

@@ -25,6 +25,7 @@ from organmotion.io.nifti import is_nifti, read_nifti
 from organmotion.io.notes import Warn
 
 _HEADER = "the file's header"
+_STAMPS = "the messages' time stamps"
 _FEWEST_VOLUME_FILES = 4
 _MOST_DISSIMILARITY = 0.25  # a body's left is like its right, but far less so than two frames are
 
@@ -40,6 +41,8 @@ def read_cines(
             if recorded_s is None and frame_interval_s is None and times is None:
                 return [timed(frames, grid, frame_times_s(path, len(frames)), "frame-rate.json", None, None)]
             return [timed(frames, grid, recorded_s, _HEADER, frame_interval_s, times)]
+        if path.is_file() and path.suffix.lower() == ".igtl":
+            return split_by_plane(_sent_frames(path), frame_interval_s, times, warn)
         from organmotion.io.cine.dicom import list_images, read_frames  # pydicom is slow to import
 
         is_even = times is None
@@ -111,6 +114,15 @@ def read_series_file(path: Path) -> tuple[Array, Grid, Array | None]:
 
         return read_nrrd_series(path)
     return *series_from_sitk(read_volume(path)), None
+
+
+def _sent_frames(path: Path) -> list[TimedFrame]:
+    """The frames that a live session received."""
+    from organmotion.io.openigtlink import read_timed_frames  # it needs an extra
+
+    if frames := [TimedFrame(frame, {_STAMPS: time_s}, (_STAMPS,)) for time_s, frame in read_timed_frames(path)]:
+        return frames
+    raise InputError("It holds no whole frame. Give a session's recording of a cine.")
 
 
 def _existing(path: PathLike) -> Path:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import h5py
@@ -13,14 +14,7 @@ from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
 from organmotion.io.kspace.options import RawOptions
 from organmotion.io.kspace.scan import Encoding, RawScan, centred_echo, centred_grid, full_echo_length
-from organmotion.io.kspace.stacks import (
-    SIEMENS_NOTE,
-    SIEMENS_TICK_MS,
-    Stacks,
-    gather_stacks,
-    left_out_notes,
-    stated_angles_rad,
-)
+from organmotion.io.kspace.stacks import SIEMENS_NOTE, SIEMENS_TICK_MS, gather_stacks, left_out_notes, stated_angles_rad
 
 with warnings.catch_warnings():  # importing it would turn on every warning of the program around us
     import ismrmrd
@@ -46,8 +40,8 @@ _NOT_IMAGING = _NOISE + sum(
         ismrmrd.ACQ_IS_PHASE_STABILIZATION,
     )
 )
-_SPOKE_COUNTERS, _SPARE_COUNTERS = ("kspace_encode_step_1", "repetition", "average", "phase"), ("segment", "set")
-_COUNTERS = (*_SPOKE_COUNTERS, *_SPARE_COUNTERS, "kspace_encode_step_2", "contrast", "slice")
+SPOKE_COUNTERS, _SPARE_COUNTERS = ("kspace_encode_step_1", "repetition", "average", "phase"), ("segment", "set")
+_COUNTERS = (*SPOKE_COUNTERS, *_SPARE_COUNTERS, "kspace_encode_step_2", "contrast", "slice")
 _SUMMARY = np.dtype(
     [("flags", "u8"), ("acquisition_time_stamp", "u4"), *((name, "u2") for name in ("encoding_space_ref", *_COUNTERS))]
 )
@@ -68,25 +62,22 @@ def read_ismrmrd(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
     rows, left_out = _imaging_rows(summary)
     imaging, head = summary[rows], table[int(rows[0])]["head"]
     encoding_header = header.findall("{*}encoding")[head["encoding_space_ref"]]
-    kind, has_trajectory = _text(encoding_header, "trajectory").lower(), head["trajectory_dimensions"] >= 2
+    kind, has_trajectory = text_of(encoding_header, "trajectory").lower(), head["trajectory_dimensions"] >= 2
     # Siemens' converter calls every scan Cartesian whose sequence does not declare otherwise.
     if kind in ("epi", "spiral") or (kind == "cartesian" and not (has_trajectory or options.angles)):
         raise InputError(
             f"By its header its trajectory is {kind.capitalize()}, not radial. Give a radial stack-of-stars scan."
             + (" If it is one, state its angles with `angles`." if kind == "cartesian" else "")
         )
-    counters, spares = (np.column_stack([imaging[name] for name in own]) for own in (_SPOKE_COUNTERS, _SPARE_COUNTERS))
+    counters, spares = (np.column_stack([imaging[name] for name in own]) for own in (SPOKE_COUNTERS, _SPARE_COUNTERS))
     stacks = gather_stacks(counters, spares, imaging["kspace_encode_step_2"])
     spoke_rows, ticks = rows[stacks.lines].astype(np.int32), imaging["acquisition_time_stamp"]
-    vendor = _text(header, "acquisitionSystemInformation/systemVendor")
     is_timed = np.ptp(ticks) and not options.spoke_interval_s
-    tick_ms = (options.tick_ms or _tick_ms(header, vendor, ticks, stacks)) if is_timed else SIEMENS_TICK_MS
+    tick_ms = (options.tick_ms or tick_ms_of(header, ticks[stacks.lines])) if is_timed else SIEMENS_TICK_MS
     times_s = stacks.times_s(ticks, tick_ms or SIEMENS_TICK_MS, options)
 
     n_stored, n_coils = int(head["number_of_samples"]), int(head["active_channels"])
-    kept = slice(int(head["discard_pre"]), n_stored - int(head["discard_post"]))
-    centre = (int(head["center_sample"]) or n_stored // 2) - kept.start
-    n_samples = full_echo_length(kept.stop - kept.start, centre)
+    kept, centre, n_samples = readout_of(head)
 
     def read_stored(index: int) -> tuple[Array, Array]:
         """A spoke's lines, and its trajectory."""
@@ -100,18 +91,18 @@ def read_ismrmrd(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
     def read(index: int) -> tuple[float, Array]:
         lines, trajectory = read_stored(index)
         if has_trajectory and (angles_rad is None or (kind == "cartesian" and trajectory.any())):
-            stored_rad = _angle_rad(path, trajectory.reshape(n_stored, -1)[kept, :2], centre)
+            stored_rad = angle_of_rad(path, trajectory.reshape(n_stored, -1)[kept, :2], centre)
         return stored_rad if angles_rad is None else float(angles_rad[index]), lines
 
     angles_rad = None
     if options.angles or not has_trajectory:
-        first = int(_text(encoding_header, "encodingLimits/kspace_encoding_step_1/minimum") or 0)
+        first = int(text_of(encoding_header, "encodingLimits/kspace_encoding_step_1/minimum") or 0)
         scheme, views = options.angles or ("golden" if kind == "goldenangle" else None), stacks.views
         angles_rad = stated_angles_rad(scheme, views - min(first, views.min()), lambda index: read_stored(index)[0])
     if kind == "cartesian":  # a Cartesian scan is refused now, not half way through a job
         read(0)
-    encoding, notes = _encoding(encoding_header, head, stacks.acquired, n_samples, _is_siemens(vendor), read_stored)
-    if _is_siemens(vendor) and angles_rad is not None:
+    encoding, notes = encoding_of(encoding_header, head, stacks.acquired, is_siemens(header), lambda: read_stored(0)[0])
+    if is_siemens(header) and angles_rad is not None:
         notes.append(SIEMENS_NOTE)
     if tick_ms is None:
         notes.append("The file has no TR and no vendor. Its time stamps were taken as 2.5 ms, which `tick_ms` changes.")
@@ -124,12 +115,22 @@ def read_ismrmrd(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
     return RawScan(path, encoding, times_s, read, np.hstack(noise) if noise else None, notes, tick_ms is None)
 
 
+def is_imaging(flags: Any) -> Any:
+    """Whether lines with these flags belong to the image."""
+    return (flags & _NOT_IMAGING == 0) & (flags & (_CALIBRATION | _CALIBRATION_AND_IMAGING) != _CALIBRATION)
+
+
+def readout_of(head: Array) -> tuple[slice, int, int]:
+    """The samples of a line that are kept, the place of the echo's centre among them, and a whole echo's length."""
+    n_stored = int(head["number_of_samples"])
+    kept = slice(int(head["discard_pre"]), n_stored - int(head["discard_post"]))
+    centre = (int(head["center_sample"]) or n_stored // 2) - kept.start
+    return kept, centre, full_echo_length(kept.stop - kept.start, centre)
+
+
 def _imaging_rows(summary: Array) -> tuple[Array, list[str]]:
     """The rows of the first echo in the main encoding, and notes on the imaging lines that were left out."""
-    flags = summary["flags"]
-    is_image = flags & _NOT_IMAGING == 0
-    is_calibration = is_image & (flags & (_CALIBRATION | _CALIBRATION_AND_IMAGING) == _CALIBRATION)
-    if not (is_image := is_image & ~is_calibration).any():
+    if not (is_image := is_imaging(summary["flags"])).any():
         raise InputError("It holds no imaging lines. Give the imaging scan, not the noise or adjustment scan.")
     spaces, echoes = summary["encoding_space_ref"], summary["contrast"]
     is_main = is_image & (spaces == np.bincount(spaces[is_image]).argmax())
@@ -137,28 +138,33 @@ def _imaging_rows(summary: Array) -> tuple[Array, list[str]]:
     if np.ptp(summary["slice"][rows]):
         raise InputError("It holds several slices or slabs. Give one stack of stars.")
     n_lines = {
-        "serve calibration alone": is_calibration.sum(),
+        "serve calibration alone": np.sum(summary["flags"] & _NOT_IMAGING == 0) - is_image.sum(),
         "belong to another encoding": is_image.sum() - is_main.sum(),
         "belong to later echoes": is_main.sum() - len(rows),
     }
     return rows, left_out_notes(n_lines)
 
 
-def _tick_ms(header: ElementTree.Element, vendor: str, ticks: Array, stacks: Stacks) -> float | None:
-    """The unit of the time stamps, which ISMRMRD leaves to each converter. None if the file gives no hint."""
-    if (tr_ms := float(_text(header, "sequenceParameters/TR") or 0)) > 0:
-        stamps, n_lines = np.sort(ticks[stacks.lines].astype(float)), stacks.lines.shape[1]
+def tick_ms_of(header: ElementTree.Element, ticks: Array) -> float | None:
+    """The unit of the stamps [spoke, line], which ISMRMRD leaves to each converter. None if the file gives no hint."""
+    vendor = vendor_of(header)
+    if (tr_ms := float(text_of(header, "sequenceParameters/TR") or 0)) > 0:
+        stamps, n_lines = np.sort(ticks.astype(float)), ticks.shape[1]
         per_spoke = np.median(np.diff(stamps[:, 0])) if len(stamps) > 1 else 0
         for step in (np.median(np.ptp(stamps, axis=1)) / max(n_lines - 1, 1), per_spoke / n_lines, per_spoke):
             if (fits := (step * _TICKS_MS < tr_ms * _TR_TOLERANCE) & (step * _TICKS_MS > tr_ms / _TR_TOLERANCE)).any():
                 return float(_TICKS_MS[fits][0])
-    if (_is_siemens(vendor) or not (vendor or tr_ms)) and ticks.max() < _SIEMENS_TICKS_IN_A_DAY:
+    if (is_siemens(header) or not (vendor or tr_ms)) and ticks.max() < _SIEMENS_TICKS_IN_A_DAY:
         return SIEMENS_TICK_MS if vendor else None
     raise InputError("Neither its TR nor its vendor tells the unit of its time stamps. Give it with `tick_ms`.")
 
 
-def _is_siemens(vendor: str) -> bool:
-    return "siemens" in vendor.lower()
+def vendor_of(header: ElementTree.Element) -> str:
+    return text_of(header, "acquisitionSystemInformation/systemVendor")
+
+
+def is_siemens(header: ElementTree.Element) -> bool:
+    return "siemens" in vendor_of(header).lower()
 
 
 def _summarise(table: h5py.Dataset) -> Array:
@@ -186,20 +192,15 @@ def _heads(table: h5py.Dataset, start: int, stop: int) -> Array:
     return np.frombuffer(chunks, stored, stop - start)["head"]
 
 
-def _text(element: ElementTree.Element, path: str) -> str:
+def text_of(element: ElementTree.Element, path: str) -> str:
     return element.findtext("/".join(f"{{*}}{name}" for name in path.split("/")), "").strip()
 
 
-def _encoding(
-    header: ElementTree.Element,
-    head: Array,
-    partitions: tuple[int, ...],
-    n_samples: int,
-    is_siemens: bool,
-    read: Callable[[int], tuple[Array, Array]],
+def encoding_of(
+    header: ElementTree.Element, head: Array, partitions: tuple[int, ...], is_siemens: bool, lines: Callable[[], Array]
 ) -> tuple[Encoding, list[str]]:
     def along_x_and_z(path: str) -> Array:
-        return np.array([float(_text(header, f"{path}/{axis}")) for axis in "xz"])
+        return np.array([float(text_of(header, f"{path}/{axis}")) for axis in "xz"])
 
     matrix = along_x_and_z("encodedSpace/matrixSize")
     if not matrix.all() or not (extent_mm := along_x_and_z("encodedSpace/fieldOfView_mm")).all():
@@ -208,12 +209,12 @@ def _encoding(
     n_pixels, n_slices = np.rint(along_x_and_z("reconSpace/fieldOfView_mm") / voxel_mm).astype(int).tolist()
     n_partitions = int(matrix[1])
     # For a radial scan, Siemens' converter writes 0 as the centre.
-    centre = int(_text(header, "encodingLimits/kspace_encoding_step_2/center") or 0)
+    centre = int(text_of(header, "encodingLimits/kspace_encoding_step_2/center") or 0)
     centre = centre or (int(head["idx"]["user"][_SIEMENS_CENTRE_PARTITION]) if is_siemens else 0)
     if not centre and len(partitions) == n_partitions:
         centre = partitions[n_partitions // 2]
     elif not centre:
-        centre = partitions[int(np.linalg.norm(read(0)[0], axis=(1, 2)).argmax())]
+        centre = partitions[int(np.linalg.norm(lines(), axis=(1, 2)).argmax())]
     axes, notes = np.column_stack([head[name] for name in ("read_dir", "phase_dir", "slice_dir")]).astype(float), []
     if not axes.any():
         axes, notes = np.eye(3), ["The file gives no orientation. It was taken as axial: check left, front and head."]
@@ -222,10 +223,10 @@ def _encoding(
     size = (n_pixels, n_pixels, min(n_slices, n_partitions))
     grid = centred_grid(size, (pixel_mm, pixel_mm, slice_mm), head["position"].astype(float), axes)
     acquired = tuple(partition - centre + n_partitions // 2 for partition in partitions)
-    return Encoding(grid, int(head["active_channels"]), n_samples, n_partitions, acquired), notes
+    return Encoding(grid, int(head["active_channels"]), readout_of(head)[2], n_partitions, acquired), notes
 
 
-def _angle_rad(path: Path, trajectory: Array, centre: int) -> float:
+def angle_of_rad(path: Path | str, trajectory: Array, centre: int) -> float:
     """Only the direction is read, so the trajectory's unit does not matter."""
     along = trajectory[-1] - trajectory[0]
     if not np.linalg.norm(trajectory[centre]) < 0.02 * np.linalg.norm(along):

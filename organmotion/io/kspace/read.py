@@ -10,8 +10,9 @@ from organmotion.io.images import PathLike
 from organmotion.io.kspace.options import RawOptions
 from organmotion.io.kspace.scan import RawScan
 
-_READERS = {".dat": "twix", ".cfl": "bart", ".hdr": "bart"}
-_READERS |= dict.fromkeys((".h5", ".hdf5", ".mrd", ".ismrmrd"), "ismrmrd")
+READERS = {".dat": "twix", ".cfl": "bart", ".hdr": "bart"}
+READERS |= dict.fromkeys((".h5", ".hdf5", ".mrd", ".ismrmrd"), "ismrmrd")
+_STREAM_HEADER_ID = b"\x03\x00"
 
 
 @contextmanager
@@ -19,8 +20,10 @@ def open_raw(path: PathLike, options: RawOptions | None = None) -> Iterator[RawS
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path} is {'a folder' if path.is_dir() else 'missing'}. Give a file of raw radial data.")
-    if not (name := _READERS.get(path.suffix.lower())):
+    if not (name := READERS.get(path.suffix.lower())):
         raise InputError(f"{path} is not raw data by its ending. Give ISMRMRD (.h5, .mrd), twix (.dat) or BART (.cfl).")
+    with path.open("rb") as file:
+        name = "stream" if path.suffix.lower() == ".mrd" and file.read(2) == _STREAM_HEADER_ID else name
     reader = import_module(f"organmotion.io.kspace.{name}")
     with ExitStack() as files:
         try:

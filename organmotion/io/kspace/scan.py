@@ -38,6 +38,15 @@ class Encoding:
         if not 0 <= min(self.acquired) <= self.n_partitions // 2 <= max(self.acquired) < self.n_partitions:
             raise InputError("Its partitions do not lie around the centre that its header states. Convert it again.")
 
+    def check_same(self, given: "Encoding", name: object) -> None:
+        """Refuse spokes that a model which was trained on this encoding cannot read."""
+        shapes = {(each.n_coils, each.n_samples, each.n_partitions, each.acquired) for each in (given, self)}
+        if len(shapes) > 1 or not given.grid.matches(self.grid):
+            raise InputError(
+                f"The model was trained on another geometry: {self.describe()}. {name} has {given.describe()}. "
+                "Train a model on this scan."
+            )
+
     def describe(self) -> str:
         size, spacing = (" × ".join(f"{n:.3g}" for n in part) for part in (self.grid.size, self.grid.spacing_mm))
         centre = ", ".join(f"{n:.1f}" for n in self.grid.centre_mm)
