@@ -45,6 +45,7 @@ set(LIBRARY_SCRIPTS
   organmotion/api/job.py
   organmotion/api/prediction/__init__.py
   organmotion/api/prediction/forecasting.py
+  organmotion/api/prediction/live.py
   organmotion/api/prediction/raw.py
   organmotion/api/prediction/reconstruction.py
   organmotion/api/prediction/recordings.py
@@ -66,6 +67,7 @@ set(LIBRARY_SCRIPTS
   organmotion/cli/phantom.py
   organmotion/cli/predict/__init__.py
   organmotion/cli/predict/commands.py
+  organmotion/cli/predict/live.py
   organmotion/cli/predict/scans.py
   organmotion/cli/progress.py
   organmotion/cli/register.py
@@ -165,6 +167,7 @@ set(LIBRARY_SCRIPTS
   organmotion/io/kspace/read.py
   organmotion/io/kspace/scan.py
   organmotion/io/kspace/stacks.py
+  organmotion/io/kspace/stream.py
   organmotion/io/kspace/twix.py
   organmotion/io/kspace/write.py
   organmotion/io/lengths.py
@@ -173,6 +176,7 @@ set(LIBRARY_SCRIPTS
   organmotion/io/nifti.py
   organmotion/io/notes.py
   organmotion/io/nrrd_series.py
+  organmotion/io/openigtlink.py
   organmotion/io/phases.py
   organmotion/io/segmentations.py
   organmotion/io/text.py
@@ -265,6 +269,14 @@ set(LIBRARY_SCRIPTS
   organmotion/prediction/dose.py
   organmotion/prediction/drift.py
   organmotion/prediction/gating.py
+  organmotion/prediction/live/__init__.py
+  organmotion/prediction/live/feeds.py
+  organmotion/prediction/live/log.py
+  organmotion/prediction/live/messages.py
+  organmotion/prediction/live/playing.py
+  organmotion/prediction/live/session.py
+  organmotion/prediction/live/settings.py
+  organmotion/prediction/live/sockets.py
   organmotion/prediction/model.py
   organmotion/prediction/motion.py
   organmotion/prediction/paper.py

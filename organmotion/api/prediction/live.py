@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -103,7 +102,10 @@ def play_recording(
 
     progress, options = progress or Progress(), take_raw_options(options, keywords)
     settings = PlaySettings.of(settings, **keywords)
-    with _playlist(recording, settings, options, progress) as playlist, progress.stage("Playing", until=1):
+    with (
+        opened_playlist(recording, settings.frame_interval_s, options, progress) as playlist,
+        progress.stage("Playing", until=1),
+    ):
         n_sent = play(playlist, settings, threading.Event(), progress.advance)
     if n_sent < len(playlist.chosen(settings)):
         progress.warn("The session ended before the recording did.")
@@ -122,7 +124,10 @@ def _feed_of(trained: PredictorModel, options: RawOptions) -> "Feed":
 
 
 @contextmanager
-def _playlist(recording: Any, settings: PlaySettings, options: RawOptions, progress: Progress) -> Iterator["Playlist"]:
+def opened_playlist(
+    recording: Any, frame_interval_s: float | None, options: RawOptions, progress: Progress
+) -> Iterator["Playlist"]:
+    """A file's ending tells its kind."""
     from organmotion.prediction.live.feeds import FrameFeed, SpokeFeed, TraceFeed
     from organmotion.prediction.live.playing import Playlist
 
@@ -136,7 +141,7 @@ def _playlist(recording: Any, settings: PlaySettings, options: RawOptions, progr
         trace = recordings.thinned_trace(recording, 0, progress)
         yield Playlist(TraceFeed(), trace.times_s, trace.values.item, recordings.recording_hash(trace))
     else:
-        cines = recordings.upright_planes(recording, settings.frame_interval_s, progress)
+        cines = recordings.upright_planes(recording, frame_interval_s, progress)
         frames = sorted((t, plane, n) for plane, cine in enumerate(cines) for n, t in enumerate(cine.times_s))
         times_s, its_hash = np.array([frame[0] for frame in frames]), recordings.recording_hash(cines)
         yield Playlist(FrameFeed(), times_s, lambda index: cines[frames[index][1]].frame(frames[index][2]), its_hash)
@@ -147,14 +152,13 @@ def _trial(
     recording: Any, trained: PredictorModel, feed: "Feed", options: RawOptions, progress: Progress
 ) -> Iterator[tuple["Playlist", PlaySettings]]:
     """The recording that the model was trained on is played from where training ended, if it goes on."""
-    settings = PlaySettings(frame_interval_s=getattr(trained.settings, "frame_interval_s", None))
-    with _playlist(recording, settings, options, progress) as playlist:
+    with opened_playlist(recording, getattr(trained.settings, "frame_interval_s", None), options, progress) as playlist:
         if playlist.feed.name != feed.name:
             raise InputError(f"The model follows {feed.name}s, and `play` holds {playlist.feed.name}s. Give its kind.")
         from_s = trained.trained_until_s
         from_s -= getattr(trained.settings, "trace_offset_s", 0) if getattr(trained, "follows_trace", False) else 0
         goes_on = playlist.its_hash in trained.input_hashes.values() and from_s <= playlist.times_s[-1]
-        yield playlist, replace(settings, from_s=from_s if goes_on else None)
+        yield playlist, PlaySettings(from_s=from_s if goes_on else None)
 
 
 def _new_folder(record: PathLike | None, out: PathLike | None) -> Path | None:

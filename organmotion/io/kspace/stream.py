@@ -72,7 +72,7 @@ def read_stream(path: Path, _options: RawOptions, files: ExitStack) -> RawScan:
     ticks = np.unwrap([float(read_at(at + 2, _HEAD)["acquisition_time_stamp"][0]) for at in offsets], period=2**32)
 
     def read(index: int) -> tuple[float, Array]:
-        rows = read_at(offsets[index], line, len(partitions))
+        rows = read_at(int(offsets[index]), line, len(partitions))
         return mrd.angle_of_rad(path, rows["traj"][0], int(first["center_sample"])), rows["data"].copy()
 
     described = header.findall("{*}encoding")[0]
@@ -85,7 +85,7 @@ def read_spokes(stream: BinaryIO, wanted: Encoding, options: RawOptions) -> Iter
 
     It raises EOFError if the stream ends without closing, and InputError if the rest of it cannot be read.
     """
-    decoder, key, lines = None, None, dict[int, Any]()
+    decoder, key, lines = None, list[int](), dict[int, Any]()
     for item in _items(stream):
         if isinstance(item, ismrmrd.xsd.ismrmrdHeader):
             decoder = _Decoder(ElementTree.fromstring(ismrmrd.xsd.ToXML(item)), wanted, options)
