@@ -1,5 +1,6 @@
-"""Names for the kinds of array that the library passes around."""
+"""The kinds of array that the library passes around, and boxes within them."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,3 +30,8 @@ def widened(box: Box, margin: int | Array, shape: tuple[int, ...]) -> Box:
         slice(max(part.start - int(extra), 0), min(part.stop + int(extra), count))
         for part, extra, count in zip(box, margins, shape, strict=True)
     )
+
+
+def reoriented(array: Array, order: Sequence[int], signs: Sequence[int]) -> Array:
+    """A view of [z, y, x, ...] that lies on `Grid.reoriented(order, signs)`."""
+    return np.moveaxis(array, [2 - axis for axis in order], (2, 1, 0))[:: signs[2], :: signs[1], :: signs[0]]

@@ -165,9 +165,10 @@ class Grid:
         first[list(order)] = np.where(np.less(signs, 0), size - 1, 0)
         return Grid(size, np.take(self.spacing_mm, order), self.to_mm(first), self.axes[:, order] * signs, self.frame)
 
-    def padded(self) -> Grid:
-        """This grid with one more voxel on every side."""
-        return Grid(np.add(self.size, 2), self.spacing_mm, self.to_mm((-1, -1, -1)), self.direction)
+    def padded(self, margins: int | Array = 1) -> Grid:
+        """This grid with more voxels on every side: one number, or one for x, y and z."""
+        first_mm = self.to_mm(-np.broadcast_to(margins, 3))
+        return Grid(np.add(self.size, 2 * margins), self.spacing_mm, first_mm, self.direction)
 
     def box_of(self, part: Grid) -> Box | None:
         """The box that `crop` turns into `part`, if there is one."""

@@ -14,7 +14,7 @@ _MAX_TILT = 0.01
 
 
 def check_grids(fixed: Grid, moving: Grid) -> None:
-    """Two volumes, or two slices in one plane."""
+    """Refuse anything but two volumes, or two slices in one plane."""
     for role, size in (("fixed", fixed.size), ("moving", moving.size)):
         if size.count(1) > 1 or any(1 < count < MIN_VOXELS_ACROSS for count in size):
             raise InputError(

@@ -29,7 +29,7 @@ def register_demons(fixed: Image, moving: Image, *, progress: Progress) -> Field
 
 
 def _moving_on_fixed_grid(level: MaskedPair) -> Image:
-    """The filter wants one grid. Where the moving image ends, the fixed one stands in, so no false edge pulls."""
+    """The moving image on the fixed grid. Beyond its border it takes the fixed one's values, to add no false edge."""
     array = level.moving.on(level.fixed.grid, outside=np.nan).array
     return Image(np.where(np.isnan(array), level.fixed.array, array), level.fixed.grid)
 

@@ -65,7 +65,7 @@ def register_elastix(fixed: Image, moving: Image, *, mask: Image | None = None, 
 
 
 def _spread(image: Image) -> Image:
-    """Half way to an even histogram. Elastix bins the whole range, and in CT would see all soft tissue as one value."""
+    """The image with its histogram half equalised. In a CT, Elastix would put all soft tissue in one bin."""
     ranks = np.linspace(0.002, 0.998, 64)
     values, first = np.unique(np.quantile(image.array[::2, ::2, ::2], ranks), return_index=True)
     if len(values) < 2:

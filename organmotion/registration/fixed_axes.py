@@ -29,7 +29,7 @@ class MaskedPair:
 
 
 def along_fixed_axes(fixed: Image, moving: Image, mask: Image | None = None) -> MaskedPair:
-    """The images are in standard orientation, so a slice's thin axis is z."""
+    """Both images in the fixed one's coordinates. They are in standard orientation, so a slice's thin axis is z."""
     weights = np.ones(fixed.grid.shape, np.float32) if mask is None else mask.array.astype(np.float32)
     fixed, moving = fixed.on(fixed.grid), moving.on(moving.grid)
     axial = Grid(fixed.grid.size, fixed.grid.spacing_mm)
@@ -48,7 +48,7 @@ def in_patient_space(vectors_mm: Array, grid: Grid) -> Field:
 
 
 def pyramid(pair: MaskedPair) -> list[MaskedPair]:
-    """Coarsest first. Each level halves the finest axes of the next, so thick slices are merged last."""
+    """The levels, coarsest first. Each halves the finest axes of the next, so thick slices are merged last."""
     levels = [pair]
     while max((grid := levels[0].fixed.grid).size) >= 2 * _COARSEST_VOXELS_ALONG:
         spacing_mm = 2 * min(s for s, n in zip(grid.spacing_mm, grid.size, strict=True) if n > _FEWEST_VOXELS_ACROSS)
@@ -71,9 +71,8 @@ def resized(grid: Grid, size: Array) -> Grid:
 
 def reduced(image: Image, spacing_mm: float) -> Image:
     size = np.array(image.grid.size)
-    wanted = np.ceil(size * image.grid.spacing_mm / spacing_mm - 1e-6).clip(
-        np.minimum(size, _FEWEST_VOXELS_ACROSS), size
-    )
+    fewest = np.minimum(size, _FEWEST_VOXELS_ACROSS)
+    wanted = np.ceil(size * image.grid.spacing_mm / spacing_mm - 1e-6).clip(fewest, size)
     while (size > wanted).any():
         size = np.maximum(wanted, np.ceil(size / 2))  # up to a half, linear interpolation skips no voxel
         image = image.on(resized(image.grid, size))

@@ -39,6 +39,6 @@ def _refine(level: MaskedPair, field: Field, is_finest: bool) -> Field:
 
 
 def _derivatives(image: Image) -> list[Image]:
-    """Along the fixed image's x, y and z, which need not be the image's own axes."""
+    """The derivatives along the fixed image's x, y and z, which need not be the image's own axes."""
     to_fixed = np.linalg.inv(image.grid.axes).T.astype(np.float32)
     return [Image(part, image.grid) for part in np.tensordot(to_fixed, image_gradient(image.array, image.grid), 1)]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +17,7 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
+from organmotion.io.transforms import sample_transform
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.checks import check_grids, value_range
 from organmotion.registration.regions import region_on
@@ -62,10 +63,9 @@ class Method:
         return "weights" in self.options
 
     @property
-    def function(self) -> Callable[..., Field]:
+    def function(self) -> Callable[..., Any]:
         self.check_installed()
-        module, name = self.path.split(":")
-        return getattr(importlib.import_module(module), name)
+        return resolve_name(self.path)
 
     def check_installed(self) -> None:
         if self.extra and not self.extra.is_installed():
@@ -80,7 +80,7 @@ METHODS = {
     "bspline": Method(
         "B-spline",
         "OrganMotion's own engine: a free-form deformation that never folds, and can slide.",
-        "organmotion.registration.methods:_register_bspline",
+        "organmotion.registration.bspline.engine:register_bspline",
         ("mask", "sliding_region", "guides"),
     ),
     "hsof": Method(
@@ -148,29 +148,24 @@ def register(
     `settings` are for the method bspline, and `weights`, from `train_network`, for a learned one.
     The method advances the caller's current stage of `progress`.
     """
-    options: dict[str, Any] = {}
-    if mask is not None:
-        options["mask"] = region_on(fixed.grid, mask, "mask")
-    if sliding_region is not None:
-        options["sliding_region"] = region_on(moving.grid, sliding_region, "sliding region")
-    if guides:
-        options["guides"] = guides
-    _check_options(method, list(options))
+    mask = region_on(fixed.grid, mask, "mask")
+    sliding_region = region_on(moving.grid, sliding_region, "sliding region")
+    regions = {"mask": mask, "sliding_region": sliding_region, "guides": guides}
+    _check_options(method, [name for name, region in regions.items() if region])
     check_weights(method, weights)
-    if weights is not None:
-        options["weights"] = weights
-    if settings is not None:
-        if method != "bspline":
-            raise SettingError("Only the method bspline has these settings. Leave them out, or choose that method.")
-        options["settings"] = settings
+    if settings is not None and method != "bspline":
+        raise SettingError("Only the method bspline has these settings. Leave them out, or choose that method.")
     check_pair(fixed, moving)
     progress = progress or Progress()
     if callable(method):
         field = _as_field(method(fixed, moving), fixed.grid)
     elif method == "bspline":
-        field = METHODS[method].function(fixed, moving, progress=progress, judged=judged, **options)
+        engine = METHODS[method].function
+        field = engine(
+            fixed, moving, settings or BSplineSettings(), **regions, progress=progress, judged=judged
+        ).field()
     else:
-        field = _register_other(METHODS[method], fixed, moving, options, progress, judged)
+        field = _register_other(METHODS[method], fixed, moving, mask, weights, progress, judged)
     if not np.isfinite(field.vectors_mm).all():
         raise RegistrationError("The registration gave displacements that are not numbers. Try another method.")
     return field
@@ -178,9 +173,7 @@ def register(
 
 def check_weights(method: str | OwnMethod, weights: object) -> None:
     """A learned method must be given weights, and no other may be."""
-    if not callable(method):
-        check_choice("method", method, METHODS)
-    learned = not callable(method) and METHODS[method].needs_weights
+    learned = _described(method).needs_weights
     if learned and weights is None:
         raise SettingError(
             f"{method} is a network, and OrganMotion comes with no weights. Train it first, which needs the extra "
@@ -191,41 +184,42 @@ def check_weights(method: str | OwnMethod, weights: object) -> None:
         raise SettingError(f"Only a learned method takes weights. Leave them out, or choose {able}.")
 
 
-def _register_bspline(fixed: Image, moving: Image, **options: Any) -> Field:
-    from organmotion.registration.bspline.engine import register_bspline
+def _described(method: str | OwnMethod) -> Method:
+    if callable(method):
+        return Method("Your own method", description="", path="")
+    check_choice("method", method, METHODS)
+    return METHODS[method]
 
-    return register_bspline(fixed, moving, **options).field()
+
+def _check_options(method: str | OwnMethod, given: list[str]) -> None:
+    chosen = _described(method)
+    for option in given:
+        if option not in chosen.options:
+            able = ", ".join(name for name, other in METHODS.items() if option in other.options)
+            raise SettingError(f"{chosen.title} cannot use {_OPTION_WORDS[option]}. Leave that out, or choose: {able}.")
 
 
 def _register_other(
-    chosen: Method, fixed: Image, moving: Image, options: dict[str, Any], progress: Progress, judged: bool
+    chosen: Method, fixed: Image, moving: Image, mask: Image | None, weights: object, progress: Progress, judged: bool
 ) -> Field:
     from organmotion.registration.other_methods import register_aligned  # needs numba
 
     function = chosen.function
 
-    def method(own: Image, theirs: Image, mask: Image | None) -> Field:
+    def method(own: Image, theirs: Image, compared: Image | None) -> Field:
         if chosen.one_contrast and _contrasts_differ(own, theirs):
             progress.warn(
                 f"{chosen.title} needs a tissue to have the same value in both images, and these seem to differ in "
                 "contrast or scale. Check the result, or choose bspline, evolution or elastix."
             )
-        return function(own, theirs, progress=progress, **options | ({"mask": mask} if mask else {}))
+        options = {"mask": compared, "weights": weights}
+        return function(own, theirs, progress=progress, **{name: options[name] for name in chosen.options})
 
-    return register_aligned(method, fixed, moving, options.get("mask"), one_contrast=chosen.one_contrast, judged=judged)
-
-
-def _check_options(method: str | OwnMethod, given: list[str]) -> None:
-    if not callable(method):
-        check_choice("method", method, METHODS)
-    title, honoured = ("Your own method", ()) if callable(method) else (METHODS[method].title, METHODS[method].options)
-    for option in given:
-        if option not in honoured:
-            able = ", ".join(name for name, other in METHODS.items() if option in other.options)
-            raise SettingError(f"{title} cannot use {_OPTION_WORDS[option]}. Leave that out, or choose: {able}.")
+    return register_aligned(method, fixed, moving, mask, one_contrast=chosen.one_contrast, judged=judged)
 
 
 def check_pair(fixed: Image, moving: Image) -> None:
+    """Refuse two images that no method can register."""
     value_range(fixed.array, "fixed")
     value_range(moving.array, "moving")
     check_grids(fixed.grid, moving.grid)
@@ -253,8 +247,4 @@ def _as_field(result: Any, grid: Grid) -> Field:
         raise RegistrationError(
             f"The method returned {type(result).__name__}. Return a Field, or a 3D SimpleITK field or transform."
         )
-    return Field.from_sitk(
-        sitk.TransformToDisplacementField(
-            result, sitk.sitkVectorFloat32, grid.size, grid.origin_mm, grid.spacing_mm, grid.direction
-        )
-    )
+    return sample_transform(result, grid)

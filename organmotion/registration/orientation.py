@@ -1,16 +1,15 @@
 """One order and direction of axes for each scan, so that no result depends on how a file stores it."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from organmotion.core.arrays import Array
+from organmotion.core.arrays import Array, reoriented
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 
 
-@dataclass(frozen=True)
-class Orientation:
+class Orientation(NamedTuple):
     """The finest axis comes first and a slice's thin axis last. Each runs towards the left, the back or the head."""
 
     order: tuple[int, ...]
@@ -32,37 +31,24 @@ class Orientation:
         )
         return cls(tuple(order), tuple(signs[order].tolist()))
 
-    def grid(self, stored: Grid) -> Grid:
-        size, spacing_mm = np.take(stored.size, self.order), np.take(stored.spacing_mm, self.order)
-        axes = stored.axes[:, self.order] * self.signs
-        return Grid(size, spacing_mm, stored.centre_mm - axes @ ((size - 1) / 2 * spacing_mm), axes)
-
     def array(self, stored: Array) -> Array:
         """A view of [z, y, x, ...] in this orientation."""
-        return np.moveaxis(stored, self._stored_axes, range(3))[self._flips]
+        return reoriented(stored, self.order, self.signs)
 
     def stored(self, array: Array) -> Array:
         """The reverse of `array`."""
-        return np.moveaxis(array[self._flips], range(3), self._stored_axes)
-
-    @property
-    def _stored_axes(self) -> list[int]:
-        return [2 - axis for axis in self.order[::-1]]
-
-    @property
-    def _flips(self) -> tuple[slice, ...]:
-        return tuple(slice(None, None, sign) for sign in self.signs[::-1])
+        back = np.argsort(self.order).tolist()
+        return reoriented(array, back, [self.signs[axis] for axis in back])
 
 
 def oriented(image: Image, centre_mm: Array) -> Image:
-    """In its standard orientation, with positions counted from `centre_mm`."""
-    orientation = Orientation.of(image.grid)
-    return Image(orientation.array(image.array), oriented_grid(image.grid, centre_mm))
+    """The image in its standard orientation, with positions counted from `centre_mm`."""
+    return Image(Orientation.of(image.grid).array(image.array), oriented_grid(image.grid, centre_mm))
 
 
 def oriented_grid(stored: Grid, centre_mm: Array) -> Grid:
-    """Rounded to a thousandth of a millimetre, since a file's last digits must not steer a registration."""
-    grid = Orientation.of(stored).grid(stored)
+    """The grid of `oriented`, rounded to 0.001 mm: a file's last digits must not steer a registration."""
+    grid = stored.reoriented(*Orientation.of(stored))
     spacing_mm, axes = _rounded(np.array(grid.spacing_mm), 18), _rounded(grid.axes, 18)
     middle_mm = _rounded(grid.centre_mm - centre_mm, 10)
     return Grid(grid.size, spacing_mm, middle_mm - axes @ ((np.array(grid.size) - 1) / 2 * spacing_mm), axes)

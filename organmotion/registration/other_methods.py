@@ -29,7 +29,7 @@ def register_aligned(
     one_contrast: bool,
     judged: bool,
 ) -> Field:
-    """`method` takes the fixed and the moving image, and a mask of the voxels to compare."""
+    """The whole DVF, by `method`. That takes the aligned fixed and moving images, and a mask of what to compare."""
     centre_mm = fixed.grid.centre_mm
     own, theirs = (Cropped.of(image, centre_mm) for image in (fixed, moving))
     with one_blas_thread():

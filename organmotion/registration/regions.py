@@ -11,7 +11,7 @@ MAX_GUIDES = 120
 
 
 def region_on(grid: Grid, region: Image | None, name: str) -> Image | None:
-    """`name` is "mask", which lies on the fixed image, or "sliding region", which lies on the moving one."""
+    """The region on `grid`, refused if it is empty there. `name` is "mask" (fixed) or "sliding region" (moving)."""
     if region is None:
         return None
     inside = Image(region.array > 0, region.grid).on(grid, nearest=True)

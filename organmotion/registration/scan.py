@@ -45,7 +45,7 @@ class WorkingImage:
         is_ct: bool = False,
         sigma_voxels: float = _SIGMA_VOXELS,
     ) -> WorkingImage:
-        """`view` is the field of view, on the image's grid."""
+        """The image scaled, and shrunk to `voxel_mm`. `view` is its field of view, and `role` names it in an error."""
         low, span = _intensity_range(image.array, role, view)
         values = np.subtract(image.array, np.float32(low), dtype=np.float32, order="C")
         values *= np.float32(1 / span)
@@ -95,12 +95,10 @@ class WorkingImage:
     def edges(self) -> WorkingImage:
         """The strength of its edges, from 0 to 1. It is much the same in any modality."""
         values, steps = self.image.array, self.grid.spacing_mm
-        size = np.sqrt(
-            sum(
-                (np.gradient(values, axis=2 - axis) * np.float32(steps[0] / steps[axis])) ** 2
-                for axis in range(self.n_axes)
-            )
+        slopes = (
+            np.gradient(values, axis=2 - axis) * np.float32(steps[0] / steps[axis]) for axis in range(self.n_axes)
         )
+        size = np.sqrt(sum(slope**2 for slope in slopes))
         return replace(self, image=Image(size / (size + np.float32(_CLEAR_EDGE)), self.grid))
 
     def pyramid(self, voxels_mm: Sequence[float]) -> list[WorkingImage]:

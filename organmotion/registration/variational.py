@@ -25,14 +25,13 @@ def coarse_to_fine(
     progress: Progress,
     refine: Callable[[MaskedPair, Field, bool], Field],
 ) -> Field:
-    """`refine` improves a field on one level's images. It is told whether that level is the finest."""
+    """The DVF after `refine` has improved it on each level of the pyramid. That is told if a level is the finest."""
     pair = along_fixed_axes(fixed, moving, mask)
     levels = pyramid(pair)
     field = Field.zero(levels[0].fixed.grid)
     for level in progress.steps(levels):
-        field = refine(
-            MaskedPair(_denoised(level.fixed), _denoised(level.moving), level.mask), field, level is levels[-1]
-        )
+        denoised = MaskedPair(_denoised(level.fixed), _denoised(level.moving), level.mask)
+        field = refine(denoised, field, level is levels[-1])
     return in_patient_space(field.zero_padded().on(pair.fixed.grid).vectors_mm, fixed.grid)
 
 
@@ -49,7 +48,7 @@ def warp_moving(level: MaskedPair, field: Field) -> tuple[Array, Array]:
 
 
 def image_gradient(array: Array, grid: Grid) -> Array:
-    """Per mm, as [3, z, y, x] with the x component first."""
+    """The gradient per mm, as [3, z, y, x] with the x component first."""
     out = np.empty((3, *grid.shape), np.float32)
     over_slices(flow.gradient, *_in_rows(grid), array, np.array(grid.spacing_mm, np.float32), out)
     return out

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from organmotion.core.arrays import Array
+from organmotion.core.arrays import Array, reoriented
 from organmotion.core.grid import Grid
 
 # The columns run along a row, down a column and through the slices.
@@ -25,8 +25,7 @@ class Layout:
 
     def arranged(self, array: Array) -> Array:
         """A [z, y, x] or [z, y, x, component] array of the first grid, on `grid`."""
-        swapped = array.transpose(*(2 - axis for axis in self.order[::-1]), *range(3, array.ndim))
-        return swapped[tuple(slice(None, None, sign) for sign in self.signs[::-1])]
+        return reoriented(array, self.order, self.signs)
 
 
 def standard_layout(grid: Grid, *, keep_thick_slices: bool = False) -> Layout:

@@ -30,7 +30,7 @@ class Spline:
 
     @classmethod
     def in_patient_space(cls, points_mm: Array, lattice: Grid) -> "Spline":
-        """From displacements in LPS, as [region, z, y, x, 3]."""
+        """The spline of control points that are displacements in LPS, as [region, z, y, x, 3]."""
         to_axes = np.linalg.pinv(lattice.axes[:, : 2 if lattice.size[2] == 1 else 3])
         return cls(np.ascontiguousarray(np.moveaxis(points_mm @ to_axes.T, -1, 1), np.float32), lattice)
 
@@ -39,7 +39,7 @@ class Spline:
         return cls.in_patient_space(affine_points_mm(to_moving, lattice)[None], lattice)
 
     def crop(self, part: Grid) -> "Spline":
-        """On a lattice whose control points coincide with this one's."""
+        """The same spline on `part`, a lattice whose control points coincide with its own."""
         return Spline(extended(self.points, self.lattice, part), part)
 
     def points_on(self, lattice: Grid) -> Array:
@@ -56,7 +56,7 @@ class Spline:
 
 
 def field_of(vectors_mm: Array, grid: Grid) -> Field:
-    """From displacements [component, z, y, x] along the grid's axes."""
+    """The DVF of displacements [component, z, y, x] along the grid's axes."""
     return Field(np.moveaxis(vectors_mm, 0, -1) @ grid.axes[:, : len(vectors_mm)].T.astype(np.float32), grid)
 
 
@@ -68,7 +68,10 @@ def fit_spline(
     advance: Callable[[float], None] = lambda share_done: None,
     least_gain: float = _LEAST_GAIN,
 ) -> Spline:
-    """The first level is the finest. It stops once a step lowers the cost by under `least_gain` of the total fall."""
+    """Fit the control points at each level, from the last, which is the coarsest, to the first.
+
+    The finest stops once a step lowers the cost by less than `least_gain` of its fall so far.
+    """
     spline = start or Spline(levels[-1].at_rest(), levels[-1].lattice)
     work = np.cumsum([0] + [level.fixed.grid.n_voxels for level in levels[::-1]])
     for index, (before, after) in zip(reversed(range(len(levels))), pairwise(work / work[-1]), strict=True):

@@ -56,7 +56,7 @@ def resampled(scan: WorkingImage, grid: Grid) -> tuple[Array, Array]:
 
 
 class ShiftSearch:
-    """For one fixed scan, whose voxels count by `weights`. Its transforms serve every moving scan of one size."""
+    """Scores every shift against one fixed scan, whose voxels count by `weights`. It keeps its Fourier transforms."""
 
     def __init__(self, fixed: WorkingImage, weights: Array) -> None:
         self._grid, self._channels = fixed.grid, _channels(fixed.image.array, weights, fixed.grid)

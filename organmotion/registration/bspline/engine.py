@@ -13,6 +13,7 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.fields.shrink import centred_like, shrink_through
+from organmotion.fields.unfold import unfold
 from organmotion.kernels.slabs import one_blas_thread
 from organmotion.registration.bspline.descent import Spline, fit_spline
 from organmotion.registration.bspline.folding import unfolded
@@ -66,8 +67,9 @@ def register_bspline(
     progress: Progress | None = None,
     judged: bool = True,
 ) -> BSplineResult:
-    """`mask` lies on `fixed` and `sliding_region` on `moving`. `start` is an earlier result's control points.
+    """Register two scans, or two slices, so that fixed(x) ≈ moving(x + u(x)).
 
+    `mask` lies on `fixed` and `sliding_region` on `moving`. `start` is an earlier result's control points.
     Each of `guides` is one structure's mask on both scans. Unless `judged` is off, a failed registration is refused.
     """
     check_grids(fixed.grid, moving.grid)
@@ -90,12 +92,8 @@ def register_bspline(
             pair, masks = pair.exchanged(), [both[::-1] for both in masks]
             lattice = control_lattice(pair.fixed[0].grid, lattice.spacing_mm)
         surfaces = [Guide.of(*both, pair.voxels_mm[0]) for both in masks]
-        levels = levels_of(pair, lattice, distances_mm, surfaces)
-        first = (
-            None
-            if start is None
-            else _spline_of(space, start, lattice, pair.alignment.to_moving).crop(levels[0].lattice)
-        )
+        levels, to_moving = levels_of(pair, lattice, distances_mm, surfaces), pair.alignment.to_moving
+        first = None if start is None else _spline_of(space, start, lattice, to_moving).crop(levels[0].lattice)
         fit = fit_scans(pair, levels, settings, first, progress.advance)
         second = min(pair.second, len(fit.levels) - 1)
         similarity = fit.spline.similarity(fit.levels[second])
@@ -106,7 +104,7 @@ def register_bspline(
             result = BSplineResult(space.near(field), space, similarity, field, slides=fit.sliding is not None)
         else:
             points = extended(fit.spline.points, fit.spline.lattice, lattice)
-            result = BSplineResult(_stored(points, lattice, grid, pair.alignment.to_moving, space), space, similarity)
+            result = BSplineResult(_stored(points, lattice, grid, to_moving, space), space, similarity)
     progress.advance(1)
     return result
 
@@ -114,8 +112,8 @@ def register_bspline(
 class BSplineSeries:
     """Registers many frames of one acquisition with one reference, which is prepared once. Threads may share it.
 
-    As the moving image, the reference gives backward fields, on frames that lie on `fixed_grid` (by default its own).
-    As the fixed image, it gives forward fields. `mask` lies on the fixed grid, and `sliding_region` on the reference.
+    As the moving image, the reference gives backward fields, of frames that lie on its own grid.
+    As the fixed image, it gives forward fields. `mask` and `sliding_region` lie on the reference.
     All frames share one spline space and one stiffness, so that their control points can be compared and combined.
     """
 
@@ -127,14 +125,12 @@ class BSplineSeries:
         reference_is: str = "moving",
         mask: Image | None = None,
         sliding_region: Image | None = None,
-        fixed_grid: Grid | None = None,
     ) -> None:
         check_choice("reference_is", reference_is, ("moving", "fixed"))
         self._frames_are_fixed = reference_is == "moving"
-        if not self._frames_are_fixed and (sliding_region is not None or fixed_grid is not None):
-            raise SettingError("With a sliding_region or a fixed_grid, the reference must be the moving image.")
-        grid = fixed_grid or reference.grid
-        check_grids(grid, reference.grid)
+        if not self._frames_are_fixed and sliding_region is not None:
+            raise SettingError("With a `sliding_region`, the reference must be the moving image.")
+        check_grids(grid := reference.grid, grid)
         self.settings = settings
         self.space = _space(grid, settings, region_on(reference.grid, sliding_region, "sliding region"))
         self._centre_mm, self._voxels_mm = grid.centre_mm, settings.voxels_mm(grid)
@@ -153,7 +149,7 @@ class BSplineSeries:
             self._distances = self._each_level(self.space.distance_mm, _BORDER_SIGMA_VOXELS)
 
     def register(self, frame: Image, start: Array | None = None, progress: Progress | None = None) -> BSplineResult:
-        """With control points to `start` from, only the finest levels run, and no pre-alignment."""
+        """Register one frame. With control points to `start` from, only the finest levels run, and no pre-alignment."""
         settings, progress, lattice = self.settings, progress or Progress(), self._lattices[0]
         n_levels = settings.levels if start is None else min(settings.levels, settings.warm_levels)
         second = min(1, settings.levels - 1)
@@ -181,9 +177,8 @@ class BSplineSeries:
             spline = fit_spline(levels[:n_levels], self._penalties, settings, first, progress.advance)
             similarity = spline.similarity(levels[second])
             judge_frame(similarity, alignment, progress)
-            return BSplineResult(
-                _stored(spline.points, lattice, self._grid, to_moving, self.space), self.space, similarity
-            )
+            points_mm = _stored(spline.points, lattice, self._grid, to_moving, self.space)
+        return BSplineResult(points_mm, self.space, similarity)
 
     def _pyramid(self, image: Image, role: str) -> list[WorkingImage]:
         return WorkingImage.of(oriented(image, self._centre_mm), self._voxels_mm[0], role).pyramid(self._voxels_mm)
@@ -222,13 +217,9 @@ def _oriented_lattice(stored: Grid, spacing_mm: Sequence[float], centre_mm: Arra
 def _stored(points: Array, lattice: Grid, grid: Grid, to_moving: Array, space: SplineSpace) -> Array:
     """Control points as a result holds them: without folds, followed by the pre-alignment, and in the stored order."""
     axes = (to_moving[:3, :3] @ lattice.axes[:, : points.shape[1]]).T.astype(np.float32)
-    rigid_mm = (
-        np.float32(0) if (to_moving == np.eye(4)).all() else affine_points_mm(to_moving, lattice).astype(np.float32)
-    )
-    orientation = Orientation.of(space.grid)
-    return np.stack(
-        [orientation.stored(np.moveaxis(unfolded(own, lattice, grid), 0, -1) @ axes + rigid_mm) for own in points]
-    )
+    rigid_mm = 0 if (to_moving == np.eye(4)).all() else affine_points_mm(to_moving, lattice).astype(np.float32)
+    regions_mm = (np.moveaxis(unfolded(own, lattice, grid), 0, -1) @ axes + rigid_mm for own in points)
+    return np.stack([Orientation.of(space.grid).stored(own) for own in regions_mm])
 
 
 def _spline_of(space: SplineSpace, control_points_mm: Array, lattice: Grid, to_moving: Array) -> Spline:
@@ -242,8 +233,6 @@ def _spline_of(space: SplineSpace, control_points_mm: Array, lattice: Grid, to_m
 
 def _dense(field: Field, pair: ScanPair, grid: Grid, *, inverse: bool) -> Field:
     """The whole DVF on `grid`, with the rigid alignment, from the DVF between the aligned scans."""
-    from organmotion.fields.unfold import unfold
-
     if inverse:
         field = unfold(faded_out(field)).invert(tolerance_mm=0.02, check=False)
     else:

@@ -31,7 +31,7 @@ class Guide:
 
     @classmethod
     def of(cls, fixed: Image, moving: Image, voxel_mm: float) -> Guide:
-        """From two masks."""
+        """The guide of the structure's two masks, in voxels of `voxel_mm`."""
         distances = []
         for mask in (fixed, moving):
             if mask.array.all() or not mask.array.any():

@@ -20,7 +20,7 @@ from organmotion.registration.bspline.edges import agreement_of
 from organmotion.registration.bspline.lattice import control_lattice
 from organmotion.registration.bspline.pair import ScanPair, nothing_in_common
 from organmotion.registration.bspline.prealign import LEAST_OVERLAP, Aligner, Alignment, translation
-from organmotion.registration.bspline.settings import BSplineSettings
+from organmotion.registration.bspline.settings import VOXELS_PER_CELL, BSplineSettings
 from organmotion.registration.bspline.whole_scans import CLOSE_MM, SplineFit, fit_coarsely, levels_of
 
 _FLIPS = {
@@ -31,13 +31,13 @@ _FLIPS = {
     (2,): "has its slices in reverse order",
     (1,): "is mirrored from front to back",
 }
-"""By the patient's axes that are reversed."""
+"""The fault in words, for each set of the patient's axes that is reversed."""
 _CERTAIN, _CONVINCING, _USUAL_AGREEMENT, _LEAST_AGREEMENT = 0.9, 0.7, 0.4, 0.2
-"""Of the edges, after the registration. The usual one is that of a poor CBCT."""
+"""Thresholds on the agreement of the edges after the registration. The usual one is that of a poor CBCT."""
 _BETTER_FLIPPED, _FAR_ABOVE_CHANCE, _LEAST_FLIPPED = 1.15, 1.5, 0.18
 _LEAST_FOUND_OVERLAP, _BLANK = 0.25, 0.002
 _MOST_LOG_VOLUME, _MOST_FOLDED, _MOST_TURN_DEGREES = 0.35, 0.05, 45
-_SHARE_OF_THE_ENGINE, _USUAL_LEVELS = 0.8, 4
+_SHARE_OF_THE_ENGINE = 0.8
 _CONSISTENT_MM, _CONSISTENT_CT_MM, _CONSISTENT_VOXELS = 1.0, 2.5, 0.4
 """The inverse consistency to expect in the best quarter of the body. A CT may be a CBCT, with its streaks."""
 _WEIGHT_OF_AGREEMENT, _WEIGHT_OF_CONSISTENCY = 0.6, 0.4
@@ -62,9 +62,8 @@ class _Match:
         weights = (fixed.weights * _inside(pair, fixed.grid))[box]
         fixed = fixed.crop(box)
         field = field.zero_padded().on(fixed.grid)
-        bordered = Image(
-            np.pad(moving.weights, [(int(count > 1),) * 2 for count in moving.grid.shape]), _bordered(moving.grid)
-        )
+        margins = np.greater(moving.grid.size, 1).astype(int)  # a slice gets no border across its plane
+        bordered = Image(np.pad(moving.weights, margins[::-1, None]), moving.grid.padded(margins))
         weights *= field.warp_with_edge(bordered).array > 0.9
         warped = field.warp_with_edge(moving.image).array
         return cls(field, weights, agreement_of(fixed.image.array, warped, weights, fixed.grid))
@@ -83,7 +82,7 @@ def judge(pair: ScanPair, field: Field, *, by_engine: bool = True) -> None:
             own = max(own, pair.aligner.refined(pair.alignment.to_moving).score)
         if is_doubtful or mirrored > _BETTER_FLIPPED * own:
             chance = _check_orientation(own, {axes: flipped(axes) for axes in _FLIPS if flipped(axes)})
-            if (not by_engine or len(pair.fixed) < _USUAL_LEVELS) and own > _FAR_ABOVE_CHANCE * chance:
+            if (not by_engine or len(pair.fixed) < BSplineSettings.levels) and own > _FAR_ABOVE_CHANCE * chance:
                 _check_against_the_engine(pair, match)
             _check_same_patient(pair, match, max(own, 1e-3) / chance)
     _check_plausible(pair, match, by_engine)
@@ -170,6 +169,7 @@ def _stayed_close(pair: ScanPair) -> bool:
 
 
 def _inside(pair: ScanPair, grid: Grid) -> Array:
+    """The voxels to judge: those well inside the body, and in the user's mask."""
     scan = pair.uncorrected[0]
     body = eroded(scan.body, 2)
     if _is_blank(scan.image.array[body]):
@@ -179,11 +179,6 @@ def _inside(pair: ScanPair, grid: Grid) -> Array:
     if mask is None:
         return body
     return mask.array * body if (mask.array * body).sum() > 0.3 * mask.array.sum() else mask.array
-
-
-def _bordered(grid: Grid) -> Grid:
-    margins = (np.array(grid.size) > 1).astype(int)
-    return Grid(grid.size + 2 * margins, grid.spacing_mm, grid.to_mm(-margins), grid.axes)
 
 
 def _flipped(aligner: Aligner, axes: tuple[int, ...]) -> float:
@@ -199,8 +194,12 @@ def _flipped(aligner: Aligner, axes: tuple[int, ...]) -> float:
 
 def _by_the_engine(pair: ScanPair) -> _Match:
     """The engine's own coarse registration, with its usual levels and without a mask."""
-    voxels_mm = [pair.voxels_mm[0] * 2**level for level in range(_USUAL_LEVELS)]
-    fixed, moving = (scans[0].pyramid(voxels_mm) for scans in (pair.fixed, pair.moving))
-    plain = replace(pair, voxels_mm=voxels_mm, fixed=fixed, moving=moving, masks=[None] * len(voxels_mm))
-    levels = levels_of(plain, control_lattice(fixed[0].grid, [5 * voxels_mm[0]] * 3))
-    return _Match.of(plain, SplineFit(fit_coarsely(plain, levels, BSplineSettings()).spline, levels).field(1))
+    settings = BSplineSettings()
+    voxels_mm = [pair.voxels_mm[0] * 2**level for level in range(settings.levels)]
+    fixed, moving = (
+        [*scans[:-1], *scans[-1].pyramid(voxels_mm[len(scans) - 1 :])][: settings.levels]  # only what the pair lacks
+        for scans in (pair.fixed, pair.moving)
+    )
+    plain = replace(pair, voxels_mm=voxels_mm, fixed=fixed, moving=moving, masks=[None] * settings.levels)
+    levels = levels_of(plain, control_lattice(fixed[0].grid, [VOXELS_PER_CELL * voxels_mm[0]] * 3))
+    return _Match.of(plain, SplineFit(fit_coarsely(plain, levels, settings).spline, levels).field(1))

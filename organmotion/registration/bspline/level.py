@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,14 +13,9 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.smooth import gaussian
 from organmotion.kernels import sliding
+from organmotion.registration.bspline import metrics
 from organmotion.registration.bspline.guides import Guide, SurfaceDistance
-from organmotion.registration.bspline.metrics import (
-    LocalCorrelation,
-    Metric,
-    MutualInformation,
-    SquaredDifference,
-    Target,
-)
+from organmotion.registration.bspline.metrics import Target
 from organmotion.registration.bspline.rows import rows_with_contrast
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.bspline.warping import Interpolant, Warp
@@ -38,7 +34,7 @@ class Level:
     mask: Array | None = None
     """How much each fixed voxel counts, from 0 to 1. By default, all but the air around the patient."""
     distance_mm: Image | None = None
-    """From the sliding region's border."""
+    """The signed distance from the sliding region's border."""
     coarse: bool = True
     """Whether the images are blurred so much that their outer voxels, blurred from one side only, mislead."""
     sign: int = 0
@@ -127,10 +123,9 @@ class Mismatch:
     """
 
     def __init__(self, level: Level, settings: BSplineSettings, start: Array) -> None:
-        self._warps = _warps(level.interpolant, level, len(start))
-        self._distance_warps = []
-        if level.distance_mm is not None:
-            self._distance_warps = _warps(Interpolant.of(level.distance_mm), level, len(start))
+        # One warp of the image for each region and then, with sliding, one of the distance map for each.
+        sources = [level.interpolant] + ([Interpolant.of(level.distance_mm)] if level.distance_mm else [])
+        self._warps = [Warp(source, level.fixed.grid, level.lattice) for source in sources for _ in start]
         weights = level.weights
         for points in start:
             weights = level.in_view(points, weights)
@@ -153,15 +148,9 @@ class Mismatch:
         warped, parts = self._warp(points)
         cost, by_value = self._metric(warped)
         if parts:
-            inner, outer, inner_mm, outer_mm = (part.ravel() for part in parts)
             weights = self.target.weights.ravel()
-            cost += sliding.unblend(
-                inner, outer, inner_mm, outer_mm, self._border_mm, by_value.ravel(), self._gap_weight, weights
-            )
-            pulled = [
-                warp.pull_back(part, spans)
-                for warp, part in zip(self._warps + self._distance_warps, parts, strict=True)
-            ]
+            cost += sliding.unblend(*_flat(parts), self._border_mm, by_value.ravel(), self._gap_weight, weights)
+            pulled = [warp.pull_back(part, spans) for warp, part in zip(self._warps, parts, strict=True)]
             gradient = np.stack([pulled[0] + pulled[2], pulled[1] + pulled[3]])
         else:
             gradient = self._warps[0].pull_back(by_value, spans)[None]
@@ -174,25 +163,24 @@ class Mismatch:
         return self._warp(points)[0]
 
     def _warp(self, points: Array) -> tuple[Array, list[Array]]:
-        """The warped image and, with sliding, what it was blended from."""
-        if not self._distance_warps:
+        """The warped image and, with sliding, its parts: the inner and the outer image, then their distance maps."""
+        if len(points) == 1:
             return self._warps[0](points[0], self.target.spans), []
-        warps = self._warps + self._distance_warps
-        parts = [warp(region, self.target.spans) for warp, region in zip(warps, [*points, *points], strict=True)]
+        parts = [warp(region, self.target.spans) for warp, region in zip(self._warps, [*points, *points], strict=True)]
         blended = np.empty_like(parts[0])
-        inner, outer, inner_mm, outer_mm = (part.ravel() for part in parts)
-        sliding.blend(inner, outer, inner_mm, outer_mm, self._border_mm, blended.ravel())
+        sliding.blend(*_flat(parts), self._border_mm, blended.ravel())
         return blended, parts
 
 
-def _warps(interpolant: Interpolant, level: Level, n_regions: int) -> list[Warp]:
-    return [Warp(interpolant, level.fixed.grid, level.lattice) for _ in range(n_regions)]
+def _flat(parts: list[Array]) -> tuple[Array, Array, Array, Array]:
+    inner, outer, inner_mm, outer_mm = (part.ravel() for part in parts)
+    return inner, outer, inner_mm, outer_mm
 
 
-def _metric(name: str, target: Target, level: Level) -> Metric:
+def _metric(name: str, target: Target, level: Level) -> Callable[[Array], tuple[float, Array]]:
     if name == "nmi":
-        return MutualInformation(target)
+        return metrics.MutualInformation(target)
     if name == "ssd":
         fixed, moving = level.fixed, level.moving
-        return SquaredDifference(target, moving.span / fixed.span, (moving.low - fixed.low) / fixed.span)
-    return LocalCorrelation(target, level.sign)
+        return metrics.SquaredDifference(target, moving.span / fixed.span, (moving.low - fixed.low) / fixed.span)
+    return metrics.LocalCorrelation(target, level.sign)

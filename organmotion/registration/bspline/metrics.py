@@ -1,11 +1,11 @@
 """The metrics: the mismatch of the fixed and the warped image, and its derivative by each warped intensity.
 
 Costs are sums over voxels, scaled so that one set of penalty weights suits all three.
+Calling a metric gives its cost and its derivative, which the next call may overwrite.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
@@ -42,11 +42,6 @@ class Target:
         return float(self.weights.sum())
 
 
-class Metric(Protocol):
-    def __call__(self, warped: Array) -> tuple[float, Array]:
-        """The cost and its derivative, which the next call may overwrite."""
-
-
 class LocalCorrelation:
     """About −ρ² / 2 in each window, falling faster as ρ² nears 1: a close match is better evidence."""
 
@@ -65,16 +60,10 @@ class LocalCorrelation:
     def __call__(self, warped: Array) -> tuple[float, Array]:
         target, slices = self._target, (len(self._moments), warped.size)
         self._sum_blocks(warped)
-        over_slices(
-            similarity.correlation_terms,
-            *slices,
-            *(self._moments, self._fixed_windows, self._constants, self._terms, self._costs),
-        )
-        over_slices(
-            similarity.correlation_derivative,
-            *slices,
-            *(self._terms, target.values, warped, target.weights, target.spans, self._derivative),
-        )
+        windows = self._moments, self._fixed_windows, self._constants
+        over_slices(similarity.correlation_terms, *slices, *windows, self._terms, self._costs)
+        images = target.values, warped, target.weights, target.spans
+        over_slices(similarity.correlation_derivative, *slices, self._terms, *images, self._derivative)
         return float(self._costs.sum()), self._derivative
 
     def _sum_blocks(self, warped: Array) -> None:
@@ -125,7 +114,7 @@ class MutualInformation:
 
 
 class SquaredDifference:
-    """`gain` and `offset` bring the warped intensities to the fixed image's scale."""
+    """The sum of squared differences. `gain` and `offset` bring the warped intensities to the fixed image's scale."""
 
     def __init__(self, target: Target, gain: float, offset: float) -> None:
         self._gain = gain

@@ -45,6 +45,9 @@ class Cropped:
         view = None if view is None or view.array.all() else view
         return cls(whole.crop(box) if box else whole, view, whole.is_ct, image.grid)
 
+    def pyramid(self, voxels_mm: Sequence[float], role: str) -> Sequence[WorkingImage]:
+        return WorkingImage.of(self.image, voxels_mm[0], role, self.view, self.is_ct, _SIGMA_VOXELS).pyramid(voxels_mm)
+
 
 @dataclass(frozen=True, eq=False)
 class ScanPair:
@@ -107,15 +110,8 @@ def prepare(
     mask: Image | None = None,
     prealign: str = "auto",
 ) -> ScanPair:
-    """`mask` lies on the fixed image's whole grid."""
-    own: Sequence[WorkingImage]
-    theirs: Sequence[WorkingImage]
-    own, theirs = (
-        WorkingImage.of(cropped.image, voxels_mm[0], role, cropped.view, cropped.is_ct, _SIGMA_VOXELS).pyramid(
-            voxels_mm
-        )
-        for role, cropped in (("fixed", fixed), ("moving", moving))
-    )
+    """Build both pyramids, align them rigidly and remove a CBCT's shading. `mask` lies on the whole fixed grid."""
+    own, theirs = fixed.pyramid(voxels_mm, "fixed"), moving.pyramid(voxels_mm, "moving")
     masks: Sequence[Image | None] = [None] * len(voxels_mm)
     if mask is not None:
         masks = shrink_through(oriented(mask, centre_mm).on(fixed.image.grid, nearest=True), voxels_mm, 0)

@@ -39,9 +39,9 @@ class Alignment:
     to_moving: Array
     """The 4 × 4 matrix from a position in the fixed scan to that in the moving one."""
     agreement: float
-    """Of the edges, in the overlap."""
+    """How well the edges agree in the overlap."""
     overlap: float
-    """As a share of the smaller scan."""
+    """The share of the smaller scan that the other covers."""
 
     @property
     def score(self) -> float:
@@ -56,9 +56,8 @@ class Aligner:
         extents_mm = [max(np.multiply(own.grid.size, own.grid.spacing_mm)[: own.n_axes]) for own in (fixed, moving)]
         voxel_mm = max(min(extents_mm), max(extents_mm) / 3) / _VOXELS_ACROSS
         finer = [scan.shrunk(voxel_mm / 2) for scan in (fixed, moving)]
-        own, theirs = (
-            rows_with_contrast(scan.image.array) * scan.weights for scan in (s.shrunk(voxel_mm) for s in finer)
-        )
+        coarse = [scan.shrunk(voxel_mm) for scan in finer]
+        own, theirs = (rows_with_contrast(scan.image.array) * scan.weights for scan in coarse)
         # At this resolution, a CBCT's shading would outweigh its anatomy.
         self.fixed, self.moving = (scan.detail(voxel_mm).shrunk(voxel_mm) for scan in finer)
         grid, self._weights = self.fixed.grid, own

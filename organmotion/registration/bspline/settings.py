@@ -7,7 +7,7 @@ from organmotion.core.grid import Grid
 from organmotion.core.settings import Settings, setting
 
 MOST_WEIGHT = 1e6
-_VOXELS_PER_CELL = 5
+VOXELS_PER_CELL = 5
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class BSplineSettings(Settings):
     def voxels_mm(self, grid: Grid) -> list[float]:
         """The size of the voxels that each level compares, finest first."""
         finest_mm = min(step for step, count in zip(self.spacing_by_axis_mm, grid.size, strict=True) if count > 1)
-        return [finest_mm * 2**level / _VOXELS_PER_CELL for level in range(self.levels)]
+        return [finest_mm * 2**level / VOXELS_PER_CELL for level in range(self.levels)]
 
     @property
     def spacing_by_axis_mm(self) -> tuple[float, ...]:

@@ -55,7 +55,7 @@ class Sides:
 
 
 class SlidingSearch:
-    """For one fixed scan, and any number of moving scans that share one border. It starts at the coarser level."""
+    """Finds one sliding border in a fixed scan, from any number of moving scans. It starts at the coarser level."""
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class SlidingSearch:
             wall = self._fitted(own[1], Spline.of(to_moving, own[1].lattice), weights, _FIRST_WALL_STIFFNESS)
             self.sides.append(Sides(own, organs, wall))
         self.share = self._divided(1, None)
-        """Of the sliding organs in each fixed voxel."""
+        """The share of each fixed voxel that belongs to the sliding organs."""
         self._round(1)
 
     def refine(self) -> None:
@@ -106,12 +106,8 @@ class SlidingSearch:
             change_mm = self.vectors_mm(sides, level) - plain.on(own.fixed.grid)
             different = weights * ((change_mm * change_mm).sum(axis=0) > test.different_mm**2)
             match = own.local_match(np.where(is_organ, _warped(own, sides.organs), _warped(own, sides.wall)))
-            totals += [
-                weights.sum(),
-                different.sum(),
-                np.vdot(different, match),
-                np.vdot(different, _match(own, plain)),
-            ]
+            smooth_match = _match(own, plain)
+            totals += [weights.sum(), different.sum(), np.vdot(different, match), np.vdot(different, smooth_match)]
         n_body, n_different, with_sliding, without = totals.tolist()
         least = max(without + test.gain * n_different, test.match * n_different)
         return n_different > test.share * n_body and with_sliding > least

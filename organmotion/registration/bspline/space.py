@@ -38,7 +38,7 @@ class SplineSpace:
 
     @cached_property
     def distance_mm(self) -> Image | None:
-        """From the sliding region's border, negative inside."""
+        """The distance from the sliding region's border, negative inside."""
         return None if self.sliding_region is None else signed_distance(self.sliding_region)
 
     def checked(self, control_points_mm: Array) -> Array:

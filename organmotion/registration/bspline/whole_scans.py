@@ -35,7 +35,7 @@ _ACROSS_CONTRASTS = 4
 _NEAR_PERFECT, _POOR, _HOPELESS = 0.985, 0.7, 0.35
 """Similarities. Sliding is sought between these, though not in a poor CBCT. A poor fit gets a second start."""
 _POSSIBLE, _PLAIN = SlidingTest(gain=0.02), SlidingTest(different_mm=10, gain=0.1)
-"""At the coarser level. Plain sliding needs no comparison with the finest smooth spline."""
+"""Tests at the coarser level. Sliding that passes the stricter one is not compared with the finest smooth spline."""
 CLOSE_MM = 30
 _LEAST_RIGIDITY, _UNEXPLAINED_FOR_RIGID = 0.05, 0.1
 """Bone is fully rigid once 1 − similarity reaches this. In a near perfect match, the images overrule it."""
@@ -103,7 +103,7 @@ def fit_scans(
     start: Spline | None,
     advance: Callable[[float], None],
 ) -> SplineFit:
-    """From a `start`, only the warm levels run."""
+    """Fit the spline on all levels, and keep sliding if the scans show it. From a `start`, only the warm levels run."""
     levels = levels if start is None else levels[: settings.warm_levels]
     if len(levels) == 1:
         return SplineFit(fit_spline(levels, [_penalties(pair, levels[0], settings)], settings, start, advance), levels)
@@ -123,9 +123,8 @@ def fit_scans(
         if is_plain or search.is_better_than([coarse.spline], 1, _POSSIBLE):
             search.refine()
             if is_plain or search.is_better_than([smooth()], 0):
-                return SplineFit(
-                    coarse.spline, levels, field_of(search.vectors_mm(search.sides[0]), levels[0].fixed.grid)
-                )
+                sliding = field_of(search.vectors_mm(search.sides[0]), levels[0].fixed.grid)
+                return SplineFit(coarse.spline, levels, sliding)
     return SplineFit(smooth(), levels)
 
 
@@ -161,9 +160,8 @@ def _best_of_each(splines: Sequence[Spline], level: Level) -> Spline:
     grid, matches = level.fixed.grid, []
     for spline in splines:
         weights = level.in_view(spline.points[0], level.weights)
-        sums, total = blur(
-            np.stack([level.local_match(level.warped(spline.points[0])) * weights, weights]), grid, _CHOICE_MM
-        )
+        match = level.local_match(level.warped(spline.points[0]))
+        sums, total = blur(np.stack([match * weights, weights]), grid, _CHOICE_MM)
         matches.append(Image(sums / (total + np.float32(0.02)), grid).on(level.lattice).array)
     shares = np.exp((matches - np.max(matches, axis=0)) / _CLEARLY_BETTER)
     points = sum(spline.points * share for spline, share in zip(splines, shares, strict=True)) / shares.sum(axis=0)
@@ -178,7 +176,7 @@ def _penalties(
     stiffness: float = 1,
     similarity: float = 1,
 ) -> Penalties:
-    """Bone is stiff where every CT of the pair shows it: what is dense in only one is contrast agent, or has moved."""
+    """One level's penalties. Bone is stiff only where every CT shows it: in one alone, it may be contrast agent."""
     lattice = level.lattice
     bones = [
         bone_share(scan.intensities(), 0.4 * lattice.spacing_mm[0]).on(lattice).array
