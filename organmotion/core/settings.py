@@ -1,6 +1,6 @@
 """Settings classes. Each owns its defaults, ranges, units and help, from which commands and panels are derived."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from configparser import ConfigParser
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
@@ -41,7 +41,7 @@ class Setting(NamedTuple):
         """`value` as the setting's type. It may be text that a user typed."""
         if value is None and self.default is None:
             return None
-        if self.is_list and isinstance(value, Collection) and not isinstance(value, str):
+        if self.is_list and isinstance(value, Iterable) and not isinstance(value, str):
             return tuple(map(self._checked_one, value))
         one = self._checked_one(value)
         return (one,) if self.is_list and not isinstance(self.default, self.type) else one
