@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import organmotion as om
-from organmotion.cli.register import add_weights, given_weights
+from organmotion.cli.options import Assignments
 from organmotion.registration.methods import METHODS
 
 PEAK_GY, SIGMA_MM = 50, 40
@@ -76,9 +76,9 @@ def main():
     parser.add_argument("--pair", type=Path)
     parser.add_argument("--twin", type=om.load_run, action="append", default=[])
     parser.add_argument("--method", action="append", help="default: all, but for networks without weights")
-    add_weights(parser)
+    parser.add_argument("--weights", action=Assignments, default={}, metavar="METHOD=WEIGHTS")
     arguments = parser.parse_args()
-    weights = given_weights(arguments)
+    weights = arguments.weights
     methods = arguments.method or [name for name, own in METHODS.items() if name in weights or not own.needs_weights]
     if arguments.pair:
         on_pair(arguments.pair, methods, weights)

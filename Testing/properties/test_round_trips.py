@@ -13,7 +13,7 @@ from organmotion.exchange.settings import ExportSettings
 from organmotion.exchange.uids import new_uid, state_of
 from organmotion.io.images import VOLUME_SUFFIXES
 from organmotion.io.markups import read_points, write_points
-from organmotion.runs.modes import read_modes, write_modes
+from organmotion.runs.formats import read_modes, write_modes
 from organmotion.runs.tables import read_table, write_table
 
 PIECES = [*"aZ1 _-=+@'\",;:#%$&<>/\\.|{}\t\n", "é", "胃", "😀", ":=", "\\n", "../"]

@@ -122,3 +122,7 @@ def test_metrics_go_into_pandas(compute):
     metrics = compute().metrics
     assert pd.DataFrame(metrics).to_dict("records")[0] == {"organ": "stomach", "metric": "dice", "value": 0.75}
     assert pd.Series(metrics).unstack().loc["colon", "dice"] == 0.5
+
+
+def test_a_setting_that_is_a_list_takes_any_iterable():
+    assert Choices.of(organs=(name for name in ("stomach", "colon"))).organs == ("stomach", "colon")

@@ -34,7 +34,7 @@ _NO_FIT, _GOOD_FIT = 1.3, 1.55
 
 @dataclass(frozen=True, eq=False)
 class _Organ:
-    """Its voxels, and points and inward unit normals on its outline, all as (z, y, x)."""
+    """An organ's voxels, and points and inward unit normals on its outline, all as (z, y, x)."""
 
     name: str
     kind: str
@@ -66,11 +66,9 @@ def _kind_of(name: str) -> str | None:
 
 
 def _organs(structures: Structures, box: tuple[slice, ...]) -> list[_Organ]:
-    """The largest ones."""
+    """The largest segments that are organs or nameless labels, on the voxels of `box`."""
     grid, layers = structures.grid.crop(box), [layer[box] for layer in structures.layers]
-    least = np.prod(
-        [_LEAST_MM / step_mm for step_mm, count in zip(grid.spacing_mm, grid.size, strict=True) if count > 1]
-    )
+    least = np.prod(_LEAST_MM / np.array(grid.spacing_mm)[np.greater(grid.size, 1)])
     counts = [dict(zip(*np.unique(layer[layer != 0], return_counts=True), strict=True)) for layer in layers]
     judged = [
         (segment, kind)
@@ -144,12 +142,10 @@ class _Edges:
         self.are_there = bool(steep > 3 * usual)  # noise alone gives 2
         tissue = np.argwhere(self._values[::3, ::3, ::3] >= self._values[::3, ::3, ::3].mean(dtype=float) - 1e-3) * 3
         self._faint = 2 * np.median(self._steepness(tissue)) + 0.01 * steep + 1e-9
-        around = np.array(
-            [way for way in itertools.product(*({-1, 0, 1} if n > 1 else {0} for n in self.shape)) if any(way)]
-        )
-        self._nearby = np.rint(_NEARBY_MM * around / np.linalg.norm(around, axis=1)[:, None] / self.spacing_mm).astype(
-            int
-        )
+        ways = itertools.product(*({-1, 0, 1} if n > 1 else {0} for n in self.shape))
+        around = np.array([way for way in ways if any(way)])
+        offsets_mm = _NEARBY_MM * around / np.linalg.norm(around, axis=1)[:, None]
+        self._nearby = np.rint(offsets_mm / self.spacing_mm).astype(int)
 
     def _steepness(self, points: Array) -> Array:
         return np.linalg.norm(_slopes(self._values, points, self.spacing_mm), axis=1)
@@ -160,7 +156,7 @@ class _Edges:
         return float(np.sum(cosines[((outline >= 0) & (outline < self.shape)).all(axis=1)]) / max(len(outline), 1))
 
     def fit(self, outline: Array, normals: Array) -> float:
-        """The alignment, over that of the same outline a little aside. So 1 is chance."""
+        """The alignment, divided by that of the same outline moved by 15 mm. An outline that fits by chance has 1."""
         aside = np.mean([self.alignment(outline + offset, normals) for offset in self._nearby])
         return (self.alignment(outline, normals) + 0.005) / float(aside + 0.005)
 

@@ -22,11 +22,8 @@ def body_mask(image: Image) -> Mask:
     """The body with its lungs and gas: all that is brighter than air and thicker than a couch, with holes filled."""
     shape = image.grid.shape
     steps = [1] * 3 if 1 in shape else [max(round(_VOXEL_MM / step_mm), 1) for step_mm in image.grid.spacing_mm[::-1]]
-    body = _outlined(
-        image.crop(
-            tuple(slice(min(step // 2, count - 1), count, step) for count, step in zip(shape, steps, strict=True))
-        )
-    )
+    sparse = tuple(slice(min(step // 2, count - 1), count, step) for count, step in zip(shape, steps, strict=True))
+    body = _outlined(image.crop(sparse))
     for axis, (count, step) in enumerate(zip(shape, steps, strict=True)):
         body = body.take(np.arange(count) // step, axis, mode="clip")
     return body

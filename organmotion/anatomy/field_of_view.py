@@ -11,7 +11,7 @@ from organmotion.core.image import Image
 
 _CORNER_VOXELS, _FEWEST_POINTS = 3, 12
 _WIDEST_RADIUS = 0.65
-"""As a share of the outline's width. A wider circle would follow the flat front of any patient."""
+"""A share of the outline's width. A circle with a larger radius would follow the flat front of any patient."""
 AIR_HU, _AIR_TOLERANCE_HU = -1000, 50
 _LEAST_SECTION, _FAINT_RIM, _LEAST_ARC, _FLAT_FACE = 0.6, 0.25, 0.4, 0.35
 _DRAWN_SHARE = 0.8
@@ -37,9 +37,8 @@ def field_of_view(image: Image) -> Image | None:
         return None
     enclosed = np.asarray(sum(between(data, axis).view(np.uint8) for axis in range(3) if data.shape[axis] > 1)) >= 2
     air = AIR_HU if image.is_ct else 0
-    if all(abs(value - air) <= _AIR_TOLERANCE_HU * image.is_ct for value in values) and _ends_at_the_skin(
-        part, enclosed, air
-    ):
+    is_padded_with_air = all(abs(value - air) <= _AIR_TOLERANCE_HU * image.is_ct for value in values)
+    if is_padded_with_air and _ends_at_the_skin(part, enclosed, air):
         grid = image.grid.crop(_within_cuts(image.grid, part.grid, enclosed))
         return None if grid.size == image.grid.size else Image(np.ones(grid.shape, bool), grid)
     return Image(enclosed, part.grid)
@@ -81,15 +80,11 @@ def _share_on_a_circle(outline_mm: Array, voxel_mm: float) -> float:
 
 def _within_cuts(whole: Grid, part: Grid, data: Mask) -> Box:
     """The box in `whole` that ends wherever the `data` on `part` end in a flat face."""
-    box, own = [], bounding_box(data) or ()
-    for axis, (span, first, count) in enumerate(
-        zip(own, whole.to_index(part.origin_mm)[::-1], whole.shape, strict=True)
-    ):
+    box, firsts = [], map(round, whole.to_index(part.origin_mm)[::-1])
+    for axis, (span, first, count) in enumerate(zip(bounding_box(data) or (), firsts, whole.shape, strict=True)):
         areas = data.sum(axis=tuple(other for other in range(3) if other != axis))
         is_flat = areas[[span.start, span.stop - 1]] > _FLAT_FACE * areas.max()
-        box.append(
-            slice(round(first) + span.start if is_flat[0] else 0, round(first) + span.stop if is_flat[1] else count)
-        )
+        box.append(slice(first + span.start if is_flat[0] else 0, first + span.stop if is_flat[1] else count))
     return tuple(box)
 
 

@@ -11,10 +11,8 @@ def between(mask: Mask, axis: int) -> Mask:
     lines = np.moveaxis(mask, axis, 0)
     if axis % mask.ndim == mask.ndim - 1:
         first, after = mask.argmax(axis=-1), mask.shape[-1] - mask[..., ::-1].argmax(axis=-1)
-        index = np.arange(mask.shape[-1], dtype=np.int32)
-        return (index >= first.astype(np.int32)[..., None]) & (
-            index < (after * mask.any(axis=-1)).astype(np.int32)[..., None]
-        )
+        index, after = np.arange(mask.shape[-1], dtype=np.int32), after * mask.any(axis=-1)
+        return (index >= first.astype(np.int32)[..., None]) & (index < after.astype(np.int32)[..., None])
     up, down = lines.copy(), lines.copy()
     for step in range(1, len(lines)):  # ten times faster than accumulate
         up[step] |= up[step - 1]
@@ -35,7 +33,7 @@ def dilated(values: Array, voxels: int | Array) -> Array:
 
 
 def eroded(mask: Mask, voxels: int | Array) -> Mask:
-    """The array's own faces do not erode it."""
+    """The mask eroded by a box of this half-width. The faces of the array do not erode it."""
     return ~dilated(~mask, voxels)
 
 

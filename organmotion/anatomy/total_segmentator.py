@@ -77,7 +77,7 @@ def _program() -> list[str]:
 
 
 def _unsheared(scan: Image) -> Image:
-    """TotalSegmentator reads NIfTI, which cannot hold the shear of a tilted gantry."""
+    """The scan on an orthogonal grid. TotalSegmentator reads NIfTI, which loses the shear of a tilted gantry."""
     if np.allclose(scan.grid.axes.T @ scan.grid.axes, np.eye(3), atol=1e-3):
         return scan
     return scan.on(scan.grid.isotropic_around(scan.grid.corners_mm, _FINE_MM), outside=float(scan.array.min()))
@@ -95,7 +95,7 @@ def _without_statistics(folder: Path) -> dict[str, str]:
 
 
 def _run(command: list[str], environment: dict[str, str], progress: Progress, needs_gpu: bool = False) -> bool:
-    """False if it was stopped for want of a GPU. Its exit is not awaited: on macOS it can hang after saving."""
+    """Run it until it has saved, since on macOS it can hang afterwards. False if it `needs_gpu` and found none."""
     last = "it said nothing"
     with _output_of(command, environment) as lines:
         for line in filter(None, map(str.strip, lines)):
@@ -114,7 +114,7 @@ def _run(command: list[str], environment: dict[str, str], progress: Progress, ne
 
 @contextmanager
 def _output_of(command: list[str], environment: dict[str, str]) -> Iterator[IO[str]]:
-    """The command ends with the block, or with this process."""
+    """Run a command and yield its output. It is ended with the block, or with this process."""
     with subprocess.Popen(
         [sys.executable, "-P", str(Path(__file__).with_name("end_with_parent.py")), *command],
         stdin=subprocess.PIPE,

@@ -23,7 +23,7 @@ R = TypeVar("R", bound=Result)
 
 
 def job(function: Callable[P, T]) -> Callable[P, T]:
-    """For a function with the keyword `progress`. If it returns a `Result`, its `out` and `overwrite` are served here.
+    """Make a function with the keyword `progress` a public job. If it returns a `Result`, that is saved in any `out`.
 
     The function gets a `Progress` of its own, whose warnings and timings go into the result.
     """

@@ -81,13 +81,12 @@ def train_network(
 
 
 def _settings(settings: Any, keywords: Mapping[str, Any], earlier: Weights | None) -> NetworkSettings:
-    """Resumed weights give the defaults, but not for how long or where to train."""
+    """The training's settings. Resumed weights give the defaults, except for how long and where to train."""
     start = NetworkSettings()
     if earlier:
         start = replace(earlier.settings, minutes=None, steps=None, device=start.device, true_fields=False)
-    chosen = NetworkSettings.of(
-        start.changed(settings) if isinstance(settings, Mapping) else settings or start, **keywords
-    )
+    given = start.changed(settings) if isinstance(settings, Mapping) else settings or start
+    chosen = NetworkSettings.of(given, **keywords)
     for name in ARCHITECTURE if earlier else ():
         if getattr(chosen, name) != getattr(start, name):
             raise SettingError(f"The weights to resume have {name}={getattr(start, name)}. Keep that, or start afresh.")
@@ -98,7 +97,7 @@ def _settings(settings: Any, keywords: Mapping[str, Any], earlier: Weights | Non
 def _checkpoint_folder(
     given: PathLike | None, out: PathLike | None, earlier: Weights | None, overwrite: bool
 ) -> Path | None:
-    """It will be replaced and then removed, so nothing else may lie there."""
+    """Where to keep the checkpoint, if anywhere. It will be replaced and removed, so nothing else may lie there."""
     if not given and out is None:
         return None
     folder = Path(given or f"{Path(out or '').resolve()}-checkpoint").resolve()

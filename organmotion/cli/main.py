@@ -12,7 +12,7 @@ from organmotion.cli.progress import shown_progress
 from organmotion.core.errors import CancelledError, OrganMotionError
 from organmotion.version import VERSION
 
-# Each has a file of its name, with `add_commands(commands)`.
+# Each has a file of its name, with `add_commands(commands, summary)`.
 _COMMANDS = {
     "demo": "run the main jobs on the built-in phantom",
     "twin": "build a digital twin with known gut motion, and score registrations on it",
@@ -28,7 +28,7 @@ _FILES = {"predict": "predict.commands"}
 
 
 def make_parser(wanted: Collection[str] = _COMMANDS) -> argparse.ArgumentParser:
-    """Only the `wanted` commands get their options, since each imports its settings."""
+    """The command's parser. Only the `wanted` subcommands get their options, since each imports its settings."""
     parser = argparse.ArgumentParser(
         prog="organmotion", description="Known, modelled and predicted organ motion for radiotherapy research."
     )

@@ -16,7 +16,7 @@ COMPILING = "Compiling, on first use only"
 
 @contextmanager
 def shown_progress(style: str, spelt: Callable[[str], str]) -> Iterator[Progress]:
-    """The job's warnings follow when it has ended, each as `spelt` gives it."""
+    """Show a job's progress, and print its warnings when it has ended. `spelt` turns their keywords into flags."""
     with warnings.catch_warnings(), _in_style(style) as progress:
         show_other = warnings.showwarning
 
@@ -39,8 +39,7 @@ def shown_progress(style: str, spelt: Callable[[str], str]) -> Iterator[Progress
 @contextmanager
 def _in_style(style: str) -> Iterator[Progress]:
     if style == "json":
-        with _telling(lambda stage, done: _print_json(stage=stage, done=round(done, 4))) as progress:
-            yield progress
+        yield from _telling(lambda stage, done: _print_json(stage=stage, done=round(done, 4)))
     elif style == "bar" and sys.stderr.isatty():
         from tqdm import tqdm
 
@@ -50,15 +49,13 @@ def _in_style(style: str) -> Iterator[Progress]:
                 bar.n = min(done, 1)
                 bar.set_description_str(stage)
 
-            with _telling(show) as progress:
-                yield progress
+            yield from _telling(show)
     else:
         yield Progress()
 
 
-@contextmanager
 def _telling(show: Callable[[str, float], None]) -> Iterator[Progress]:
-    """While a kernel compiles, that is shown in the place of the job's stage."""
+    """Yield a `Progress` that calls `show`. While a kernel compiles, that is shown in the place of the job's stage."""
     latest = "", 0.0
 
     def on_progress(stage: str, done: float) -> None:

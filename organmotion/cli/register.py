@@ -5,7 +5,7 @@ import gzip
 import zlib
 from pathlib import Path
 
-from organmotion.cli.options import Commands, add_command, add_settings, assignments, keywords_of
+from organmotion.cli.options import Assignments, Commands, add_command, add_settings, assignments, keywords_of
 from organmotion.core.checks import check_choice
 from organmotion.core.errors import OutputError
 from organmotion.core.progress import Progress
@@ -22,39 +22,17 @@ def add_commands(commands: Commands, summary: str) -> None:
     parser = add_command(commands, "register", summary, _run, out="FIELD.nrrd")
     parser.add_argument("fixed", type=Path, metavar="FIXED", help="a volume, or one slice")
     parser.add_argument("moving", type=Path, metavar="MOVING", help="the same anatomy at another moment")
-    parser.add_argument(
-        "--method",
-        default="bspline",
-        metavar="NAME",
-        help="bspline (the default), hsof, evolution, demons, elastix, voxelmorph or prorseg",
-    )
-    add_weights(parser)
+    others = "hsof, evolution, demons, elastix, voxelmorph or prorseg"
+    parser.add_argument("--method", default="bspline", metavar="NAME", help=f"bspline (the default), {others}")
+    parser.add_argument("--weights", action=Assignments, metavar="METHOD=WEIGHTS", help="the folder of `train`")
     parser.add_argument("--mask", type=Path, metavar="FILE", help="on FIXED: compare the images only here")
     parser.add_argument("--sliding-region", type=Path, metavar="FILE", help="on MOVING: this slides along the rest")
     contours = parser.add_argument_group("contours that guide the method bspline")
     contours.add_argument("--fixed-structures", type=Path, metavar="SEG", help="drawn on FIXED")
     contours.add_argument("--moving-structures", type=Path, metavar="SEG", help="drawn on MOVING")
-    contours.add_argument(
-        "--guide",
-        dest="guides",
-        action="append",
-        metavar="SEGMENT[=SEGMENT]",
-        help="on FIXED and MOVING (default: all of one name)",
-    )
+    both = "on FIXED and MOVING (default: all of one name)"
+    contours.add_argument("--guide", dest="guides", action="append", metavar="SEGMENT[=SEGMENT]", help=both)
     add_settings(parser, BSplineSettings, "settings of the method bspline", warm_levels=None)
-
-
-def add_weights(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--weights", action="append", metavar="METHOD=WEIGHTS", help="for voxelmorph and prorseg: the folder of `train`"
-    )
-
-
-def given_weights(arguments: argparse.Namespace) -> dict[str, str]:
-    weights = assignments("--weights", arguments.weights)
-    for method in weights:
-        check_choice("learned method", method, NETWORKS)
-    return weights
 
 
 def _run(arguments: argparse.Namespace, progress: Progress) -> str:
@@ -62,7 +40,9 @@ def _run(arguments: argparse.Namespace, progress: Progress) -> str:
     from organmotion.io.fields import write_field
     from organmotion.runs.staging import staged_file
 
-    out, given, weights = arguments.out, keywords_of(arguments), given_weights(arguments)
+    out, given, weights = arguments.out, keywords_of(arguments), arguments.weights or {}
+    for method in weights:
+        check_choice("learned method", method, NETWORKS)
     del given["out"], given["overwrite"]
     given["weights"] = weights.get(arguments.method)
     given["guides"] = assignments("--guide", [own if "=" in own else f"{own}={own}" for own in arguments.guides or ()])

@@ -12,9 +12,8 @@ from organmotion.learning.settings import NETWORKS, NetworkSettings
 def add_commands(commands: Commands, summary: str) -> None:
     parser = add_command(commands, "train", summary, _run, out="WEIGHTS")
     parser.add_argument("method", choices=NETWORKS)
-    add_data = partial(
-        parser.add_argument_group("training data", "Each may be repeated.").add_argument, action="append"
-    )
+    data = parser.add_argument_group("training data", "Each may be repeated.")
+    add_data = partial(data.add_argument, action="append")
     add_data("--twin", dest="twins", type=Path, metavar="RUN", help="moved by random waves")
     add_data("--pair", dest="pairs", type=Path, nargs="+", metavar="FILE", help="FIXED MOVING [FIXED_SEG MOVING_SEG]")
     add_data("--label", dest="labels", metavar="NAME", help="default: a twin's organs, a pair's segments")

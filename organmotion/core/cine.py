@@ -80,7 +80,7 @@ class Trace:
     times_s: Array
     values: Array
     n_dropped: int = 0
-    """Rows of its file that could not be used."""
+    """The number of rows in its file that could not be used."""
 
     def __post_init__(self) -> None:
         for name in ("times_s", "values"):

@@ -15,7 +15,7 @@ FEWEST_PHASES, MOST_PHASES = 4, 50
 class Phase:
     read: Callable[[], Image]
     uids: frozenset[str] = frozenset()
-    """Those of its DICOM series and files, by which a structure set may name it."""
+    """The UIDs of its DICOM series and files, by which a structure set may name it."""
 
 
 def check_phase_count(count: int) -> None:
@@ -27,7 +27,7 @@ def check_phase_count(count: int) -> None:
 
 
 def check_none_missing(numbers: Sequence[float]) -> None:
-    """The phases' numbers or percentages, in rising order, must be evenly spaced."""
+    """Refuse phase numbers or percentages, given in rising order, that repeat or leave a gap."""
     steps = np.diff(numbers)
     if len(steps) and steps.min() == 0:
         raise InputError(f"Phase {numbers[int(steps.argmin())]:g} is there twice. Give the phases of one scan.")

@@ -6,16 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from organmotion.core import contour_planes
 from organmotion.core.arrays import Array, Mask, bounding_box
-from organmotion.core.contour_planes import (
-    Plane,
-    contour_normal,
-    even_odd,
-    joined_gaps,
-    planes_of,
-    slab_at,
-    slab_bounds_mm,
-)
+from organmotion.core.contour_planes import Plane, even_odd, slab_at
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 
@@ -29,14 +22,13 @@ def filled(contours_mm: Sequence[Array], grid: Grid, warn: Callable[[str], None]
     contours = [contour for contour in contours_mm if has_area(contour)]
     if not contours:
         return mask
-    normal = contour_normal(contours, grid)
-    planes = planes_of(contours, normal)
+    normal = contour_planes.contour_normal(contours, grid)
+    planes = contour_planes.planes_of(contours, normal)
     if repeated := len(contours) - sum(len(plane.rings_mm) for plane in planes):
         warn(f"{repeated} of its {len(contours)} contours repeat another, and count once.")
     slice_mm = float(np.abs(normal @ grid.affine[:3, :3]).max())
-    bounds_mm = slab_bounds_mm(
-        np.array([plane.height_mm for plane in planes]), joined_gaps(planes, normal, warn), slice_mm
-    )
+    joined = contour_planes.joined_gaps(planes, normal, warn)
+    bounds_mm = contour_planes.slab_bounds_mm(np.array([plane.height_mm for plane in planes]), joined, slice_mm)
     points = np.concatenate(contours)
     in_plane = points - np.outer(points @ normal, normal)
     box = grid.box_around([in_plane + bound * normal for bound in bounds_mm[[0, -1]]])

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Progress:
-    """`listener` is called with the stage's name and the share of the whole job that is done."""
+    """A job's stages, timings and warnings. `listener` is called with the stage and the share of the job done."""
 
     def __init__(self, listener: Callable[[str, float], None] = lambda stage, done: None) -> None:
         self.timings_s: dict[str, float] = {}

@@ -79,9 +79,8 @@ class Settings:
         hints, found = get_type_hints(cls), {}
         for one in (one for one in fields(cls) if one.metadata):
             hint = hints[one.name]
-            options = [
-                own for own in (get_args(hint) if isinstance(hint, UnionType) else [hint]) if own is not NoneType
-            ]
+            union = get_args(hint) if isinstance(hint, UnionType) else [hint]
+            options = [own for own in union if own is not NoneType]
             kind = get_args(options[0])[0] if get_origin(options[0]) else options[0]
             found[one.name] = Setting(one.name, kind, any(map(get_origin, options)), one.default, **one.metadata)
         return found

@@ -27,7 +27,7 @@ class Segment:
     layer: int = 0
     colour: tuple[float, ...] | None = None
     file_stem: str = field(default="", repr=False, compare=False)
-    """Of the mask that it was read from. It finds the segment too, and is never stored: it may name the patient."""
+    """The name of its mask's file, by which it can be found too. It is never stored: it may name the patient."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +50,8 @@ class Structures:
         if not (np.abs(values - whole) < 1e-3).all() or whole.min(initial=0) < 0 or whole.max(initial=0) >= 2**32:
             raise InputError("A label map holds whole numbers from 0 up, and this does not. Is it the scan itself?")
         present = [int(label) for label in np.unique(whole) if label]
-        if len(present) > MAX_SEGMENTS:
-            raise InputError(
-                f"There are {len(present)} labels, and the limit is {MAX_SEGMENTS}. Is it the scan itself?"
-            )
+        if (count := len(present)) > MAX_SEGMENTS:
+            raise InputError(f"There are {count} labels, and the limit is {MAX_SEGMENTS}. Is it the scan itself?")
         array = np.rint(labels.array) if labels.array.dtype.kind == "f" else labels.array
         layer = array.astype(np.min_scalar_type(max(present, default=0)), copy=False)
         segments = (Segment((names or {}).get(label, str(label)), label) for label in present)

@@ -50,7 +50,7 @@ def _band(matrix: Array, rows: slice) -> tuple[slice, slice]:
 
 
 def along_each(matrices: Sequence[Array], array: Array, x_axis: int = -1) -> Array:
-    """Apply the matrices for x, y and z to `x_axis` and the two axes before it. One of a single entry is skipped."""
+    """Apply the matrices for x, y and z to `x_axis` and the two axes before it. A 1 × 1 matrix is skipped."""
     for index, matrix in enumerate(matrices):
         if matrix.size > 1:
             array = along(matrix, array, x_axis - index)

@@ -37,10 +37,9 @@ class Columns:
 
     @cached_property
     def values(self) -> Array:
-        """[column, row], and NaN where a cell holds no number. Call `check` on the columns that are used."""
-        return np.array(
-            [[number(text, mark or ".") for text in own] for own, mark in zip(self.cells, self._marks, strict=True)]
-        )
+        """The numbers as [column, row], NaN where a cell holds no number. Call `check` on the columns that are used."""
+        columns = zip(self.cells, self._marks, strict=True)
+        return np.array([[number(text, mark or ".") for text in texts] for texts, mark in columns])
 
     def check(self, column: int) -> None:
         """Refuse numbers that could be read in two ways, or many that cannot be read."""

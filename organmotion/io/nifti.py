@@ -55,7 +55,7 @@ class Nifti:
     """[component, time, z, y, x], scaled as the header says."""
     grid: Grid
     step_s: float | None
-    """From one time to the next, if the header has it."""
+    """The step from one time to the next, if the header has it."""
     intent_code: int
     intent_name: str
     intent_p1: float
@@ -118,7 +118,7 @@ def _opened(path: Path) -> BufferedIOBase:
 
 
 def _header(file: BufferedIOBase) -> tuple[dict[str, Any], str]:
-    """Its fields, and the order of the file's bytes."""
+    """The header's fields, and the file's byte order."""
     start = file.read(4)
     for version, size in enumerate(_HEADER_BYTES):
         for order in "<>":
@@ -134,7 +134,7 @@ def _header(file: BufferedIOBase) -> tuple[dict[str, Any], str]:
 
 
 def _extensions(content: bytes, order: str) -> Iterator[bytes]:
-    """Four bytes say whether there are any. Each then has its size, a code and its content."""
+    """The header's extensions. Four bytes say whether there are any; each then has its size, a code and content."""
     at = 4 if content[:1] != b"\0" else len(content)
     while at + 8 <= len(content) and (size := struct.unpack_from(f"{order}i", content, at)[0]) >= 8:
         yield content[at + 8 : at + size].rstrip(b"\0")

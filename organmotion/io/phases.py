@@ -48,7 +48,7 @@ def phase_drawn_on(phases: Sequence[Phase], segmentation: object) -> int | None:
     if not isinstance(segmentation, str | Path) or not phases[0].uids or not is_dicom(Path(segmentation)):
         return None
     from organmotion.io.dicom.scan import datasets_at, reading, uids_in
-    from organmotion.io.dicom.segmentations import MODALITIES
+    from organmotion.io.dicom.structure_sets import MODALITIES
 
     with reading(segmentation):
         named = uids_in(one for one in datasets_at(Path(segmentation)) if one.get("Modality") in MODALITIES)

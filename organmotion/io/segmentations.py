@@ -15,20 +15,10 @@ from organmotion.core.errors import InputError, naming, warn_user
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image, array_to_sitk
 from organmotion.core.structures import Segment, Structures, check_segment_count
+from organmotion.io import images
 from organmotion.io.cine.trackrad import labels_on
 from organmotion.io.dicom.signature import is_dicom
-from organmotion.io.images import (
-    ImageLike,
-    PathLike,
-    checked_pair,
-    header_of,
-    image_of_nifti,
-    is_volume_file,
-    read_image,
-    read_volume,
-    series_from_sitk,
-    write_volume,
-)
+from organmotion.io.images import ImageLike, PathLike, is_volume_file, read_image, read_volume, write_volume
 from organmotion.io.mask_names import mask_names, stem_of
 from organmotion.io.nifti import Nifti, is_nifti, read_nifti
 from organmotion.io.notes import Warn
@@ -44,11 +34,10 @@ def as_structures(segmentation: StructuresLike, grid: Grid | None = None, *, war
         return read_segmentation(segmentation, grid, warn=warn)
     if isinstance(segmentation, sitk.Image):
         segmentation = _from_volume(segmentation)
-    elif isinstance(segmentation, Image):
-        segmentation = Structures.from_label_map(segmentation)
     elif not isinstance(segmentation, Structures):
-        labels = Image(*checked_pair(segmentation, "a segmentation", "Structures", "[z, y, x]"))
-        segmentation = Structures.from_label_map(labels)
+        if not isinstance(segmentation, Image):
+            segmentation = Image(*images.checked_pair(segmentation, "a segmentation", "Structures", "[z, y, x]"))
+        segmentation = Structures.from_label_map(segmentation)
     return segmentation.on(grid) if grid else segmentation
 
 
@@ -56,7 +45,7 @@ def read_segmentation(path: PathLike, grid: Grid | None = None, *, warn: Warn = 
     """The segments in a file or folder: on `grid` if one is given, else on their own."""
     path = Path(path)
     if is_dicom(path) or (path.is_dir() and not _mask_files(path) and any(map(is_dicom, path.rglob("*")))):
-        from organmotion.io.dicom.segmentations import read_dicom_segmentation
+        from organmotion.io.dicom.structure_sets import read_dicom_segmentation
 
         return read_dicom_segmentation(path, grid, warn)
     if path.is_dir():
@@ -65,7 +54,7 @@ def read_segmentation(path: PathLike, grid: Grid | None = None, *, warn: Warn = 
         try:
             if is_nifti(path) and path.is_file():
                 nifti = read_nifti(path, warn)
-                structures = Structures.from_label_map(image_of_nifti(nifti), _label_names(nifti))
+                structures = Structures.from_label_map(images.image_of_nifti(nifti), _label_names(nifti))
             else:
                 structures = _from_volume(read_volume(path))
         except ValueError as error:
@@ -95,7 +84,7 @@ def _from_volume(volume: sitk.Image) -> Structures:
     """A label map, or the layers and names of Slicer's .seg.nrrd."""
     if not volume.HasMetaDataKey("Segment0_Name"):
         return Structures.from_label_map(Image.from_sitk(volume))
-    (layers, grid), header = series_from_sitk(volume), header_of(volume)
+    (layers, grid), header = images.series_from_sitk(volume), images.header_of(volume)
     if "Segmentation_Extent" in header:  # the earliest layout is in RAS, and its first voxel starts that extent
         origin_mm = grid.to_mm(np.array(header["Segmentation_Extent"].split(), int)[::2])
         grid = Grid(grid.size, grid.spacing_mm, _RAS_TO_LPS @ origin_mm, _RAS_TO_LPS @ grid.axes)
@@ -117,7 +106,7 @@ def _from_volume(volume: sitk.Image) -> Structures:
 
 
 def _label_names(nifti: Nifti) -> dict[int, str]:
-    """TotalSegmentator keeps its names in a Caret label table, in an extension of the NIfTI header."""
+    """The labels' names in a Caret table in the NIfTI header, where TotalSegmentator keeps them."""
     try:
         for extension in nifti.extensions:
             if b"<CaretExtension>" in extension:

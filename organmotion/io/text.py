@@ -20,7 +20,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """As editors and spreadsheets save text: UTF-8, UTF-16 or Windows-1252."""
+    """The text of a file in UTF-8, UTF-16 or Windows-1252, as editors and spreadsheets save it."""
     from charset_normalizer import from_bytes  # slow to import
 
     # A table has too few letters to judge an encoding by, so hardly any are sampled: the first that fits is taken.

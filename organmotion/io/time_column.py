@@ -29,7 +29,7 @@ _HOUR_S = 3600
 class TimeColumn:
     place: int
     values: Array
-    """As written, but a clock goes on past midnight or the full hour."""
+    """The times as written, except that a clock counts on past midnight or the full hour."""
     unit_s: float | None
     """None if the file does not state it."""
     name: str
@@ -72,11 +72,10 @@ def find_time_column(columns: Columns) -> TimeColumn:
         )
     first = values[np.isfinite(values)][:3]
     clock = _clock(columns.cells[place])
-    if clock or (
-        unit_s in (None, 1) and (first > DAY_S - _HOUR_S).all() and (values < DAY_S)[np.isfinite(values)].all()
-    ):
+    known = np.isfinite(values)
+    is_before_midnight = unit_s in (None, 1) and (first > DAY_S - _HOUR_S).all() and (values[known] < DAY_S).all()
+    if clock or is_before_midnight:
         values = values.copy()
-        known = np.isfinite(values)
         values[known] = np.unwrap(values[known], period=_HOUR_S if clock and clock[1] is None else DAY_S)
     return TimeColumn(place, values, unit_s, name)
 

@@ -22,11 +22,11 @@ _FASTEST_SIGNAL_S, _FASTEST_BREATH_S = 0.2, 1.5
 
 
 def read_trace(path: PathLike, column: str | int | None = None, *, warn: Warn = warn_user) -> Trace:
-    """`column` is a name, or a number from 0, and may follow the path after a `#`. It may be left out if only one
-    column could be the signal.
+    """A signal in time, from a table or a .vxp file. A warning says how many rows were dropped, and why.
 
-    Time is in the unit that its heading states. Without one it is in seconds, or in milliseconds if rows are a whole
-    unit or more apart. A note says how many rows were dropped, and why.
+    `column` is a name, or a number from 0, and may follow the path after a `#`. It may be left out if only one column
+    could be the signal. Time is in the unit that its heading states. Without one it is in seconds, or in milliseconds
+    if rows are a whole unit or more apart.
     """
     if column is None:
         path, column = split_choice(path)
@@ -34,14 +34,10 @@ def read_trace(path: PathLike, column: str | int | None = None, *, warn: Warn = 
     with naming(path):
         start = next((row for row, line in enumerate(lines) if line.lstrip('"').lower().startswith("[data]")), None)
         times_s, values, faults = _table(split_columns(lines), column) if start is None else _vxp(lines, start)
-        kept, reasons = _usable_rows(
-            times_s, faults | {"no time": ~np.isfinite(times_s), "no value": ~np.isfinite(values)}
-        )
-        dropped = (
-            f"{len(times_s) - len(kept):,} of {len(times_s):,} rows of the trace were dropped: {reasons}."
-            if reasons
-            else ""
-        )
+        faults |= {"no time": ~np.isfinite(times_s), "no value": ~np.isfinite(values)}
+        kept, reasons = _usable_rows(times_s, faults)
+        n_dropped = len(times_s) - len(kept)
+        dropped = f"{n_dropped:,} of {len(times_s):,} rows of the trace were dropped: {reasons}." if reasons else ""
         if len(kept) < max(_FEWEST_ROWS, len(times_s) / 2):
             raise InputError(
                 f"Only {len(kept)} rows can be used. {dropped and dropped + ' '}Give at least {_FEWEST_ROWS} rows, "
@@ -49,11 +45,11 @@ def read_trace(path: PathLike, column: str | int | None = None, *, warn: Warn = 
             )
     if dropped:
         warn(dropped)
-    return Trace(times_s[kept], values[kept], len(times_s) - len(kept))
+    return Trace(times_s[kept], values[kept], n_dropped)
 
 
 def read_times(path: PathLike) -> Array:
-    """A time on each line, under an optional heading. It is in seconds unless that states another unit."""
+    """Times in seconds, from a file with one on each line. An optional heading may state another unit."""
     lines = [line.rstrip(",;\t") for line in read_lines(Path(path))]
     with naming(path):
         columns = split_columns(lines, ";" if _is_one_column(lines) else None)
@@ -66,11 +62,8 @@ def read_times(path: PathLike) -> Array:
 def _is_one_column(lines: list[str]) -> bool:
     """Whether the lines hold one number each. With a decimal comma that looks like two, but for the heading."""
     is_number = [not np.isnan(number(line.strip('"'))) for line in lines]
-    return (
-        any(is_number)
-        and 2 * sum(is_number) >= len(lines) - 2
-        and not any("," in line for line in lines[: np.argmax(is_number)][-1:])
-    )
+    has_two_names = any("," in line for line in lines[: np.argmax(is_number)][-1:]) if any(is_number) else False
+    return any(is_number) and 2 * sum(is_number) >= len(lines) - 2 and not has_two_names
 
 
 def _usable_rows(times_s: Array, faults: dict[str, Mask]) -> tuple[Array, str]:
@@ -87,7 +80,7 @@ def _usable_rows(times_s: Array, faults: dict[str, Mask]) -> tuple[Array, str]:
 
 
 def _vxp(lines: list[str], start: int) -> tuple[Array, Array, dict[str, Mask]]:
-    """Time counts from the first row.
+    """The times from the first row, the values, and the rows in which the marker was lost.
 
     The amplitude may fall at inhale. Phase 0 is the peak of inhale, so the values are turned to be highest there.
     """
@@ -99,9 +92,8 @@ def _vxp(lines: list[str], start: int) -> tuple[Array, Array, dict[str, Mask]]:
     table = split_columns(lines[start + 1 :])
     if len(table.cells) > len(layout) and np.isfinite(table.values[len(layout) :]).any():
         raise InputError("Its rows have more cells than its Data_layout. Export it again, with decimal points.")
-    columns = dict.fromkeys(layout, np.full(len(table.cells[0]), np.nan)) | dict(
-        zip(layout, table.values, strict=False)
-    )
+    columns = dict.fromkeys(layout, np.full(len(table.cells[0]), np.nan))
+    columns.update(zip(layout, table.values, strict=False))
     for place, name in enumerate(layout[: len(table.cells)]):
         if name in ("amplitude", "timestamp"):
             table.check(place)
@@ -126,7 +118,7 @@ def _table(columns: Columns, wanted: str | int | None) -> tuple[Array, Array, di
 
 
 def _likely_unit_s(time: TimeColumn, values: Array) -> float:
-    """Seconds or milliseconds, by the step between rows. The guess is refused unless it gives a patient's pace."""
+    """The unit of time, guessed from the step between rows. It must give a plausible breathing rate."""
     known = np.isfinite(time.values) & np.isfinite(values)
     steps = np.diff(time.values[known])
     if len(steps := steps[steps > 0]) < _FEWEST_ROWS - 1:

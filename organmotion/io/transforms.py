@@ -97,15 +97,17 @@ def _read_itk(text: str) -> sitk.Transform:
     parts = [transform]
     if isinstance(composite := transform.Downcast(), sitk.CompositeTransform):
         parts = [composite.GetNthTransform(n) for n in range(composite.GetNumberOfTransforms())]
-    if sum(map(len, numbers)) != sum(
-        part.GetNumberOfParameters() + part.GetNumberOfFixedParameters() for part in parts
-    ):
+    n_read = sum(part.GetNumberOfParameters() + part.GetNumberOfFixedParameters() for part in parts)
+    if sum(map(len, numbers)) != n_read:
         raise ValueError("the parameters do not fit the transforms")
     return transform
 
 
 def _read_plastimatch(text: str) -> tuple[sitk.Transform, Grid]:
-    """Named lines, then all the x, all the y and all the z coefficients. Control point 1 lies on the first voxel."""
+    """Plastimatch's B-spline, and the fixed image's grid.
+
+    The file has named lines, then all the x, all the y and all the z coefficients. Control point 1 is on voxel 0.
+    """
     lines = text.partition("MGH_GPUIT_BSP")[2].splitlines()[1:]
     named = (line.split("=") for line in lines if "=" in line)
     header = {name.strip(): np.array(values.split(), float) for name, values in named}
@@ -119,7 +121,7 @@ def _read_plastimatch(text: str) -> tuple[sitk.Transform, Grid]:
 
 
 def _read_elastix(path: Path, text: str) -> tuple[sitk.Transform, Grid | None]:
-    """A TransformParameters file, after the initial transforms that it names."""
+    """The transform of a TransformParameters file, composed with the initial transforms that it names."""
     chain = [_elastix_entries(path, text)]
     while (initial := _elastix_initial(path, chain[-1])) is not None:
         if chain[-1].get("HowToCombineTransforms", ["Compose"]) != ["Compose"]:
@@ -138,9 +140,7 @@ def _elastix_entries(path: Path, text: str) -> dict[str, list[str]]:
     text = "\n".join(text.splitlines())
     if path.suffix.lower() == ".toml":
         lists = {name: value if isinstance(value, list) else [value] for name, value in tomllib.loads(text).items()}
-        entries = {
-            name: [one if isinstance(one, str) else str(one).lower() for one in own] for name, own in lists.items()
-        }
+        entries = {name: [v if isinstance(v, str) else str(v).lower() for v in own] for name, own in lists.items()}
     else:
         found = _ELASTIX_ENTRY.findall(text)
         entries = {name: re.findall(r'"([^"]*)"', values) or values.split() for name, values in found}
@@ -160,9 +160,8 @@ def _elastix_initial(path: Path, entries: dict[str, list[str]]) -> Path | None:
     # Only this folder and its siblings are looked at: a path from another machine may name a network share.
     written = PureWindowsPath(named[0])
     beside, in_sibling = path.parent / written.name, path.resolve().parent.parent / written.parent.name / written.name
-    is_later_stage = re.fullmatch(
-        r"TransformParameters\.[1-9]\d*\.(txt|toml)", path.name
-    )  # its start is in its own folder
+    # A later stage starts from a file in its own folder.
+    is_later_stage = re.fullmatch(r"TransformParameters\.[1-9]\d*\.(txt|toml)", path.name)
     for candidate in (beside,) if is_later_stage or not written.parent.name else (in_sibling, beside):
         if candidate.is_file() and not candidate.samefile(path):
             return candidate

@@ -106,6 +106,6 @@ def _from_niftyreg(stored: Field, kind: int, grid: Grid | None) -> Field:
     if kind != _DISPLACEMENTS:
         for z, plane in enumerate(vectors):  # by slices, to spare memory
             plane -= stored.grid.crop(np.s_[z : z + 1, :, :]).points_mm()[0]
-    return (
-        sample_transform(cubic_spline(vectors, stored.grid), grid) if kind == _SPLINE else Field(vectors, stored.grid)
-    )
+    if kind == _SPLINE:
+        return sample_transform(cubic_spline(vectors, stored.grid), grid)
+    return Field(vectors, stored.grid)

@@ -15,7 +15,7 @@ _SAMPLED_VOXELS = 2_000_000
 
 
 def canonical_grid(scan: Grid, spacing_mm: float) -> Grid:
-    """Its axes are L, P and S, so it is the same however the scan is stored."""
+    """An isotropic grid around the scan. Its axes are L, P and S, so it is the same however the scan is stored."""
     if 1 in scan.size:
         raise InputError("The learned methods take volumes, and this is one slice. Choose another method.")
     if np.prod(np.ptp(scan.corners_mm, axis=0) / spacing_mm) > MAX_VOXELS:
@@ -26,7 +26,7 @@ def canonical_grid(scan: Grid, spacing_mm: float) -> Grid:
 
 
 def averaged_on(image: Image, grid: Grid) -> Array:
-    """Finer voxels are averaged first. Beyond its border the image repeats its edge."""
+    """The image on `grid`, with finer voxels averaged first. Beyond its border it repeats its edge."""
     coarse = reduced(image.on(image.grid), grid.spacing_mm[0]).to_sitk()
     place = grid.origin_mm, grid.spacing_mm, grid.direction
     resampled = sitk.Resample(
@@ -36,7 +36,7 @@ def averaged_on(image: Image, grid: Grid) -> Array:
 
 
 def standardised(scans: list[Image], grid: Grid) -> list[Array]:
-    """On `grid`, and on the first one's scale: soft tissue is about 0, and a strong contrast within it about 1."""
+    """The scans on `grid`, scaled like the first: soft tissue is about 0, and a strong contrast within it about 1."""
     arrays = [averaged_on(scan, grid) for scan in scans]
     centre, unit = _SOFT_TISSUE_HU, _UNIT_HU
     if not scans[0].is_ct:

@@ -60,9 +60,8 @@ def pair_in_cells(fixed: Tensor, moving: Tensor, derivatives: bool) -> Tensor:
     else:
         pairs, _, *sides = fixed.shape
         split = (part for side in sides for part in (side // CELL, CELL))
-        cells = (
-            torch.cat([moving, fixed], dim=1).reshape(pairs, 2, *split).permute(0, 1, 3, 5, 7, 2, 4, 6).flatten(1, 4)
-        )
+        both = torch.cat([moving, fixed], dim=1)
+        cells = both.reshape(pairs, 2, *split).permute(0, 1, 3, 5, 7, 2, 4, 6).flatten(1, 4)
     return cells.contiguous(memory_format=torch.channels_last_3d)
 
 

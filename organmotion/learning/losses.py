@@ -26,13 +26,11 @@ class Batch(NamedTuple):
 
 
 def losses_of(stages: list[Stage], batch: Batch, settings: NetworkSettings) -> dict[str, Tensor]:
-    """Each term with its weight. Every stage of a recurrent network is supervised, and the later ones more."""
+    """Each weighted term of the loss. Every stage of a recurrent network is supervised, and the later ones more."""
     shares = [2.0**number / (2 ** len(stages) - 1) for number in range(len(stages))]
     terms = [_of_stage(stage, batch, settings) for stage in stages]
-    return {
-        name: torch.stack([share * own[name] for share, own in zip(shares, terms, strict=True)]).sum()
-        for name in terms[0]
-    }
+    weighted = list(zip(shares, terms, strict=True))
+    return {name: torch.stack([share * own[name] for share, own in weighted]).sum() for name in terms[0]}
 
 
 def _of_stage(stage: Stage, batch: Batch, settings: NetworkSettings) -> dict[str, Tensor]:

@@ -42,7 +42,7 @@ class RecurrentUNet(nn.Module):
         nn.init.normal_(self.head.weight, std=0.01)
 
     def forward(self, given: Tensor, memories: list[Memory]) -> Tensor:
-        """Updates `memories`, which has one for each level."""
+        """The output for this step. It updates `memories`, which has one for each level."""
         skips: list[Tensor] = []
         for level, lstm in enumerate(self.encoder):
             memories[level] = memory = lstm(functional.avg_pool3d(skips[-1], 2) if skips else given, memories[level])
@@ -68,9 +68,7 @@ class ProRSeg(Network):
         total = torch.zeros_like(pair[:, :3])
         for _ in range(self.refinements):
             step = integrate_vec(self.registration(pair, of_registration), layers.INTEGRATION_STEPS)
-            total = step + layers.warp_tensor(
-                total, step
-            )  # composed, so that the moving image is interpolated only once
+            total = step + layers.warp_tensor(total, step)  # composed, so the moving image is interpolated only once
             field = layers.CELL * layers.in_voxels(total)
             warped, logits = layers.warp_tensor(moving, field), None
             pair = layers.pair_in_cells(fixed, warped[:, :1].detach(), self.derivatives)

@@ -52,7 +52,7 @@ class PairSource:
 
 
 class PatchPlacer:
-    """Most patches lie on the organs, and the rest anywhere in the body, where the network learns to keep still."""
+    """Chooses where patches lie: most on the organs, and the rest anywhere in the body, to teach what stays still."""
 
     def __init__(self, organs: Mask, body: Mask) -> None:
         self._shape, self._organs, self._body = organs.shape, np.flatnonzero(organs), np.flatnonzero(body | organs)
@@ -78,7 +78,7 @@ def cut(volumes: Array, corner: Array, side: int) -> Array:
 
 
 def with_fresh_noise(sample: Sample, rng: np.random.Generator) -> Sample:
-    """Each image gets its own, so that the network cannot rely on noise that both share."""
+    """The sample with new noise in each image, so that the network cannot rely on noise that both share."""
     fixed, moving, sd = sample.fixed.copy(), sample.moving.copy(), _MOST_NOISE * rng.random()
     for stack in (fixed, moving):
         stack[0] += sd * rng.random() * rng.standard_normal(stack.shape[1:], np.float32)

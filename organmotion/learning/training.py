@@ -21,7 +21,7 @@ _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
 class Trainer:
-    """A step's patches depend only on the seed and the step's number, so a resumed training equals an unbroken one."""
+    """A network and its optimiser. Patches depend only on the seed and the step, so resuming changes no result."""
 
     def __init__(
         self, settings: NetworkSettings, n_labels: int, device: torch.device, earlier: Weights | None = None
@@ -34,7 +34,7 @@ class Trainer:
             self._restore_optimiser(earlier)
 
     def step(self, sources: Sequence[Source], share_done: float) -> dict[str, float]:
-        """Returns the losses. The learning rate falls to 0, along a cosine, as `share_done` reaches 1."""
+        """Train on one batch, and return its losses. The learning rate falls to 0 as `share_done` reaches 1."""
         pace = min((self.steps + 1) / _WARM_UP_STEPS, 1) * (1 + math.cos(math.pi * share_done)) / 2
         self._optimiser.param_groups[0]["lr"] = pace * self.settings.learning_rate
         losses = self.descend(self.batch(sources))

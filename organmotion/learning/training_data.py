@@ -25,7 +25,7 @@ from organmotion.twin.result import Twin
 class TrainingPair(NamedTuple):
     scans: list[Image]
     structures: list[Structures]
-    """Of both scans, or empty."""
+    """Those of both scans, or none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +71,8 @@ def training_data(
     for given in progress.steps(everything):
         if isinstance(given, Twin):
             scans, frames = [given.reference], [given.frame_hash]
-            own = {
-                "kind": "twin",
-                "held_out_mm": {organ.kind: held_out_mm[organ.kind] for organ in given.settings.organs},
-            }
+            kinds = (organ.kind for organ in given.settings.organs)
+            own = {"kind": "twin", "held_out_mm": {kind: held_out_mm[kind] for kind in kinds}}
             masks = _masks(given.structures, labels) | {
                 label: given.structures.mask(segment)
                 for kind, segment in given.organ_segments.items()

@@ -41,7 +41,7 @@ _ARC_STEP_MM = 0.5
 
 
 class TwinSource:
-    """`held_out_mm` gives, for each kind of organ, the wavelengths or widths to keep away from."""
+    """Patches of a twin's scan under random waves. These avoid each organ's wavelengths or widths in `held_out_mm`."""
 
     def __init__(
         self,
@@ -133,5 +133,5 @@ def random_wave(rng: np.random.Generator, held_out_mm: Sequence[float]) -> Wave:
 
 
 def size_mm(wave: Wave) -> float:
-    """Its wavelength, or the width of a single contraction. The speed does not show in one pair of images."""
+    """A wave's wavelength, or the width of a single contraction. The speed does not show in one pair of images."""
     return wave.wavelength_mm if "wavelength_mm" in PATTERNS[wave.pattern] else wave.width_mm

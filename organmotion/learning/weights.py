@@ -55,7 +55,7 @@ class Weights(Result):
     steps: int
     seconds: float
     share_done: float
-    """Of the learning-rate schedule. It is below 1 in a checkpoint, which still has `left` to go."""
+    """The share of the learning-rate schedule that is done. It is below 1 in a checkpoint, with `left` to go."""
     left: Budget
     device: str
     software: dict[str, str]
@@ -97,10 +97,9 @@ class Weights(Result):
 
 
 def open_weights(given: PathLike | Weights, method: str | None = None) -> Weights:
-    """Weights, or their folder. With `method`, they must be that network's."""
-    if (folder := given if isinstance(given, str | Path) else getattr(given, "folder", None)) and Path(
-        folder
-    ).is_file():
+    """The weights, given as such or by their folder. With `method`, they must be that network's."""
+    folder = given if isinstance(given, str | Path) else getattr(given, "folder", None)
+    if folder and Path(folder).is_file():
         raise InputError(f"{folder} is a file. Weights are the whole folder that training writes.")
     weights, holder = load_run(folder) if folder else given, folder or "The argument"
     if not isinstance(weights, Weights):
@@ -112,5 +111,5 @@ def open_weights(given: PathLike | Weights, method: str | None = None) -> Weight
 
 
 def is_checkpoint(folder: Path) -> bool:
-    """Only such a folder may be replaced or removed by a training."""
+    """Whether it holds unfinished weights and nothing else. A training replaces or removes no other folder."""
     return holds_only_a_run(folder) and read_record(folder).kind == Weights.kind and not open_weights(folder).finished

@@ -1,8 +1,10 @@
 """How each type of value is written to a file of a run folder, and read back."""
 
+import json
 import math
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar, get_type_hints
 
@@ -10,12 +12,13 @@ import numpy as np
 
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
+from organmotion.core.grid import Grid
 from organmotion.core.image import Dose
 from organmotion.core.metrics import Metrics
+from organmotion.core.modes import Modes
 from organmotion.io.fields import read_field, read_preview_field, write_field, write_preview_field
 from organmotion.io.images import read_image, write_image
 from organmotion.io.segmentations import read_segmentation, write_segmentation
-from organmotion.runs.modes import read_modes, write_modes
 from organmotion.runs.tables import read_table, write_table
 
 T = TypeVar("T")
@@ -36,6 +39,28 @@ def _read_dose(path: Path) -> Dose:
 def _read_arrays(path: Path) -> dict[str, Array]:
     with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
         return dict(arrays)
+
+
+def write_modes(modes: Modes, folder: Path) -> None:
+    """Write modes.json, and the vectors of each box as a .npy file."""
+    folder.mkdir()
+    for i, vectors in enumerate(modes.vectors_mm):
+        with (folder / f"box_{i:03}.npy").open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(vectors))
+            file.write(vectors.data)  # np.save would not say that the disk is full
+    index = {
+        "grid": asdict(modes.grid),
+        "boxes_zyx": [[(part.start, part.stop) for part in box] for box in modes.boxes],
+        "weights": modes.weights.tolist(),
+    }
+    (folder / "modes.json").write_text(json.dumps(index), encoding="utf-8")
+
+
+def read_modes(folder: Path) -> Modes:
+    index = json.loads((folder / "modes.json").read_bytes())
+    boxes = tuple(tuple(slice(*part) for part in box) for box in index["boxes_zyx"])
+    vectors = tuple(ARRAY.read(folder / f"box_{i:03}.npy") for i in range(len(boxes)))
+    return Modes(Grid(**index["grid"]), boxes, vectors, np.array(index["weights"]))
 
 
 def _read_metrics(path: Path) -> Metrics:
@@ -77,10 +102,8 @@ def table(row_type: type[Row]) -> Format[Sequence[Row]]:
 
     def read(path: Path) -> list[Row]:
         types = get_type_hints(row_type)
-        cells = (
-            [kind(row[name] or "nan" * (kind is float)) for name, kind in types.items()] for row in read_table(path)
-        )
-        return [row_type(*values) for values in cells]
+        rows = read_table(path)
+        return [row_type(*(kind(row[name] or "nan" * (kind is float)) for name, kind in types.items())) for row in rows]
 
     def write(rows: Iterable[Row], path: Path) -> None:
         write_table(path, list(get_type_hints(row_type)), rows)

@@ -1,15 +1,14 @@
 """Which files a job wrote, and whether they are still as it left them."""
 
-from __future__ import annotations
-
+import hashlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
 _LEFT_BY_FILE_MANAGERS = (".ds_store", "._", "thumbs.db", "desktop.ini", ".directory")
-_BLOCK_BYTES = 2**20
 _COARSEST_CLOCK_NS = 2 * 10**9  # of a file system: FAT's
 
 
@@ -21,7 +20,7 @@ class Inventory:
     hashes: Mapping[str, str]
 
     @classmethod
-    def of(cls, folder: Path, without: str = "") -> Inventory:
+    def of(cls, folder: Path, without: str = "") -> Self:
         paths = {name: folder / name for name in contents_of(folder) if name != without}
         sizes = {name: path.stat().st_size for name, path in paths.items()}
         return cls(sizes, {name: file_hash(path) for name, path in paths.items()})
@@ -33,15 +32,12 @@ class Inventory:
 
     def others_in(self, folder: Path) -> list[str]:
         """The files that someone has added or edited since."""
-        return [
-            name
-            for name in contents_of(folder)
-            if name not in self.sizes or not (is_for_people(name) or self.is_unchanged(folder, name))
-        ]
+        ours = {name for name in self.sizes if is_for_people(name) or self.is_unchanged(folder, name)}
+        return [name for name in contents_of(folder) if name not in ours]
 
 
 def is_for_people(name: str) -> bool:
-    """Tables and reports only show a result, and spreadsheets and browsers save them again."""
+    """Whether it is a table or a report. No result depends on those, so users may save them again."""
     return name.endswith((".csv", ".html"))
 
 
@@ -56,7 +52,7 @@ def contents_of(folder: Path) -> list[str]:
 
 
 def file_hash(path: Path) -> str:
-    """XXH3 of 128 bits. A process reads a file again only if the system says that it has been touched."""
+    """The XXH3 hash of a file, of 128 bits. The file is read again only if the system says that it was touched."""
     status = path.stat()
     # A file that has just been written can change again within one tick of the clock.
     is_settled = time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _COARSEST_CLOCK_NS
@@ -68,8 +64,5 @@ def file_hash(path: Path) -> str:
 def _hash(path: Path, _version: tuple[int, ...]) -> str:
     import xxhash  # not bundled with Slicer
 
-    digest = xxhash.xxh3_128()
     with path.open("rb", buffering=0) as file:
-        while block := file.read(_BLOCK_BYTES):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]

@@ -13,7 +13,7 @@ _PATIENCE_S = 5
 
 
 def discard(workspace: Path) -> None:
-    """An earlier result that was set aside, and whose successor never took its place, goes back first."""
+    """Remove a workspace. If it holds an earlier result that was never replaced, put that back first."""
     try:
         for earlier in (workspace / REPLACED).glob("*") if (workspace / NEW).exists() else ():
             if not (place := workspace.with_name(earlier.name)).exists():

@@ -29,11 +29,11 @@ class ReferenceResult(Result):
     structures: Structures = stored(
         "segmentation.seg.nrrd", STRUCTURES._replace(write=_write_structures), read=_read_structures
     )
-    """On the reference's grid. There may be none."""
+    """The segments, on the reference's grid. There may be none."""
     dose: Dose | None = stored("dose.nrrd", DOSE, default=None)
     """The planned dose in Gy, on its own grid."""
     frame_hash: str = ""
-    """Of the reference's DICOM frame of reference, where that is known."""
+    """A hash of the reference's DICOM frame of reference, where that is known."""
 
     def __post_init__(self) -> None:
         """The patient's DICOM UIDs are dropped from the grids, as saving drops them."""
@@ -43,7 +43,7 @@ class ReferenceResult(Result):
 
 
 class MotionResult(ReferenceResult):
-    """Each subclass gives these three."""
+    """A result that holds a Motion. Each subclass gives `times_s`, `motion` and `preview`."""
 
     if TYPE_CHECKING:
 

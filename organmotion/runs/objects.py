@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class ObjectFile:
-    """Both by the name in the file: the only `types` that can be read, and the `renamed` fields' names today."""
+    """`types` gives the class for each type name in the file, and `renamed` today's name of each renamed field."""
 
     types: Mapping[str, type]
     renamed: Mapping[str, str]

@@ -45,7 +45,7 @@ class RunRecord:
     files: dict[str, int] = field(default_factory=dict)
     """What the job wrote, with sizes in bytes: all that replacing it may delete."""
     hashes: dict[str, str] = field(default_factory=dict)
-    """Of those files. Version 0.1.0 wrote none."""
+    """The hashes of those files. Version 0.1.0 wrote none."""
 
     @property
     def inventory(self) -> Inventory:
@@ -71,7 +71,7 @@ def list_files(folder: Path, record: RunRecord) -> RunRecord:
 
 
 def holds_only_a_run(folder: Path) -> bool:
-    """A signed report, corrected contours or another run may have been put in it since."""
+    """Whether it holds a run and nothing else, such as a signed report or corrected contours."""
     return _others_in(folder) == []
 
 
@@ -82,7 +82,7 @@ def _others_in(folder: Path) -> list[str] | None:
 
 
 def check_whole(folder: Path, record: RunRecord) -> None:
-    """Every file that results depend on must be as the job left it."""
+    """Refuse a run in which a file that results depend on is missing or changed."""
     for name in record.files:
         if not is_for_people(name):
             check_unchanged(folder, record, name)
@@ -130,7 +130,7 @@ def read_record(folder: Path) -> RunRecord:
 
 
 class _Entries(dict[str, Any]):
-    """A part of run.json, such as the settings."""
+    """A part of run.json, such as the settings. A missing entry is reported as damage."""
 
     def __missing__(self, name: str) -> Any:
         raise InputError(f"The {RECORD} of a run is damaged: it lacks {name!r}. Run the job again.")
@@ -149,7 +149,7 @@ def content_hash(grid: Grid, *arrays: Array) -> str:
 
 
 def frame_hash(grid: Grid) -> str:
-    """A run keeps this instead of the DICOM frame of reference, which leads back to the patient. Empty if unknown."""
+    """A hash of the DICOM frame of reference, or "" if it is unknown. The UID itself would identify the patient."""
     return grid.frame and hashlib.sha256(grid.frame.encode()).hexdigest()
 
 

@@ -148,7 +148,7 @@ def load_run(folder: PathLike) -> Any:
 
 
 def check_apart(out: PathLike, inputs: Iterable[Path]) -> None:
-    """Replacing `out` must not take an input with it."""
+    """Refuse an output folder that holds one of the inputs, since replacing it would delete that input."""
     for path in inputs:
         if Path(out).exists() and path.resolve().is_relative_to(Path(out).resolve()):
             raise InputError(f"The output {out} would replace the input {path}. Choose another folder.")

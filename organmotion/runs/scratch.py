@@ -23,7 +23,7 @@ _root = ContextVar[Path | None]("scratch", default=None)
 
 @contextmanager
 def scratch_beside(out: Path) -> Iterator[None]:
-    """Within this block, patient data goes only to the drive that the user chose for the result."""
+    """Within this block, scratch space lies beside `out`, so patient data stay on the drive that the user chose."""
     with writing(out), workspace(out.resolve().parent) as folder:
         before = _root.set(folder)
         try:

@@ -20,7 +20,7 @@ _FRACTION = re.compile(r"-?\d+([.,]\d+)?([eE][-+]\d+)|-?\d+[.,]\d+")
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe. NaN becomes an empty cell."""
+    """Write CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe, and NaN an empty cell."""
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([_cell(value) for value in row] for row in (columns, *rows))
 
@@ -44,7 +44,7 @@ def read_table(path: Path) -> list[dict[str, str]]:
 
 
 def _only_copy(path: Path, size: int) -> list[dict[str, str]]:
-    """A run of version 0.1.0 knows only a table's size. A spreadsheet's spelling and sorting are undone."""
+    """The rows of a table of version 0.1.0, checked by its size, with a spreadsheet's spelling and sorting undone."""
     text = read_text(path)
     try:
         if len(text.encode()) != size or "," not in text.partition("\n")[0]:
@@ -61,7 +61,7 @@ def _only_copy(path: Path, size: int) -> list[dict[str, str]]:
 
 
 def _respelled(text: str) -> str:
-    """With the separators, decimal points and line ends of `write_table`."""
+    """The table with the separators, decimal points and line ends of `write_table`."""
     rows = csv.reader(io.StringIO(text, newline=""), delimiter=max(",;\t", key=text.partition("\n")[0].count))
     csv.writer(ours := io.StringIO()).writerows(
         [_cell(float(cell.replace(",", "."))) if _FRACTION.fullmatch(cell) else cell for cell in row] for row in rows

@@ -25,7 +25,7 @@ _DETACHED = getattr(subprocess, "CREATE_NO_WINDOW", 0) | getattr(subprocess, "CR
 
 
 def real_python() -> str:
-    """In Slicer, sys.executable is a launcher: killing it would leave its Python running."""
+    """The Python to start. In Slicer, sys.executable is a launcher: killing that would leave its Python running."""
     return shutil.which("python-real") or sys.executable
 
 

@@ -19,6 +19,7 @@ from organmotion.study.workers import is_done
 
 _USUAL_PLOTS = ("tre_mean_mm", "dice", "hd95_mm", "dwe_mean_percent")
 _MOST_PLOTS = 4
+_FAILURE_COLUMNS = ("patient", "settings", "method", "step", "problem")
 
 
 def write_cohort(study: StudyPlan, folder: Path, problems: Mapping[Task, str]) -> Metrics:
@@ -46,7 +47,7 @@ def write_cohort(study: StudyPlan, folder: Path, problems: Mapping[Task, str]) -
         for case, task in tasks.items()
         if task in problems
     ]
-    write_table(folder / "failures.csv", ("patient", "settings", "method", "step", "problem"), failures)
+    write_table(folder / "failures.csv", _FAILURE_COLUMNS, failures)
     groups = [(dict(zip(columns[1:], key, strict=True)), values) for key, values in over_patients.items()]
     (folder / "report.html").write_text(_report(study, groups, failures), encoding="utf-8")
     return cohort
@@ -98,10 +99,8 @@ def _report(
         warnings.append(f"The scores of {names} are not independent: some come from training on the patient scored.")
     if failures:
         warnings.append("Some steps failed. Their cases are missing below, so the groups may differ in patients.")
-        columns_of_failures = ("Patient", "Settings", "Method", "Step", "Problem")
-        sections.append(
-            Section("Failures", Table("Run the study again to retry these.", columns_of_failures, failures))
-        )
+        table = Table("Run the study again to retry these.", [name.title() for name in _FAILURE_COLUMNS], failures)
+        sections.append(Section("Failures", table))
     links = {}
     for step, tasks in study.tasks.items():
         for task in dict.fromkeys(tasks.values()):

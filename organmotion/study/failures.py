@@ -39,7 +39,7 @@ def without_paths(problem: str, task: Task, study: StudyPlan) -> str:
 
 
 def _names_at(path: Path, home: Path) -> Iterator[str]:
-    """A message may name the files in a folder or an archive, or those beside a header."""
+    """The file names that a message about `path` could hold: those in a folder or an archive, or beside a header."""
     for file in (path, *files_of(path)):
         if file.name != "run.json":
             yield from (str(file), str(file).removeprefix(f"{home}{os.sep}"), file.name, *file.parts[len(path.parts) :])

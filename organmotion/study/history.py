@@ -14,7 +14,7 @@ from organmotion.study.workers import is_done
 
 
 class StepHistory:
-    """A hidden file, which also marks the folder as a study's. It gains a line for each step that finishes."""
+    """A hidden file with a line for each finished step. It also marks the folder as a study's."""
 
     def __init__(self, folder: Path, home: Path) -> None:
         self._path, self._home = folder / ".organmotion-study", home

@@ -16,7 +16,7 @@ from organmotion.runs.inventory import contents_of, file_hash, is_for_people
 from organmotion.runs.record import is_run_folder, read_record
 
 PHASE = "phase"
-"""The commands' own placeholder."""
+"""The one placeholder that the commands fill in themselves."""
 _HEADER_BYTES = 1_000_000
 # Where a header names other files: NRRD's and MetaImage's voxels, and the transform that Elastix starts from.
 _DATA_FILES = re.compile(r"^\s*(?:data ?file|ElementDataFile)\s*[:=]\s*(.*)", re.IGNORECASE | re.MULTILINE | re.DOTALL)
@@ -51,13 +51,13 @@ def files_of(path: Path, skipping: Path | None = None) -> list[Path]:
 
 
 def hash_of(paths: Iterable[Path], skipping: Path | None = None) -> str:
-    """Names count too: they order a cine's frames, and name a folder's masks."""
+    """A hash of the files' content and names. Names order a cine's frames, and name a folder's masks."""
     hashes = [(file.name, _hash_if_readable(file)) for path in paths for file in files_of(path, skipping)]
     return hashlib.sha256(json.dumps(hashes).encode()).hexdigest()
 
 
 def _hash_if_readable(file: Path) -> str:
-    """The step itself says what is wrong with a file that it cannot read."""
+    """The file's hash, or "" if it cannot be read. The step that reads it will say why."""
     try:
         return file_hash(file) if file.is_file() else ""
     except OSError:
@@ -65,7 +65,7 @@ def _hash_if_readable(file: Path) -> str:
 
 
 def _with_companions(file: Path) -> Iterator[Path]:
-    """Any DICOM file stands for its series. Other files may have a data file or sidecar of the same name."""
+    """The file, with the rest of its DICOM series, or with any data file or sidecar of the same name."""
     yield file
     stem = Path(file.name.removesuffix(".gz")).stem
     with suppress(OSError, InputError):

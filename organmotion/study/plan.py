@@ -128,7 +128,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _words(step: str, command: Any) -> list[str]:
-    """A command is split before its values go in, so a value stays one argument whatever it holds."""
+    """A step's command as words. It is split before its values go in, so a value always stays one argument."""
     if isinstance(command, str):
         lexer = shlex.shlex(command, posix=True)
         lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""  # a backslash is a Windows separator
@@ -141,7 +141,7 @@ def _words(step: str, command: Any) -> list[str]:
 
 
 def _filled(word: str, values: Values, step: str, case: Case) -> list[str]:
-    """A list gives one argument for each of its items."""
+    """The word with its placeholders filled in. A list gives one argument for each of its items."""
     names = [name for name in dict.fromkeys(_PLACEHOLDER.findall(word)) if name != PHASE]
     for name in names:
         if name not in values or any(isinstance(item, dict | list) for item in _listed(values[name])):
@@ -150,11 +150,8 @@ def _filled(word: str, values: Values, step: str, case: Case) -> list[str]:
                 f"The step {step!r} uses {{{name}}}, which is no text, number, list or earlier step for the patient "
                 f"{case.patient!r}. There are: {known}."
             )
-    choices = (
-        dict(zip(names, map(str, items), strict=True))
-        for items in itertools.product(*(_listed(values[n]) for n in names))
-    )
-    return [_substituted(word, chosen) for chosen in choices]
+    choices = itertools.product(*(map(str, _listed(values[name])) for name in names))
+    return [_substituted(word, dict(zip(names, texts, strict=True))) for texts in choices]
 
 
 def _substituted(word: str, chosen: Mapping[str, str]) -> str:

@@ -14,7 +14,7 @@ from organmotion.runs.staging import new_result_folder
 
 @dataclass(frozen=True, repr=False)
 class StudyResult:
-    """The counts are of commands: run now, found finished, and failed or left out after a failure."""
+    """`ran`, `kept` and `failed` count the commands run now, found finished, and failed or left out after a failure."""
 
     folder: Path
     metrics: Metrics

@@ -17,29 +17,22 @@ _CONNECT_S = 15
 
 
 def is_done(task: Task) -> bool:
-    """A command's output appears whole or not at all."""
+    """Whether its folder exists. That is enough, since a command's output appears whole or not at all."""
     return task.folder.is_dir()
 
 
 def run_task(task: Task, home: Path) -> str:
+    """Run the command in `home`. Returns why it failed, or "" if it did not."""
     output = ["--out", str(task.folder), "--overwrite", "--progress", "none"]
     command = [sys.executable, "-P", "-m", "organmotion", *task.arguments, *output]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "PYTHONIOENCODING": "utf-8"}
     try:
-        ended = subprocess.run(
-            command,
-            cwd=home,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
+        ended = subprocess.run(command, cwd=home, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
     except (OSError, ValueError) as error:
         return f"The command could not start: {error}"
     if ended.returncode == 0 and is_done(task):
         return ""
-    last_line = ended.stderr.strip().rpartition("\n")[2].removeprefix("organmotion: error: ")
+    last_line = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2].removeprefix("organmotion: error: ")
     return last_line or f"The command ended with status {ended.returncode} and no run."
 
 

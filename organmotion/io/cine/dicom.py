@@ -38,10 +38,8 @@ def list_images(path: Path) -> list[Frame]:
     if not is_dicom(path) or not (own := _images([chosen := read_dataset(path)])):
         return []
     kinds, series = {image.kind for image in own}, _series(own[0])
-    near = [
-        chosen if identity_of(one) == identity_of(chosen) else one
-        for one in beside(chosen, [series] if own[1:] else None)
-    ]
+    near = beside(chosen, [series] if own[1:] else None)
+    near = [chosen if identity_of(one) == identity_of(chosen) else one for one in near]
     alike = [image for image in _images(near) if image.kind in kinds] or own
     own = [image for image in alike if _series(image) == series]
     for datasets in series_elsewhere(chosen):
@@ -143,7 +141,7 @@ def _repeated_stack(images: Sequence[Frame]) -> list[list[Frame]]:
 
 
 def _check_is_one_recording(images: Sequence[Frame]) -> None:
-    """Scanners can export a second copy of each image: corrected for distortion, filtered, or of another echo.
+    """Refuse a slice that has a second copy of each image: corrected for distortion, filtered, or of another echo.
 
     Several series in one place are one recording only if they are of one kind, and were acquired one after another.
     """

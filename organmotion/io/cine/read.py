@@ -77,6 +77,7 @@ def read_cine(
     *,
     warn: Warn = warn_user,
 ) -> Cine:
+    """One plane of `read_cines`, by its name or number. By default, a sagittal one."""
     return choose_plane(read_cines(path, frame_interval_s, times, warn=warn), plane)
 
 
@@ -216,7 +217,5 @@ def _numbered_volumes(folder: Path, volume_interval_s: float | None, warn: Warn)
     _check_none_missing(family)
     _note_other_files(folder, len(volumes := list(family.values())), warn)
     if not all(volume.grid.matches(volumes[0].grid) for volume in volumes):
-        raise InputError(
-            "The volumes lie on different grids. Give those of one series, or resample them onto one grid."
-        )
+        raise InputError("The volumes lie on different grids. Give those of one series, or resample them onto one.")
     return timed_volumes(np.stack([volume.array for volume in volumes]), volumes[0].grid, None, "", volume_interval_s)

@@ -13,7 +13,7 @@ from organmotion.io.text import read_text
 
 
 def as_frames(volume: Array, grid: Grid) -> tuple[Array, Grid]:
-    """[frame, 1, row, column] and a frame's grid. As in any file without an orientation, the frames read as axial."""
+    """The volume as frames [frame, 1, row, column], and their grid. Having no orientation, they read as axial."""
     frame = Grid((*grid.size[1:], 1), np.roll(grid.spacing_mm, -1), np.roll(grid.origin_mm, -1))
     return np.ascontiguousarray(np.moveaxis(volume, -1, 0))[:, None], frame
 

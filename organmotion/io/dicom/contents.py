@@ -9,9 +9,8 @@ from pydicom import Dataset
 from organmotion.core.errors import InputError
 from organmotion.io.dicom.dose_files import DosePart, group_doses
 from organmotion.io.dicom.scan import is_folder, path_of, reading, scan_folder
-from organmotion.io.dicom.segmentations import MODALITIES
 from organmotion.io.dicom.series import group_series, label_of
-from organmotion.io.dicom.structure_sets import frame_of_structure_set
+from organmotion.io.dicom.structure_sets import MODALITIES, frame_of_structure_set
 
 Kind = Literal["image", "segmentation", "dose", "field"]
 

@@ -11,17 +11,8 @@ from organmotion.core.arrays import Array, bounding_box
 from organmotion.core.errors import InputError
 from organmotion.core.grid import check_voxels
 from organmotion.core.image import Image
-from organmotion.io.dicom import stacking
-from organmotion.io.dicom.dose_files import (
-    COURSE_PARTS,
-    ROUNDING_MM,
-    SESSION_PARTS,
-    DosePart,
-    beams_of,
-    dose_parts,
-    group_doses,
-    plane_heights_mm,
-)
+from organmotion.io.dicom import dose_files, stacking
+from organmotion.io.dicom.dose_files import COURSE_PARTS, ROUNDING_MM, SESSION_PARTS, DosePart, plane_heights_mm
 from organmotion.io.dicom.frames import Frame
 from organmotion.io.dicom.neighbours import beside
 from organmotion.io.dicom.pixels import stored_values
@@ -37,7 +28,7 @@ def read_rt_dose(paths: Sequence[Path], warn: Warn) -> Image:
     files = [file for path, own in zip(paths, given, strict=True) for file in of_modality(own, ["RTDOSE"], path)]
     is_one_file = len(paths) == 1 and not is_folder(paths[0])
     with reading(paths[0]):
-        parts, *others = group_doses(_with_other_planes(files[0]) if is_one_file else files)
+        parts, *others = dose_files.group_doses(_with_other_planes(files[0]) if is_one_file else files)
         if others:
             names = (", ".join(path_of(part.files[0]).name for part in dose) for dose in (parts, *others))
             raise InputError(
@@ -59,7 +50,7 @@ def read_rt_dose(paths: Sequence[Path], warn: Warn) -> Image:
 def _with_other_planes(chosen: Dataset) -> list[Dataset]:
     near = beside(chosen, [chosen.get("SeriesInstanceUID"), DosePart.of(chosen).plan])
     near = [file for file in near if file.get("Modality") == "RTDOSE" and identity_of(file) != identity_of(chosen)]
-    return dose_parts([chosen, *near])[0].files if "PixelData" in chosen else [chosen]
+    return dose_files.dose_parts([chosen, *near])[0].files if "PixelData" in chosen else [chosen]
 
 
 def _fraction_groups(part: DosePart, given: list[Dataset]) -> dict[int, Dataset]:
@@ -78,7 +69,7 @@ def _check_are_whole(parts: list[DosePart], groups: dict[int, Dataset], warn: Wa
     planned = {
         (group, number)
         for group, item in groups.items()
-        for number, beam in beams_of(item).items()
+        for number, beam in dose_files.beams_of(item).items()
         if beam.get("BeamMeterset") or beam.get("BrachyApplicationSetupDose")  # a set-up field delivers nothing
     }
     if not planned or not all(part.groups if part.is_group else part.beams for part in parts):
@@ -128,11 +119,10 @@ def _read_part(part: DosePart) -> Image:
     dose_gy = np.concatenate([_read_file(file) for file in part.files])
     with reading(path_of(part.files[0])):
         by_file, plane = [plane_heights_mm(file) for file in part.files], Frame(part.files[0]).grid
-        if any(abs(np.sign(np.diff(own)).sum()) < len(own) - 1 for own in by_file):
-            raise InputError("Its frame offsets repeat or are out of order. Export it again.")
+        are_in_order = all(abs(np.sign(np.diff(own)).sum()) == len(own) - 1 for own in by_file)
         order = np.argsort(heights_mm := np.concatenate(by_file))
         heights_mm = heights_mm[order]
-        if np.diff(heights_mm).min(initial=1) < 10 * ROUNDING_MM:
+        if not are_in_order or np.diff(heights_mm).min(initial=1) < 10 * ROUNDING_MM:
             raise InputError("Its frame offsets repeat or are out of order. Export it again.")
         if len(by_file) > 1:
             stacking.check_no_slice_is_missing(heights_mm, *np.zeros((2, len(order))))

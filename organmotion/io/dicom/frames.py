@@ -15,6 +15,7 @@ from organmotion.core.grid import Grid, check_voxels
 from organmotion.io.dicom.scan import path_of, reading
 
 _MAX_FRAMES = 100_000
+_NUMBERS_OF_A_KIND = {"echo": "EchoNumbers", "TE": "EffectiveEchoTime", "b": "DiffusionBValue"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class Frame:
 
     @cached_property
     def grid(self) -> Grid:
-        """One slice, as thick as the file says."""
+        """The grid of this one slice, as thick as the file says."""
         with reading(self.path):
             needed = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
             if missing := [keyword for keyword in needed if self.get(keyword) is None]:
@@ -54,11 +55,7 @@ class Frame:
         """The words that tell it from other images of its place and moment: water or fat, an echo, a b value."""
         with reading(self.path):
             words = self.get("FrameType") or self.get("ImageType", ())
-            numbers = {
-                "echo": self.get("EchoNumbers"),
-                "TE": self.get("EffectiveEchoTime"),
-                "b": self.get("DiffusionBValue"),
-            }
+            numbers = {name: self.get(tag) for name, tag in _NUMBERS_OF_A_KIND.items()}
             return (
                 *([words] if isinstance(words, str) else words),
                 *filter(None, [self.get("ComplexImageComponent")]),
@@ -78,11 +75,8 @@ class Frame:
 def frames_of(dataset: Dataset) -> list[Frame]:
     """The frames of a grey-scale image. Any other file, such as a dose or a segmentation, has none."""
     with reading(path_of(dataset)):
-        if (
-            "Rows" not in dataset
-            or dataset.get("SamplesPerPixel", 1) != 1
-            or dataset.get("Modality") in ("RTDOSE", "SEG")
-        ):
+        is_grey = "Rows" in dataset and dataset.get("SamplesPerPixel", 1) == 1
+        if not is_grey or dataset.get("Modality") in ("RTDOSE", "SEG"):
             return []
         if (count := int(dataset.get("NumberOfFrames") or 1)) > _MAX_FRAMES:
             raise InputError(f"It claims {count:,} frames, and the limit is {_MAX_FRAMES:,}. Export fewer.")

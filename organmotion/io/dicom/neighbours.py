@@ -76,7 +76,7 @@ def _listed(folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def _start(file: Path) -> bytes:
-    """The first bytes of a DICOM file, which hold its series and study UIDs. Parsing would take ten times as long."""
+    """The first bytes of a DICOM file, to search for UIDs in. Parsing them would take ten times as long."""
     with suppress(OSError), file.open("rb") as opened:
         return start if starts_as_dicom(start := opened.read(_HEADER_BYTES)) else b""
     return b""

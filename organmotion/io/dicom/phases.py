@@ -149,14 +149,11 @@ def _in_order(scan: _Candidate, warn: Warn) -> list[Series]:
             f"{scan.numbered[0][1].label} has several images at each place, and no tag or comment tells their phases "
             "apart. Export a series for each phase."
         )
-    ways = [
-        labels.direction_in(_text(volume, scan.tag)) if scan.tag in labels.TEXTS else "" for _, volume in scan.numbered
-    ]
+    ways = [labels.direction_in(_text(one, scan.tag)) if scan.tag in labels.TEXTS else "" for _, one in scan.numbered]
     # Sorted by amplitude, they go up the breath in and down the breath out. A phase may also be called "0% inhale".
     by_amplitude = all(ways) and len(set(ways)) == 2
-    numbers = [
-        200.5 - n if by_amplitude and way == "ex" else n for (n, _), way in zip(scan.numbered, ways, strict=True)
-    ]
+    labelled = zip(scan.numbered, ways, strict=True)
+    numbers = [200.5 - number if by_amplitude and way == "ex" else number for (number, _), way in labelled]
     volumes, numbers = [scan.numbered[place][1] for place in np.argsort(numbers)], sorted(numbers)
     is_cycle = scan.rank == 0 and numbers[-1] < numbers[0] + 100
     if not by_amplitude or len(set(numbers)) < len(numbers):
@@ -173,9 +170,8 @@ def _in_order(scan: _Candidate, warn: Warn) -> list[Series]:
 def _check_is_one_breath(volumes: list[Series], triggers_ms: list[float]) -> None:
     """Refuse a contrast study, or the unsorted cine of a 4D-CT. Both repeat their positions as phases do."""
     times_s = acquired_s([frame for volume in volumes for frame in volume.frames])
-    spans_s = np.array(
-        [(own.min(), own.max()) for own in np.split(times_s, np.cumsum([len(v.frames) for v in volumes])[:-1])]
-    )
+    by_volume = np.split(times_s, np.cumsum([len(volume.frames) for volume in volumes])[:-1])
+    spans_s = np.array([(own.min(), own.max()) for own in by_volume])
     in_turn = (spans_s[1:, 0] > spans_s[:-1, 1]).all()
     if (took_s := max(np.ptp(times_s) if in_turn else 0, np.ptp(triggers_ms) / 1000)) > _LONGEST_BREATH_S:
         raise InputError(
@@ -184,9 +180,6 @@ def _check_is_one_breath(volumes: list[Series], triggers_ms: list[float]) -> Non
         )
     first = volumes[0]
     words = f"{_text(first, 'SeriesDescription')} {_text(first, 'ScanOptions')}".lower()
-    if (
-        _text(first, "Modality") == "CT"
-        and "cine" in words
-        and len({_text(v, "SeriesInstanceUID") for v in volumes}) == 1
-    ):
+    is_one_series = len({_text(volume, "SeriesInstanceUID") for volume in volumes}) == 1
+    if _text(first, "Modality") == "CT" and "cine" in words and is_one_series:
         raise InputError(f"{first.label} is an unsorted cine CT. Give the phases that were sorted from it.")

@@ -38,15 +38,11 @@ def read_registration(path: Path, grid: Grid | None, warn: Warn) -> Field:
 def moving_item(dataset: Dataset) -> Dataset:
     """The item that registers the moving image. Most systems add an identity item for the fixed one."""
     items = [*(dataset.get("DeformableRegistrationSequence") or ()), *(dataset.get("RegistrationSequence") or ())]
-    fixed_frame = dataset.get("FrameOfReferenceUID")
+    frames = [item.get("SourceFrameOfReferenceUID", item.get("FrameOfReferenceUID")) for item in items]
     found = (
         [item for item in items if item.get(_GRID)]
         or [item for item in items if not np.allclose(_to_source(item), np.eye(4))]
-        or [
-            item
-            for item in items
-            if item.get("SourceFrameOfReferenceUID", item.get("FrameOfReferenceUID")) != fixed_frame
-        ]
+        or [item for item, frame in zip(items, frames, strict=True) if frame != dataset.get("FrameOfReferenceUID")]
     )
     if len(found) != 1:
         raise InputError(f"It holds {len(found)} registrations. Export the registration of one pair of images.")
@@ -106,7 +102,7 @@ def _defined_part(offsets: Field, warn: Warn) -> Field:
 
 
 def _after_matrices(offsets: Field, pre: Array, post: Array) -> Field:
-    """C.20.3.1.1: the grid point x goes to post(pre(x) + offset), with the offset of x itself."""
+    """The DVF that takes each grid point x to post(pre(x) + offset(x)), as C.20.3.1.1 defines it."""
     if np.array_equal(pre, np.eye(4)) and np.array_equal(post, np.eye(4)):
         return offsets
     moved = post @ pre - np.eye(4)

@@ -27,7 +27,7 @@ _PIXELS_GROUP = 0x7FE0
 
 @contextmanager
 def reading(path: Path | str) -> Iterator[None]:
-    """Whatever goes wrong in this block is a fault of the file at `path`, and is reported so.
+    """Report any error in this block as a fault of the DICOM file at `path`.
 
     pydicom parses a value on first use, warns of breaches that do not matter here, and has no error of its own.
     """
@@ -155,10 +155,8 @@ def _on_disc(index: Path) -> list[Dataset]:
     with reading(index):
         records = read_dataset(index, pixels=True).get("DirectoryRecordSequence") or ()
         listed = {record.get("ReferencedSOPInstanceUIDInFile") for record in records} - {None}
-        if missing := listed - {dataset.get("SOPInstanceUID") for dataset in datasets}:
-            raise InputError(
-                f"{len(missing)} of the {len(listed)} files that it lists are missing. Copy them all again."
-            )
+        if missing := len(listed - {dataset.get("SOPInstanceUID") for dataset in datasets}):
+            raise InputError(f"{missing} of the {len(listed)} files that it lists are missing. Copy them all again.")
     return datasets
 
 

@@ -61,9 +61,9 @@ def read_segments(dataset: Dataset, grid: Grid | None, warn: Warn) -> Structures
 
 
 def check_same_series(dataset: Dataset, grid: Grid, on_planes_mm: Iterable[ArrayLike], warn: Warn) -> None:
-    """A CBCT or a later scan can share the planning CT's frame of reference, so the frame alone does not tell.
+    """Refuse contours that were drawn on another series. A CBCT can share the planning CT's frame of reference.
 
-    The phases and the average of one 4D scan share their slices too. `on_planes_mm` are points on the contours' planes.
+    Another phase of one 4D scan gives only a warning. `on_planes_mm` are points on the contours' planes.
     """
     if not (cited := cited_series(dataset)) or not grid.series or grid.series in cited:
         return
@@ -80,11 +80,8 @@ def check_same_series(dataset: Dataset, grid: Grid, on_planes_mm: Iterable[Array
 
 def cited_series(dataset: Dataset) -> set[str]:
     """The UIDs of the series that a Segmentation or an RTSTRUCT says it was drawn on."""
-    studies = (
-        study
-        for frame in dataset.get("ReferencedFrameOfReferenceSequence") or ()
-        for study in frame.get("RTReferencedStudySequence") or ()
-    )
+    frames = dataset.get("ReferencedFrameOfReferenceSequence") or ()
+    studies = (study for frame in frames for study in frame.get("RTReferencedStudySequence") or ())
     items = [series for study in studies for series in study.get("RTReferencedSeriesSequence") or ()]
     items += dataset.get("ReferencedSeriesSequence") or ()
     return {str(series.SeriesInstanceUID) for series in items if series.get("SeriesInstanceUID")}

@@ -34,7 +34,7 @@ def archive_of(path: Path) -> Path | None:
 
 
 def check_same_frame(frame: str, expected: str) -> None:
-    """Positions in two frames of reference cannot be compared. An unknown frame is given the benefit of the doubt.
+    """Refuse two frames of reference that are both known and differ, since their positions cannot be compared.
 
     The message may be stored in a run, so it gives no UID: that would lead back to the patient.
     """

@@ -77,8 +77,9 @@ def on_even_planes(values: Array, heights_mm: Array, count: int) -> Array:
 
 
 def check_no_slice_is_missing(heights_mm: Array, thicknesses_mm: Array, numbers: Array) -> None:
-    """Scanners change their spacing from one part to the next. A gap that the slices do not fill is a lost file if it
-    is a multiple of the spacing on both sides, is far wider than that, or if the slices' `numbers` skip it too.
+    """Refuse a stack with a gap that its slices do not fill, unless the scanner only changed its spacing there.
+
+    A lost file leaves a multiple of the spacing on both sides, a far wider gap, or a skip in the slices' `numbers`.
     """
     gaps_mm, skips = np.diff(heights_mm), np.abs(np.diff(numbers))
     if len(gaps_mm) < 2:

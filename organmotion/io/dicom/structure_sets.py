@@ -1,10 +1,11 @@
-"""Reading an RTSTRUCT."""
+"""The one segmentation in a DICOM file or folder, and reading an RTSTRUCT."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
@@ -15,13 +16,24 @@ from organmotion.core.grid import MAX_VOXELS, Grid
 from organmotion.core.planar_contours import filled, has_area
 from organmotion.core.structures import Structures, check_segment_count
 from organmotion.io.dicom.neighbours import beside
-from organmotion.io.dicom.scan import path_of, reading
-from organmotion.io.dicom.segments import check_same_series, cited_series
+from organmotion.io.dicom.scan import objects_in, only_one, path_of, read_whole, reading
+from organmotion.io.dicom.segments import check_same_series, cited_series, read_segments
 from organmotion.io.dicom.series import group_series
 from organmotion.io.dicom.signature import check_same_frame
 from organmotion.io.notes import Warn
 
+MODALITIES = ("RTSTRUCT", "SEG")
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
+
+
+def read_dicom_segmentation(path: Path, grid: Grid | None, warn: Warn) -> Structures:
+    """The structures of the RTSTRUCT at `path`, or else those of the SEG."""
+    found = objects_in(path, MODALITIES)
+    if not (sets := [dataset for dataset in found if dataset.Modality == "RTSTRUCT"]):
+        return read_segments(read_whole(only_one(found, path)), grid, warn)
+    if len(sets) < len(found):
+        warn(f"The RTSTRUCT is read, and not the {len(found) - len(sets)} SEG file(s) beside it.")
+    return read_structure_set(read_whole(only_one(sets, path)), grid, warn)
 
 
 def read_structure_set(dataset: Dataset, grid: Grid | None, warn: Warn) -> Structures:
@@ -65,9 +77,7 @@ def read_structure_set(dataset: Dataset, grid: Grid | None, warn: Warn) -> Struc
             warn(f"These structures enclose nothing and are left out: {', '.join(bare)}.")
         for name, fault in faults.items():
             warn(f"{name} is left out. {fault}")
-        coloured = (
-            replace(one, colour=_colour(items[number][0])) for one, number in zip(structures, kept, strict=True)
-        )
+        coloured = (replace(one, colour=_colour(items[n][0])) for one, n in zip(structures, kept, strict=True))
         structures = replace(structures, segments=tuple(coloured))
         # 0 is the background of a label map, so a set that counts from 0 keeps the order of its list.
         return structures.relabelled(kept) if min(kept) > 0 else structures

@@ -19,7 +19,7 @@ _OVERSAMPLING = 2
 
 
 def read_bart(path: Path, options: RawOptions, files: ExitStack) -> RawScan:
-    """Samples, spokes and coils lie in dimensions 0, 1 and 3, or as `bart nufft` wants them in 1, 2 and 3.
+    """The scan in an array with samples, spokes and coils in dimensions 0, 1 and 3; or in 1, 2 and 3, as for `nufft`.
 
     Frames (dimension 10) hold further spokes. Partitions lie in dimension 13, or in 2 where that is free.
     """

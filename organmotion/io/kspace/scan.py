@@ -21,9 +21,9 @@ class Encoding:
     grid: Grid
     n_coils: int
     n_samples: int
-    """Along a spoke, from −0.5 cycles a pixel. Sample n // 2 is the centre; an asymmetric echo is filled with zeros."""
+    """The samples of a spoke start at −0.5 cycles a pixel, with n // 2 at the centre. A partial echo is zero-filled."""
     n_partitions: int
-    """Encoded, which is more than the grid's slices if they are oversampled. Partition n // 2 is the centre."""
+    """The encoded partitions, with n // 2 at the centre. With oversampling, there are more than the grid's slices."""
     acquired: tuple[int, ...]
     """The partitions that a spoke holds."""
 
@@ -72,7 +72,7 @@ class RawScan:
     path: Path
     encoding: Encoding
     times_s: Array
-    """Of each whole spoke's first line, from the first imaging line. All 0 if the file has no times."""
+    """The time of each whole spoke's first line, from the first imaging line. All 0 if the file has no times."""
     read: Callable[[int], tuple[float, Array]]
     """A spoke's angle and lines."""
     noise: Array | None = None
@@ -86,7 +86,7 @@ class RawScan:
 
     @property
     def interval_s(self) -> float:
-        """From one spoke to the next, at the start of the scan and without its gaps."""
+        """The time from one spoke to the next, at the start of the scan and without its gaps."""
         steps_s = np.diff(self.times_s[:200])
         return float(steps_s[steps_s <= 1.5 * np.percentile(steps_s, 25)].mean()) if steps_s.size else 0.0
 

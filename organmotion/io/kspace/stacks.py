@@ -42,7 +42,7 @@ class Stacks:
 
 
 def gather_stacks(counters: Array, spares: Array, partitions: Array) -> Stacks:
-    """Lines that follow each other with the same `counters` [line, counter] make up a spoke.
+    """Group the lines into spokes: consecutive lines with the same `counters` [line, counter] make up one.
 
     The first counter numbers the spokes. In a file that leaves it at 0, another of them or of the `spares` does, or
     else the order of the lines.
