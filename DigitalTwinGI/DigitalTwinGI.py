@@ -1,10 +1,7 @@
 import sys
 from pathlib import Path
 
-import slicer
 from slicer.i18n import tr as _
-from slicer.i18n import translate
-from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 # In a checkout the library lies beside this folder, which is all that Slicer puts on the path.
 _CHECKOUT = Path(__file__).resolve().parents[1]
@@ -15,29 +12,16 @@ from DigitalTwinGILib.Logic import DigitalTwinGILogic  # noqa: E402
 from DigitalTwinGILib.SelfTest import DigitalTwinGITest  # noqa: E402
 from DigitalTwinGILib.Widget import DigitalTwinGIWidget  # noqa: E402
 
-from organmotion.panels.startup import after_startup, register_sample, wake_on_scene_load  # noqa: E402
+from organmotion.panels.startup import MotionModule  # noqa: E402
 
 __all__ = ["DigitalTwinGI", "DigitalTwinGILogic", "DigitalTwinGITest", "DigitalTwinGIWidget"]
 
 
-class DigitalTwinGI(ScriptedLoadableModule):  # type: ignore[misc]
+class DigitalTwinGI(MotionModule):
     def __init__(self, parent: object) -> None:
-        ScriptedLoadableModule.__init__(self, parent)
+        super().__init__(parent, sample="AbdomenPhantom")
         self.parent.title = _("GI Digital Twin")
-        self.parent.categories = [translate("qSlicerAbstractCoreModule", "Radiotherapy")]
-        self.parent.dependencies = ["SampleData", "Markups", "Segmentations", "Sequences"]
-        self.parent.contributors = ["The OrganMotion project"]
         self.parent.helpText = _(
             "Give a patient's stomach, duodenum and colon a known motion, then see where a deformable registration "
             "fails to recover it. Work from the top down, or press Load the sample to try it."
         )
-        self.parent.acknowledgementText = _("Part of OrganMotion: research software, not a medical device.")
-        after_startup(self.onStartupCompleted)
-
-    def onStartupCompleted(self) -> None:
-        register_sample(
-            "AbdomenPhantom",
-            lambda: slicer.util.getModuleLogic(self.moduleName).loadSample(),
-            self.resourcePath(f"Icons/{self.moduleName}.png"),
-        )
-        wake_on_scene_load(self.moduleName)

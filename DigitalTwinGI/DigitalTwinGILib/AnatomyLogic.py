@@ -16,9 +16,8 @@ from organmotion.io.images import PathLike
 from organmotion.io.notes import Warn
 from organmotion.io.segmentations import read_segmentation
 from organmotion.panels.dependencies import require_packages
-from organmotion.panels.inputs import add_segmentation
+from organmotion.panels.inputs import add_segmentation, load_phantom
 from organmotion.panels.logic import MotionLogic
-from organmotion.panels.samples import load_phantom
 from organmotion.panels.settings import keep_settings, settings_in
 from organmotion.panels.worker import Job
 from organmotion.scene import views
@@ -43,7 +42,7 @@ class AnatomyLogic(MotionLogic):
         """Make the built-in phantom and choose it. Returns its `volume`, `segmentation` and `dose`."""
 
         def load(folder: Path) -> Nodes:
-            return self._adopt(load_phantom(folder, with_dose=True))
+            return self._adopt(load_phantom(folder))
 
         return self.run_job("sample", lambda inputs: ["phantom"], load, wait=wait, keep=False)
 

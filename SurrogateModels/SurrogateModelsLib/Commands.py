@@ -41,14 +41,8 @@ def fitCommand(inputs: Inputs, proposals: Proposals, folder: Path) -> Command:
 def applyCommand(
     run: Path, cine: Cine, settings: TrackingSettings, signals: Mapping[str, str], folder: Path
 ) -> Command:
-    return [
-        "surrogate",
-        "apply",
-        run,
-        _written(cine, folder / "cine.seq.nrrd"),
-        *options_of(settings),
-        *_signals(signals),
-    ]
+    later = _written(cine, folder / "cine.seq.nrrd")
+    return ["surrogate", "apply", run, later, *options_of(settings), *_signals(signals)]
 
 
 def _written(cine: ImageSeries, path: Path) -> str:

@@ -63,8 +63,16 @@ class Inputs:
         """The name of the segment that the user chose as the target, if any."""
         return segment_names(self.segmentation).get(self.state["target"], "")
 
+    def cineObstacle(self) -> str:
+        return "" if self.cine else _("Choose a cine, or load the sample.")
+
+    def requireCine(self) -> Node:
+        if obstacle := self.cineObstacle():
+            raise InputError(obstacle)
+        return self.cine
+
     def setCines(self, *sequences: Node) -> None:
-        """The first gives the signals and the second the motion. What was chosen for another cine is forgotten."""
+        """Set the cine of the signals, and then that of the motion. What was chosen for another cine is forgotten."""
         cine, motion = (*sequences, None, None)[:2]
         with self.state.batch():
             if cine is not self.cine:
@@ -97,7 +105,7 @@ class Inputs:
         return False
 
     def setTiming(self, intervalS: float, timesS: list[float] | None = None) -> None:
-        """Either overrules the cine's own times, which hold with 0 and None."""
+        """Overrule the cine's own times with an interval or with a list. With 0 and None, its own times hold."""
         self.state["intervalS"], self.state["timesS"] = 0 if timesS else intervalS, timesS
 
     def change(self, name: str, value: Any) -> None:
@@ -107,7 +115,7 @@ class Inputs:
         return self.state["changes"].get(name, getattr(SurrogateSettings, name))
 
     def settings(self) -> SurrogateSettings:
-        """Without the timing and the planes, which `read` has already applied to the cines."""
+        """The settings of a fit, without the timing and the planes, which `read` has already applied."""
         chosen = settings_in(self.state, SurrogateSettings, "preset", "reference_frame", "signal_offset_s")
         return chosen.changed({**self.state["changes"], "exclude": self._excluded()})
 
@@ -125,8 +133,7 @@ class Inputs:
 
     def read(self) -> tuple[Cine, ImageSeries]:
         """The surrogate cine and the motion, on one clock. They are one object if there is one cine."""
-        if not self.cine:
-            raise InputError(_("Choose a cine, or load the sample."))
+        self.requireCine()
         if self._read is None or self._read[0] != self.version():
             timesS, delayS = self.state["timesS"], self.state["motionDelayS"] or None
             intervalS = 1 if timesS else self.state["intervalS"] or None
@@ -137,7 +144,7 @@ class Inputs:
         return self._read[1:]
 
     def structures(self) -> Structures | None:
-        """On the planning scan if there is one, and else on the motion cine."""
+        """The contours, on the planning scan's grid if there is one, and else on the motion cine's."""
         if not segment_names(self.segmentation):
             if self.planningScan:
                 raise InputError(_("Choose the contours that are drawn on the planning scan, or no planning scan."))
@@ -151,7 +158,7 @@ class Inputs:
         return as_traces(self.state["signals"], self.state["signalOffsetS"], progress)
 
     def checkSpaces(self, progress: Progress) -> None:
-        """The files that the worker gets hold no frame of reference, so it cannot warn of this."""
+        """Warn of a planning scan in another frame of reference. The worker cannot: its files name no frame."""
         if self.planningScan:
             warn_of_other_space(cines.frame_uid(self.planningScan), cines.frame_uid(self.motionCine), progress)
 

@@ -1,6 +1,7 @@
 """All that the panel does, for the Python console too: slicer.util.getModuleLogic("SurrogateModels")."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,13 +18,14 @@ from organmotion.io.images import PathLike
 from organmotion.io.segmentations import read_segmentation
 from organmotion.io.traces import read_times
 from organmotion.panels.dependencies import require_packages
+from organmotion.panels.inputs import add_segmentation
 from organmotion.panels.logic import MOTION, MotionLogic
 from organmotion.panels.settings import state_defaults
 from organmotion.panels.worker import Job
 from organmotion.scene import cines, views
 from organmotion.scene.group import Group
 from organmotion.scene.markups import points_of
-from organmotion.scene.segmentations import SEGMENTATION, find_segment, set_structures, show_as_outlines, structures_of
+from organmotion.scene.segmentations import find_segment, structures_of
 from organmotion.scene.space import Node
 from organmotion.scene.waiting import in_background, waiting
 from organmotion.surrogate.annotations import one_point
@@ -40,7 +42,7 @@ Nodes = dict[str, Node]
 
 
 class SurrogateModelsLogic(MotionLogic):
-    """An argument that is left out keeps the value that the panel shows; one that is given appears there."""
+    """In each method, an argument that is left out keeps the panel's value, and one that is given appears there."""
 
     title = _("Surrogate model")
     derived_runs = ("tracking",)
@@ -64,18 +66,14 @@ class SurrogateModelsLogic(MotionLogic):
         self.results = Results(self.player, lambda: self.run)
         self.views = CineViews(self.inputs, self.proposals, self.player, self.tracker)
         self._runs: dict[type, Any] = {}
-        for event in (slicer.mrmlScene.StartCloseEvent, slicer.mrmlScene.StartImportEvent):
-            self.addObserver(slicer.mrmlScene, event, self._detachTracker)
-        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._restoreLayout)
+        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self.views.restoreLayout)
 
     def loadSample(self, frames: int = 180, *, wait: bool = True) -> Nodes | Job[Nodes]:
         """Make a cine of the built-in phantom and choose it. Returns the `cine` and its `segmentation`."""
 
         def load(folder: Path) -> Nodes:
             (cine,) = cines.load_cines(folder / "cine.seq.nrrd", "Phantom cine")
-            name = slicer.mrmlScene.GenerateUniqueName("Phantom contours")
-            segmentation = slicer.mrmlScene.AddNewNodeByClass(SEGMENTATION, name)
-            show_as_outlines(set_structures(segmentation, read_segmentation(folder / "segmentation.seg.nrrd")))
+            segmentation = add_segmentation("Phantom contours", read_segmentation(folder / "segmentation.seg.nrrd"))
             self.configure(cine, segmentation, referenceFrame=0)
             return {"cine": cine, "segmentation": segmentation}
 
@@ -95,12 +93,11 @@ class SurrogateModelsLogic(MotionLogic):
         if isinstance(motion, str | Path):
             require_packages()
             return cines.load_volumes(motion, _nameOf(motion)) or self.sequencesOf(motion)[-1]
-        browser = slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(motion)
-        sequence = browser.GetSequenceNode(motion) if browser else motion
+        sequence = cines.sequence_of(motion)
         return sequence if cines.holds_volumes(sequence) else self.sequencesOf(motion)[-1]
 
     def chooseCines(self, *sequences: Node) -> None:
-        """The first gives the signals, and the second, if there is one, the motion."""
+        """Choose the sequence that gives the signals and then, if it is another, the one that gives the motion."""
         before = self.inputs.cine, self.inputs.motionCine
         with self.state.batch():
             self.inputs.setCines(*sequences)
@@ -175,7 +172,7 @@ class SurrogateModelsLogic(MotionLogic):
                 if value is not None:
                     state[name] = value
             for kind, pointMm in pointsMm.items():
-                frame = cines.shown_frame(self._requireCine()) if pointsFrame is None else int(pointsFrame)
+                frame = cines.shown_frame(self.inputs.requireCine()) if pointsFrame is None else int(pointsFrame)
                 self.proposals.setPoint(kind, pointMm, frame)
             for name, node in ((SLIDING, slidingRegion), (EVALUATION, evaluationMask)):
                 if node:
@@ -219,9 +216,7 @@ class SurrogateModelsLogic(MotionLogic):
             heatmap = self.results.heatmaps.volumes[run.title()]
             return {**self.player.group.nodes(), "table": self.results.group["table"], "heatmap": heatmap}
 
-        return self.run_job(
-            "surrogate", lambda folder: fitCommand(self.inputs, self.proposals, folder), load, wait=wait
-        )
+        return self.run_job("surrogate", partial(fitCommand, self.inputs, self.proposals), load, wait=wait)
 
     def showModel(self, model: str, view: str = MOTION) -> None:
         """Show a model of the ranking: its "motion" or "error", or the "overlay", "jacobian" or "planning" check."""
@@ -271,7 +266,7 @@ class SurrogateModelsLogic(MotionLogic):
             return self.tracker.group.nodes()
 
         options = later, TrackingSettings(model=model, signal_offset_s=state["laterOffsetS"]), absolute(signals or {})
-        return self.run_job("tracking", lambda folder: applyCommand(fitted, *options, folder), load, wait=wait)
+        return self.run_job("tracking", partial(applyCommand, fitted, *options), load, wait=wait)
 
     def chooseLaterCine(self, cine: Node | PathLike) -> None:
         sequence = self.sequencesOf(cine)[0] if cine else None
@@ -291,7 +286,7 @@ class SurrogateModelsLogic(MotionLogic):
 
     def showFrame(self, frame: int) -> None:
         """Show a frame of the cine, with the points and masks."""
-        check_count("The frame", frame, 0, self._requireCine().GetNumberOfDataNodes() - 1)
+        check_count("The frame", frame, 0, self.inputs.requireCine().GetNumberOfDataNodes() - 1)
         if self.state["view"] != PREVIEW:
             self.show(PREVIEW)
         cines.show_frame(self.inputs.cine, frame)
@@ -314,9 +309,9 @@ class SurrogateModelsLogic(MotionLogic):
             except OrganMotionError:  # what was saved stays on show
                 self.tracker.detach()
 
-    def cleanup(self) -> None:
+    def detach_players(self, *_event: Any) -> None:
+        super().detach_players()
         self.tracker.detach()
-        super().cleanup()
 
     def arrange(self, view: str) -> None:
         super().arrange(view)
@@ -328,11 +323,6 @@ class SurrogateModelsLogic(MotionLogic):
         if kind not in self._runs or self._runs[kind].folder != folder.resolve():
             self._runs[kind] = as_result(folder, kind, _("the folder of a surrogate model"))
         return self._runs[kind]
-
-    def _requireCine(self) -> Node:
-        if not self.inputs.cine:
-            raise InputError(_("Choose a cine, or load the sample."))
-        return self.inputs.cine
 
     def _onStep(self) -> None:
         if self.state["view"] != MOTION:
@@ -346,12 +336,6 @@ class SurrogateModelsLogic(MotionLogic):
         self.tracker.detach()
         self.tracker.group.clear()
         self.state.reset("tracking")
-
-    def _restoreLayout(self, *_event: Any) -> None:
-        self.views.restoreLayout()
-
-    def _detachTracker(self, *_event: Any) -> None:
-        self.tracker.detach()
 
 
 def _nameOf(path: PathLike) -> str:

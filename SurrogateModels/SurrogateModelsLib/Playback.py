@@ -79,7 +79,7 @@ class CinePlayer(Player):
                 model.SetAndObservePolyData(drawing.mesh(source.control_points_mm(state)))
 
     def _drawingOf(self, motion: Motion) -> "_Drawing":
-        """All the models of a run share one."""
+        """The motion's outlines or surfaces. All the models of a run share them."""
         assert isinstance(motion, SplineMotion)
         if self._drawing is None or self._drawing.reference is not motion.reference:
             self._drawing = in_background(_Drawing, motion)

@@ -74,7 +74,7 @@ class Proposals:
         return self._version != self._currentVersion()
 
     def update(self, *, wait: bool = True) -> None:
-        """The work runs in a thread. Without `wait`, it gets a short turn: call again for as long as it `isStale`."""
+        """Make the proposals, in a thread. Without `wait`, that gets a short turn: call again while it `isStale`."""
         if not self.isStale():
             return
         try:
@@ -99,11 +99,11 @@ class Proposals:
         self._work, self._version = None, self._currentVersion()
 
     def isWorking(self) -> bool:
-        """On the scene as it is now."""
+        """Whether the thread is working on the scene as it is now."""
         return self._work is not None and self._work.version == self._currentVersion()
 
     def sketch(self) -> list[Curve]:
-        """The curves, with those of points that have just moved. `update` may take a second, and this does not."""
+        """The curves, with new ones for points that have just moved. It answers at once, unlike `update`."""
         curves = {curve.name: curve for curve in self.curves}
         for kind, pointMm in self._movedPoints().items():
             with suppress(OrganMotionError):  # `update` will say why
@@ -123,13 +123,13 @@ class Proposals:
         return node
 
     def setPoint(self, kind: str, pointMm: Array, frame: int | None) -> None:
-        """`frame` is the one that it was placed on. A proposed point has none."""
+        """Move a point. `frame` is the one that the user placed it on, and None for a proposed point."""
         if not _isAt(points_of(node := self.pointNode(kind)), pointMm):
             set_points(node, pointMm)
         self._state["points"] = {**self._state["points"], kind: {"mm": np.ravel(pointMm).tolist(), "frame": frame}}
 
     def placedPoints(self) -> tuple[dict[str, Array], int | None]:
-        """The user's own, and their frame. If they differ in that, the diaphragm's counts: the skin moves little."""
+        """The points that the user placed, and their frame. Of two frames the diaphragm's counts: skin moves little."""
         points = self._state["points"]
         placed = {kind: points[kind] for kind in KINDS if kind in points and points[kind]["frame"] is not None}
         frame = next((point["frame"] for point in placed.values()), None)
@@ -139,18 +139,17 @@ class Proposals:
         return self._inputs.settings().changed({"points_frame": self.placedPoints()[1]})
 
     def masks(self) -> dict[str, Image]:
-        """Those that are not empty, on the motion cine's grid."""
+        """The masks that are not empty, on the motion cine's grid."""
         node, grid = self.group["masks"], self._inputs.read()[1].grid
         found = {name: mask_of(node, key, grid) for name in MASKS if (key := segment_called(node, name))}
         return {name: mask for name, mask in found.items() if mask.array.any()}
 
     def editedMasks(self) -> dict[str, Image]:
-        return {
-            name: mask for name, mask in self.masks().items() if _checksum(mask) != self._state["proposed"].get(name)
-        }
+        proposed = self._state["proposed"]
+        return {name: mask for name, mask in self.masks().items() if _checksum(mask) != proposed.get(name)}
 
     def setMasks(self, masks: dict[str, Image]) -> None:
-        """Replace these, and keep the others."""
+        """Replace these masks, and keep the others."""
         grid, masks = self._inputs.read()[1].grid, self.masks() | masks
         arrays = {name: masks[name].array if name in masks else np.zeros(grid.shape, bool) for name in MASKS}
         node = self.group["masks"] or self.group.add("masks", SEGMENTATION, _("Surrogate masks"))
@@ -159,12 +158,12 @@ class Proposals:
             node.GetSegmentation().GetSegment(name).SetColor(*_COLOURS[name])
 
     def takeUp(self, slidingRegion: Image | None) -> None:
-        """The region is found by the fit. It is then shown like any other proposal, to be checked and edited."""
+        """Show the sliding region that the fit found like any other proposal, to be checked and edited."""
         if SLIDING not in self.masks():
             self._showProposed({SLIDING: slidingRegion})
 
     def clear(self) -> None:
-        """Everything will be proposed again. Masks that the user has edited stay in the scene, as the user's own."""
+        """Remove the proposals. Masks that the user has edited stay in the scene, as the user's own."""
         if (node := self.group["masks"]) and self._state["masksAreEdited"]:
             self.group.set_visible("masks", False)
             self.group.release("masks")
@@ -204,10 +203,8 @@ class Proposals:
         state["masksAreEdited"] = bool(edited)
         # Proposing the masks takes longest, so they are kept until one of their inputs changes.
         known = self.masks() if state["masksRestOn"] == self._basis(state["referenceFrame"]) else edited
-        settings, annotations = (
-            self.settings(),
-            Annotations(self.placedPoints()[0], known.get(SLIDING), known.get(EVALUATION)),
-        )
+        annotations = Annotations(self.placedPoints()[0], known.get(SLIDING), known.get(EVALUATION))
+        settings = self.settings()
 
         def propose() -> tuple[CineDataset, list[Curve]]:
             dataset = preprocess(surrogate, motion, settings, annotations, progress)
@@ -227,12 +224,10 @@ class Proposals:
         self.dataset, self.warnings = dataset, work.progress.warnings
 
     def _showProposed(self, masks: Mapping[str, Image | None]) -> None:
-        """One that is None is emptied."""
+        """Show these masks as proposals. One that is None is emptied."""
         grid, present = self._inputs.read()[1].grid, self.masks()
         empty = Image(np.zeros(grid.shape, bool), grid)
-        shown = {
-            name: (mask or empty).on(grid, nearest=True) for name, mask in masks.items() if mask or name in present
-        }
+        shown = {name: (own or empty).on(grid, nearest=True) for name, own in masks.items() if own or name in present}
         if shown:
             self.setMasks(shown)
             self._state["proposed"] = self._state["proposed"] | {name: _checksum(mask) for name, mask in shown.items()}
@@ -254,13 +249,13 @@ class Proposals:
         return {kind: pointsMm for kind, pointsMm in found.items() if len(pointsMm)}
 
     def _movedPoints(self) -> dict[str, Array]:
-        """The newest point of each kind counts."""
+        """The newest point of each kind, if the user has placed or moved it since it was last read."""
         before = self._state["points"]
         placed = self._placedNow().items()
         return {kind: now[-1] for kind, now in placed if kind not in before or not _isAt(now, before[kind]["mm"])}
 
     def _readPoints(self) -> None:
-        """One that has moved was put there on the frame on show. One that was deleted is proposed again."""
+        """Note the scene's points. One that has moved belongs to the frame on show; a deleted one is proposed again."""
         for kind, pointMm in self._movedPoints().items():
             self.setPoint(kind, pointMm, cines.shown_frame(self._inputs.cine))
         self._state["points"] = {kind: self._state["points"][kind] for kind in self._placedNow()}

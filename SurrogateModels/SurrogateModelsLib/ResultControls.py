@@ -15,7 +15,6 @@ from organmotion.panels.plot import BLUE, GREY, RED, Curve, Plot, Span, spans_wh
 from organmotion.panels.status import errors_shown
 from organmotion.panels.tables import fill_table
 from organmotion.panels.widget import MotionWidget
-from organmotion.scene.playback import Player
 from organmotion.scene.tables import table_of
 from organmotion.surrogate.models import NO_MODEL
 from organmotion.surrogate.result import SurrogateModel, Tracking
@@ -31,7 +30,7 @@ class RankingControls:
         self._plotted: Any = None
         ui = self._ui
         self.playback = PlaybackControls(panel, ui.playbackPlace)
-        self.plot = Plot(ui.errorPlotPlace, lambda timeS: _goToTime(logic.player, timeS), n_lines=7)
+        self.plot = Plot(ui.errorPlotPlace, logic.player.go_to_time, n_lines=7)
         self.status = panel.status(ui.viewStatus)
         ui.rankingTable.connect("itemSelectionChanged()", self._showSelectedModel)
         panel.bind.value(ui.showErrorBox, "showError")
@@ -99,7 +98,7 @@ class TrackingControls:
         ui = self._ui
         self.status = panel.status(ui.applyStatus, "tracking")
         self.playback = PlaybackControls(panel, ui.trackingPlace, logic.tracker, TRACKING)
-        self.plot = Plot(ui.trackingPlotPlace, lambda timeS: _goToTime(logic.tracker, timeS), n_lines=7)
+        self.plot = Plot(ui.trackingPlotPlace, logic.tracker.go_to_time, n_lines=7)
         later, choose = lambda: self._state.node("laterCine"), errors_shown()(logic.chooseLaterCine)
         panel.bind.selector(ui.laterSelector, later, choose, logic.inputs.mayBeCine)
         panel.bind.value(ui.laterIntervalSBox, "laterIntervalS")
@@ -135,7 +134,7 @@ class TrackingControls:
         return [Curve(name, run.times_s, run.signals[name]) for name in names], _flagged(run), ""
 
     def _externalSignals(self) -> list[str]:
-        """Those that the model on show needs."""
+        """The names of the external signals that the model on show needs."""
         try:
             used = self._logic.run.fitted.model(self._state["model"]).signals
         except OrganMotionError:
@@ -161,16 +160,11 @@ class TrackingControls:
         return self._logic.apply(signals=signals, wait=False)
 
 
-def _goToTime(player: Player, timeS: float) -> None:
-    if player.motion:
-        player.go_to(int(abs(player.motion.times_s - timeS).argmin()))
-
-
 def _flagged(run: SurrogateModel | Tracking) -> list[Span]:
     return spans_where(_("Flagged"), run.times_s, np.array([bool(row.flags) for row in run.frames]), RED)
 
 
 def _flagsOf(run: SurrogateModel | Tracking, frame: int) -> str:
-    """In a few words, so that the panel does not jump while it plays. The report explains them."""
+    """A frame's flags in a few words, so that the panel does not jump while it plays. The report explains them."""
     flags = run.frames[frame].flags.split()
     return _("Flagged: {0}.").format(", ".join(flags)) if flags else ""

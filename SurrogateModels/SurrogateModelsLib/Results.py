@@ -46,7 +46,7 @@ class Results:
 
     @property
     def models(self) -> dict[str, str]:
-        """Each one's title by its name, best first."""
+        """Each model's title by its name, best first."""
         return self._state["models"] if self.group["table"] else {}
 
     def ranking(self) -> tuple[list[str], list[list[Any]]]:
@@ -80,7 +80,7 @@ class Results:
         self._state["models"] = titles
 
     def arrange(self, view: str) -> None:
-        """After the player's nodes have been arranged."""
+        """Show the heatmap or the check that belongs to a view. Call it after arranging the player's nodes."""
         isCarried = view == MOTION and self._state["showError"]
         heatmap = self.heatmaps.select(self.models.get(self._state["model"]))
         for volume in self.heatmaps.volumes.values():
@@ -124,13 +124,13 @@ class Results:
 
 
 def _topMm(best: Image) -> float:
-    """The scale suits the best model. One that fitted the worst, or the sliding border, would leave it blank."""
+    """The top of the colour scale, from the best model's map. A scale for the worst would leave that map blank."""
     errorsMm = best.array[best.array > 0]
     return float(np.ceil(2 * np.percentile(errorsMm, 99.5)) / 2) if errorsMm.size else 0.5
 
 
 def _shrinkLegend(volume: Node, title: str = "") -> Node:
-    """Its size is a share of the view, and here one view fills the window. That leaves room for a wide title."""
+    """Make the legend smaller, since a cine's one view fills the window. That leaves room for a wide title."""
     legend = slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(volume)
     legend.SetTitleText(title or legend.GetTitleText())
     legend.SetSize(0.05, 0.5)

@@ -40,19 +40,19 @@ class SignalControls:
         self.status = panel.status(ui.signalStatus)
         self.plot = Plot(ui.signalPlotPlace, self._goToTime, n_lines=7)
         ui.frameSlider.connect("valueChanged(int)", logic.showFrame)
-        panel.view_button(ui.previewButton, PREVIEW, self._cineObstacle)
-        panel.view_button(ui.referenceButton, REFERENCE, self._cineObstacle)
+        panel.view_button(ui.previewButton, PREVIEW, self._inputs.cineObstacle)
+        panel.view_button(ui.referenceButton, REFERENCE, self._inputs.cineObstacle)
         panel.bind.custom(ui.referenceBox, lambda: self._state["referenceFrame"] or 0, self._setReference)
         panel.bind.value(ui.excludedEdit, "excluded")
         panel.bind.setting(ui.signalOffsetSBox, SurrogateSettings, "signal_offset_s")
         for kind in KINDS:
-            panel.action(getattr(ui, f"{kind}Button"), partial(self._place, kind), self._cineObstacle)
+            panel.action(getattr(ui, f"{kind}Button"), partial(self._place, kind), self._inputs.cineObstacle)
         panel.action(ui.useFrameButton, lambda: self._setReference(self._motionFrame()), self._datasetObstacle)
         panel.action(ui.excludeButton, self._exclude, self._datasetObstacle)
         panel.action(ui.masksButton, lambda: self._edit(self._proposals.group["masks"]), self._masksObstacle)
         panel.action(ui.drawButton, self._draw, self._drawObstacle)
-        panel.action(ui.proposeButton, logic.startAgain, self._cineObstacle)
-        panel.action(ui.addSignalButton, self._addSignal, self._cineObstacle)
+        panel.action(ui.proposeButton, logic.startAgain, self._inputs.cineObstacle)
+        panel.action(ui.addSignalButton, self._addSignal, self._inputs.cineObstacle)
         panel.action(
             ui.removeSignalButton, self._removeSignal, lambda: "" if self._state["signals"] else _("None yet.")
         )
@@ -99,7 +99,7 @@ class SignalControls:
             watch(kind, self._proposals.group[kind], *events)
 
     def _propose(self) -> None:
-        """It comes back until the proposals are made, so the window lives meanwhile."""
+        """Work on the proposals for a moment. The timer calls it again until they are made, so the window lives."""
         proposals, isFirst = self._proposals, not self._proposals.group["masks"]
         if not proposals.isWorking():
             self.plot.draw(proposals.sketch(), proposals.spans)
@@ -117,7 +117,7 @@ class SignalControls:
         return self._state["view"] in _FITTED_VIEWS and self._logic.player.cine is self._inputs.motionCine
 
     def _timeS(self) -> float:
-        """Of the frame on show."""
+        """The time of the frame on show."""
         surrogate, motion = self._inputs.read()
         if self._state["view"] == PREVIEW:
             return float(surrogate.times_s[cines.shown_frame(self._inputs.cine)])
@@ -129,25 +129,20 @@ class SignalControls:
 
     def _goToTime(self, timeS: float) -> None:
         with errors_shown():
-            surrogate, motion = self._inputs.read()
             if self._isPlayingTheFit():
-                self._logic.player.go_to(int(abs(motion.times_s - timeS).argmin()))
+                self._logic.player.go_to_time(timeS)
             else:
-                self._logic.showFrame(int(abs(surrogate.times_s - timeS).argmin()))
+                self._logic.showFrame(int(abs(self._inputs.read()[0].times_s - timeS).argmin()))
 
     def inWords(self, *messages: str) -> str:
         return in_panel_words("\n".join(messages), self._panel.option_controls)
 
-    def _cineObstacle(self) -> str:
-        return "" if self._inputs.cine else _("Choose a cine, or load the sample.")
-
     def _datasetObstacle(self) -> str:
-        return self._panel.packages_obstacle() or self._cineObstacle() or self.inWords(self._proposals.problem)
+        return self._panel.packages_obstacle() or self._inputs.cineObstacle() or self.inWords(self._proposals.problem)
 
     def _masksObstacle(self) -> str:
-        return (
-            "" if self._inputs.cine and self._proposals.group["masks"] else self._datasetObstacle() or _("Proposing...")
-        )
+        hasMasks = self._inputs.cine and self._proposals.group["masks"]
+        return "" if hasMasks else self._datasetObstacle() or _("Proposing...")
 
     def _drawObstacle(self) -> str:
         if self._inputs.planningScan:
@@ -162,7 +157,7 @@ class SignalControls:
         self._state["excluded"] = ", ".join(filter(None, (self._state["excluded"].strip(), str(self._motionFrame()))))
 
     def _place(self, kind: str) -> None:
-        """The old point stays until the click, so that Escape loses nothing."""
+        """Let the next click place this point. The old one stays until then, so that Escape loses nothing."""
         node = self._proposals.pointNode(kind)
         self._logic.show(PREVIEW)
         cines.browser_of(self._inputs.cine).SetPlaybackActive(False)
@@ -170,9 +165,8 @@ class SignalControls:
 
     def _draw(self) -> None:
         if not (node := self._inputs.segmentation):
-            node = slicer.mrmlScene.AddNewNodeByClass(
-                SEGMENTATION, slicer.mrmlScene.GenerateUniqueName("Cine contours")
-            )
+            name = slicer.mrmlScene.GenerateUniqueName("Cine contours")
+            node = slicer.mrmlScene.AddNewNodeByClass(SEGMENTATION, name)
             node.SetReferenceImageGeometryParameterFromVolumeNode(cines.make_playable(self._inputs.motionCine))
             show_as_outlines(node)
             self._state.set_node("segmentation", node)

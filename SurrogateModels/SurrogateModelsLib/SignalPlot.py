@@ -17,7 +17,7 @@ _BREATHING = _("Breathing")
 
 
 def edgeCurves(dataset: CineDataset) -> list[Curve]:
-    """It may run in another thread."""
+    """The diaphragm's and the skin's signals, or without either the breathing depth. It may run in another thread."""
     cine, curves = dataset.surrogate, []
     for kind, edge in dataset.edges.items():
         valuesMm, matches = edge.measure(cine.frames[:, 0])

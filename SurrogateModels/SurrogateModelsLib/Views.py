@@ -2,7 +2,6 @@
 
 import numpy as np
 import slicer
-import vtk
 
 from organmotion.core.arrays import Array
 from organmotion.core.image import Image
@@ -10,7 +9,7 @@ from organmotion.panels.logic import ASIDE, MOTION
 from organmotion.scene import cines, meshes, views
 from organmotion.scene.group import is_result
 from organmotion.scene.playback import Player
-from organmotion.scene.space import Node, array_and_grid, numpy_matrix
+from organmotion.scene.space import Node, array_and_grid, volume_matrix
 from organmotion.scene.volumes import image_of
 from SurrogateModelsLib.Inputs import Inputs
 from SurrogateModelsLib.Proposals import Proposals
@@ -25,7 +24,7 @@ class CineViews:
         self._player, self._tracker = player, tracker
 
     def arrange(self, view: str) -> None:
-        """After the fit's own nodes have been arranged."""
+        """Show the cine, proposals or tracking that belong to a view. Call it after arranging the fit's own nodes."""
         state, tracked = self._state, self._tracker.group
         self._player.group.set_visible("measured", view == MOTION and state["showContours"])
         tracked.set_visible("contours", view == TRACKING and state["showContours"])
@@ -53,7 +52,7 @@ class CineViews:
             self._face(shown)
 
     def arrangeProposals(self, view: str) -> None:
-        """The points belong to the surrogate cine, and the masks and contours to the motion."""
+        """Show the points only on the surrogate cine, and the masks and contours only on the motion cine."""
         inputs = self._inputs
         shown = {PREVIEW: inputs.cine, REFERENCE: inputs.motionCine}.get(view)
         isMotion = shown is not None and shown is inputs.motionCine
@@ -62,11 +61,11 @@ class CineViews:
             display.SetVisibility(isMotion)  # it stands still, and would hide what moves
 
     def focus(self, pointMm: Array) -> None:
-        """Cut volumes here, from now on."""
+        """Bring the slice views to this point, now and whenever a volume is shown again."""
         self._state["focusMm"] = pointMm.tolist()
         views.jump_slices(pointMm)
 
-    def restoreLayout(self) -> None:
+    def restoreLayout(self, *_event: object) -> None:
         """Put back the layout that a cine's one view replaced, unless the user has since chosen another."""
         if (layouts := self._state["layouts"]) and layouts["cine"] == views.layout():
             views.set_layout(layouts["before"])
@@ -75,7 +74,10 @@ class CineViews:
 
     def _face(self, volume: Node) -> None:
         """Turn the views to the volume, but only if its grid is new, so that the user's own zoom and layout stay."""
-        image = _untransformed(volume) if is_result(volume) else image_of(volume)
+        if is_result(volume):  # it may lie under the model's field, which must not count
+            image = Image(*array_and_grid(volume.GetImageData(), volume_matrix(volume)))
+        else:
+            image = image_of(volume)
         if self._state["faced"] == (corners := image.grid.corners_mm.round(1).tolist()):
             return
         self.restoreLayout()
@@ -93,9 +95,3 @@ class CineViews:
                 views.look_at(image.grid.corners_mm)
             if self._state["focusMm"] and image.grid.contains(self._state["focusMm"]):
                 views.jump_slices(np.array(self._state["focusMm"]))
-
-
-def _untransformed(volume: Node) -> Image:
-    """One of ours may lie under the model's field."""
-    volume.GetIJKToRASMatrix(matrix := vtk.vtkMatrix4x4())
-    return Image(*array_and_grid(volume.GetImageData(), numpy_matrix(matrix)))

@@ -21,12 +21,7 @@ from organmotion.scene.segmentations import segment_names
 from organmotion.scene.space import Node
 from organmotion.scene.tables import table_of
 from organmotion.scene.volumes import is_scan
-from organmotion.surrogate.settings import (
-    FEWEST_BUILDING,
-    FEWEST_BUILDING_VOLUMES,
-    SurrogateMethodSettings,
-    SurrogateSettings,
-)
+from organmotion.surrogate.settings import SurrogateMethodSettings, SurrogateSettings, fewest_frames
 from SurrogateModelsLib.Dialogs import connectOpenButtons
 from SurrogateModelsLib.Logic import SurrogateModelsLogic
 from SurrogateModelsLib.ResultControls import RankingControls, TrackingControls
@@ -112,9 +107,8 @@ class SurrogateModelsWidget(MotionWidget):
             part.update()
         self.cineStatus.say(self._cineSummary())
         proposals = self.logic.proposals
-        pointer = (
-            _("See step {0}.").format(1 if proposals.needsTiming else 2) if inputs.cine and proposals.problem else ""
-        )
+        step = 1 if proposals.needsTiming else 2
+        pointer = _("See step {0}.").format(step) if inputs.cine and proposals.problem else ""
         self.fitStatus.say(pointer or self._fitObstacle() or self._fitNotes())
 
     def cleanup(self) -> None:
@@ -148,7 +142,7 @@ class SurrogateModelsWidget(MotionWidget):
             self.logic.configure(times=path)
 
     def _change(self, name: str, value: Any) -> None:
-        fewest = FEWEST_BUILDING_VOLUMES if self.logic.inputs.is3d else FEWEST_BUILDING
+        fewest = fewest_frames(self.logic.inputs.is3d)[0]
         if name == "build_frames" and 0 < value < fewest:  # the box steps between "Automatic" and the least
             value = fewest if value > self.logic.inputs.value(name) else 0
         self.logic.inputs.change(name, value)
@@ -162,9 +156,8 @@ class SurrogateModelsWidget(MotionWidget):
         summary = text.format(len(cine), cine.plane, cine.interval_s)
         if inputs.motionCine is not inputs.cine:
             kind = _("{0} frames").format(dataset.motion.plane) if isinstance(dataset.motion, Cine) else _("volumes")
-            summary += " " + _("The motion: {0} {1}, {2:.3g} s apart.").format(
-                len(dataset.motion), kind, dataset.motion.interval_s
-            )
+            text = _("The motion: {0} {1}, {2:.3g} s apart.")
+            summary += " " + text.format(len(dataset.motion), kind, dataset.motion.interval_s)
         if inputs.segmentation and not inputs.planningScan:
             summary += " " + _("The contours belong to frame {0}.").format(dataset.reference_frame)
         return summary

@@ -30,8 +30,7 @@ _PROPERTIES = {
 
 
 class Bindings:
-    """`on_edit` is called when the user changes a control. It must see to a later `update_controls`, which undoes
-    a change that was refused."""
+    """Binds controls. A user's change calls `on_edit`, which must lead to `update_controls`, to undo a refused one."""
 
     def __init__(self, state: State, on_edit: Callable[[], None] = lambda: None) -> None:
         self._state, self._on_edit = state, on_edit

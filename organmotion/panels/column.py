@@ -35,7 +35,7 @@ class Column(qt.QWidget):  # type: ignore[misc]
             section.setSizePolicy(qt.QSizePolicy.Preferred, qt.QSizePolicy.Preferred)
 
     def unclip_notes(self) -> None:
-        """A form layout gives wrapped text no more than the height that it guessed, unless the text may expand."""
+        """Let wrapped text expand. A form layout would give it no more than the height that it first guessed."""
         policy = qt.QSizePolicy(qt.QSizePolicy.Preferred, qt.QSizePolicy.Expanding)
         policy.setHeightForWidth(True)
         for label in self.findChildren(qt.QLabel):

@@ -31,7 +31,7 @@ class InstallBanner(qt.QFrame):  # type: ignore[misc]
         self.refresh()
 
     def refresh(self) -> None:
-        """Look again: another panel may have installed the packages."""
+        """Look for the packages again: another panel may have installed them."""
         missing = missing_packages()
         self.message.text = tr("OrganMotion needs these Python packages: {names}.").format(names=", ".join(missing))
         # Showing a widget that has no parent yet would open it as a window.

@@ -29,11 +29,8 @@ def list_entries(folder: PathLike) -> list[Entry]:
 
 def entries_for(entries: Sequence[Entry], kind: Kind, image: Entry | None = None) -> list[Entry]:
     """The entries of one kind that can belong to `image`. One that names no frame of reference can."""
-    return [
-        entry
-        for entry in entries
-        if entry.kind == kind and (not image or not image.frame or entry.frame in ("", image.frame))
-    ]
+    of_kind = [entry for entry in entries if entry.kind == kind]
+    return [entry for entry in of_kind if not image or not image.frame or entry.frame in ("", image.frame)]
 
 
 def choose(folder: PathLike, wanted: Mapping[Kind, str | int | None]) -> Chosen:

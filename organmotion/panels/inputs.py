@@ -1,14 +1,18 @@
 """A scan with its contours and dose, as nodes of the user's own."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import slicer
 
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
+from organmotion.io.images import read_image
+from organmotion.io.segmentations import read_segmentation
 from organmotion.scene.segmentations import SEGMENTATION, set_structures, show_as_outlines
 from organmotion.scene.space import Node
 from organmotion.scene.volumes import SCALAR_VOLUME, set_dose, set_image
+from organmotion.scene.waiting import in_background
 
 
 def add_inputs(
@@ -21,6 +25,16 @@ def add_inputs(
     if dose is not None:
         nodes["dose"] = set_dose(_add(SCALAR_VOLUME, names["dose"]), dose)
     return nodes
+
+
+def load_phantom(folder: Path) -> dict[str, Node]:
+    """Add the phantom that the worker wrote: its CT as `volume`, its `segmentation` and its `dose`."""
+    return add_inputs(
+        {"volume": "Phantom CT", "segmentation": "Phantom segmentation", "dose": "Phantom dose"},
+        in_background(read_image, folder / "ct.nrrd"),
+        in_background(read_segmentation, folder / "segmentation.seg.nrrd"),
+        in_background(read_image, folder / "dose.nrrd"),
+    )
 
 
 def add_segmentation(name: str, structures: Structures) -> Node:

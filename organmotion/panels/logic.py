@@ -65,7 +65,7 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
         self._temporary_folder: Path | None = None
         self.job_listeners: list[Callable[[str, Job[Any]], None]] = []
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._let_go)
-        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartImportEvent, self._detach)
+        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartImportEvent, self.detach_players)
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.EndImportEvent, self.resume)
         _LOGICS.add(self)
 
@@ -212,9 +212,8 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
 
     def require_run(self) -> tuple[Path, Motion]:
         if self.run_is_lost:
-            raise InputError(
-                _("The run folder {0} is gone or damaged. Locate or rebuild it.").format(self.state["run"]["path"])
-            )
+            message = _("The run folder {0} is gone or damaged. Locate or rebuild it.")
+            raise InputError(message.format(self.state["run"]["path"]))
         run, motion = self.folder_of("run"), self.motion
         if run is None or motion is None:
             raise InputError(_("There is no result yet."))
@@ -296,13 +295,14 @@ class MotionLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):  # type: ig
         if self.state["view"] != MOTION:
             self.show(MOTION)
 
-    def _detach(self, *_event: Any) -> None:
+    def detach_players(self, *_event: Any) -> None:
+        """Stop driving the scene's nodes, as before it is closed or another is added."""
         self.player.detach()
 
     def _let_go(self, *_event: Any) -> None:
         if self.job and self.job.running:
             self.job.cancel()
-        self.player.detach()
+        self.detach_players()
 
     def resume(self, *_event: Any) -> None:
         """Make the motion in the scene playable, if it is not and its run folder is there."""

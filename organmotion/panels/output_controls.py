@@ -53,10 +53,8 @@ class OutputControls:
         dicom_form.addRow(_("Identity from"), self.identity_edit)
         self._identity_run = None
         self.export_button = push_button(_("Export..."), _("Write images, contours and any dose into a new folder."))
-        self.sequence_button = push_button(
-            _("Make a Slicer sequence..."),
-            _("Load them at full resolution, for other modules. You see the size first."),
-        )
+        in_full = _("Load them at full resolution, for other modules. You see the size first.")
+        self.sequence_button = push_button(_("Make a Slicer sequence..."), in_full)
         self.folder_edit = ctk.ctkPathLineEdit()
         self.folder_edit.showHistoryButton = False
         self.folder_edit.filters = ctk.ctkPathLineEdit.Dirs

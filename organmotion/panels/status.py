@@ -17,7 +17,7 @@ from organmotion.panels.worker import Job
 
 
 class Status:
-    """Fills `place`, an empty widget."""
+    """A message, or a job's progress bar with Cancel. It fills `place`, an empty widget."""
 
     def __init__(self, place: Widget) -> None:
         self._place = place
@@ -87,20 +87,17 @@ def in_panel_words(message: str, controls: Mapping[str, str]) -> str:
 
 
 def show_error(error: BaseException | None, controls: Mapping[str, str] | None = None) -> None:
-    """The library's own errors speak for themselves; any other gets its traceback under Details.
+    """Show an error in a dialog. One that is not the library's own gets its traceback under Details.
 
     `controls` gives the words to put in the place of the command's options, such as {"--dose": "Dose"}.
     """
+    if error is None or isinstance(error, CancelledError):
+        return
     if isinstance(error, OrganMotionError):
-        if not isinstance(error, CancelledError):
-            message = in_panel_words(str(error), controls or {})
-            _error_dialog(message, getattr(error, "details", ""))
-    elif error is not None:
+        message, details = in_panel_words(str(error), controls or {}), getattr(error, "details", "")
+    else:
         message = _("Something unexpected went wrong: {0}").format(error)
-        _error_dialog(message, "".join(traceback.format_exception(error)))
-
-
-def _error_dialog(message: str, details: str) -> None:
+        details = "".join(traceback.format_exception(error))
     slicer.util.errorDisplay(message, detailedText=details, textFormat=qt.Qt.PlainText)  # it may quote the user's names
 
 

@@ -1,7 +1,6 @@
 """What the panel of every module does: load its form, follow the scene, and run its buttons."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import qt
@@ -19,13 +18,6 @@ from organmotion.panels.logic import MotionLogic
 from organmotion.panels.status import Status, errors_shown, show_error
 from organmotion.panels.worker import Job
 from organmotion.scene.waiting import is_waiting
-
-
-@dataclass(frozen=True)
-class _Action:
-    button: Widget
-    tool_tip: str
-    obstacle: Callable[[], str]
 
 
 class MotionWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):  # type: ignore[misc]
@@ -59,7 +51,7 @@ class MotionWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):  # type: 
         self.packages_missing = bool(missing_packages())
         self.is_entered = getattr(self.parent, "isEntered", True)  # neither Reload nor a window of its own enters it
         self._nodes_arrived = True
-        self._actions: list[_Action] = []
+        self._actions: list[tuple[Widget, str, Callable[[], str]]] = []
         self._statuses: dict[str, Status] = {}
         self._refresh_timer = self.timer(0, self.refresh)
         self.banner = InstallBanner(self._on_installed)
@@ -130,7 +122,7 @@ class MotionWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):  # type: 
             self.refresh_soon()
 
         button.connect("clicked()", clicked)
-        self._actions.append(_Action(button, button.toolTip, obstacle))
+        self._actions.append((button, button.toolTip, obstacle))
 
     def view_button(self, button: Widget, view: str, obstacle: Callable[[], str] = lambda: "") -> None:
         """A button that shows one of the logic's views, and stays down while that is shown."""
@@ -168,10 +160,10 @@ class MotionWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):  # type: 
             self.propose_inputs()
         self.update_controls()
         self.bind.update_controls()
-        for action in self._actions:
-            reason = action.obstacle()
-            action.button.enabled = not reason
-            action.button.toolTip = reason or action.tool_tip
+        for button, tool_tip, obstacle in self._actions:
+            reason = obstacle()
+            button.enabled = not reason
+            button.toolTip = reason or tool_tip
 
     def _follow(self, name: str, job: Job[Any]) -> None:
         if status := self._statuses.get(name):

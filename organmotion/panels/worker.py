@@ -33,7 +33,7 @@ class JobError(OrganMotionError):
 
 
 class Job(Generic[T]):
-    """Starts at once. Until it succeeds, all its files are in one hidden folder, which goes however it ends.
+    """A command that starts at once. It works in one hidden folder, which is removed however it ends.
 
     `prepare` writes the inputs into the folder that it is given, and returns the command without `--out`.
     `load` turns the run into the job's result, on the main thread. The run is a new subfolder of `results_folder`;
@@ -93,7 +93,7 @@ class Job(Generic[T]):
         return cast(T, self.result)
 
     def cancel(self) -> None:
-        """Return once the process and its files are gone."""
+        """Kill the process. It returns once the process and its files are gone."""
         if not self._exited:
             self._cancelled = True
             self._process.kill()

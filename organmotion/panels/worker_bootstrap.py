@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def _end_with_slicer() -> None:
-    """If Slicer crashes, the system closes our input, and the job's folder is about to be removed."""
+    """Exit when the standard input closes, as it does if Slicer crashes."""
     pipe = os.dup(0)
     # On Windows, a library that touches the standard input while a thread waits on it would hang.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -65,4 +65,4 @@ def _hash(path: Path, _version: tuple[int, ...]) -> str:
     import xxhash  # not bundled with Slicer
 
     with path.open("rb", buffering=0) as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()

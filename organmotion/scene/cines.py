@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import slicer
 from slicer.i18n import tr as _
+from slicer.util import NodeModify, arrayFromVTKMatrix
 
 from organmotion.core.arrays import Array
-from organmotion.core.checks import check_range
 from organmotion.core.cine import PLANES, Cine, ImageSeries
 from organmotion.core.errors import InputError, NoTimingError
 from organmotion.core.image import Image
@@ -15,7 +15,7 @@ from organmotion.io.cine.frames import TimedFrame, split_by_plane, timed, timed_
 from organmotion.io.cine.read import cine_from_sitk, read_cines, read_volumes
 from organmotion.io.images import PathLike
 from organmotion.scene.playback import BROWSER, SEQUENCE, index_value
-from organmotion.scene.space import Node, grid_from_ras, ijk_to_ras, linear_to_world, numpy_matrix
+from organmotion.scene.space import Node, grid_from_ras, ijk_to_ras, linear_to_world
 from organmotion.scene.volumes import SCALAR_VOLUME, image_of, is_scan, set_image, set_voxels
 from organmotion.scene.waiting import in_background, keep_alive, waiting
 
@@ -46,17 +46,19 @@ def load_volumes(path: PathLike, name: str) -> Node:
 
 def as_sequences(node: Node) -> list[Node]:
     """The sequence of this node, or new ones if it mixes planes or is a volume that stacks frames."""
-    if not node.IsA(SEQUENCE):
-        if browser := slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(node):
-            return as_sequences(browser.GetSequenceNode(node))
+    if not (node := sequence_of(node)).IsA(SEQUENCE):
         return _add_planes([cine_from_sitk(image_of(node).to_sitk(), 1)], node.GetName(), is_timed=False)
     images, times_s = _frames(node), _recorded_s(node)
     stamps_s = range(len(images)) if times_s is None else times_s
-    frames = [
-        TimedFrame(image, {"index": stamp_s}, ("index",)) for image, stamp_s in zip(images, stamps_s, strict=True)
-    ]
+    frames = [TimedFrame(image, {"index": at_s}, ("index",)) for image, at_s in zip(images, stamps_s, strict=True)]
     cines = split_by_plane(frames, 1 if times_s is None else None, None)
     return [node] if len(cines[0]) == len(images) else _add_planes(cines, node.GetName(), is_timed=times_s is not None)
+
+
+def sequence_of(node: Node) -> Node:
+    """The sequence whose frames this volume shows, or else the node itself."""
+    browser = slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(node)
+    return browser.GetSequenceNode(node) if browser else node
 
 
 def is_cine(sequence: Node) -> bool:
@@ -71,9 +73,7 @@ def holds_volumes(node: Node) -> bool:
 
 def may_be_cine(node: Node) -> bool:
     """Whether it is a sequence of slices, or a volume of the user's own that could stack them."""
-    if node.IsA(SEQUENCE):
-        return is_cine(node)
-    return is_scan(node) and not slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(node)
+    return is_cine(node) if node.IsA(SEQUENCE) else is_scan(node) and sequence_of(node) is node
 
 
 def volumes_of(sequence: Node, interval_s: float | None = None) -> ImageSeries:
@@ -102,9 +102,8 @@ def cine_of(sequence: Node, frame_interval_s: float | None = None) -> Cine:
         raise InputError(f"The frames of {sequence.GetName()!r} lie in different planes. Choose it again to part them.")
     frames, grid = np.stack([image.array for image in images]), images[0].grid
     if frame_interval_s is not None:
-        check_range("The frame interval, in seconds,", frame_interval_s, 0.01, 10)
-        times_s = frame_interval_s * (_delay_in_intervals(sequence) + np.arange(len(frames)))
-        return timed(frames, grid, times_s, "the interval given", None, None)
+        cine = timed(frames, grid, None, "", frame_interval_s, None)
+        return replace(cine, times_s=cine.times_s + frame_interval_s * _delay_in_intervals(sequence))
     if times_s is None:
         raise NoTimingError(
             f"{sequence.GetName()!r} does not record when its frames were taken. Set the frame interval or times."
@@ -156,32 +155,30 @@ def make_playable(sequence: Node) -> Node:
     if not browser.GetProxyNode(sequence):
         middle = frame_of(sequence, sequence.GetNumberOfDataNodes() // 2)  # the first frames are often too bright
         volume = set_image(slicer.mrmlScene.AddNewNodeByClass(SCALAR_VOLUME, f"{sequence.GetName()} frame"), middle)
-        was_modifying = browser.StartModify()
-        if not browser.GetMasterSequenceNode():
-            browser.SetAndObserveMasterSequenceNodeID(sequence.GetID())
-        browser.AddProxyNode(volume, sequence, False)
-        browser.SetSelectedItemNumber(0)
-        browser.EndModify(was_modifying)
+        with NodeModify(browser):
+            if not browser.GetMasterSequenceNode():
+                browser.SetAndObserveMasterSequenceNodeID(sequence.GetID())
+            browser.AddProxyNode(volume, sequence, False)
+            browser.SetSelectedItemNumber(0)
     return browser.GetProxyNode(sequence)
 
 
 def add_cine(cine: ImageSeries, name: str, *, is_timed: bool = True) -> Node:
     """A new sequence of the user's own, with its browser."""
     sequence = slicer.mrmlScene.AddNewNodeByClass(SEQUENCE, slicer.mrmlScene.GenerateUniqueName(name))
-    was_modifying = sequence.StartModify()
-    if not is_timed:
-        sequence.SetIndexName("frame")
-        sequence.SetIndexUnit("")
-    if cine.clock_s is not None:
-        sequence.SetAttribute(_CLOCK, str(cine.clock_s))
-    if cine.grid.frame:
-        sequence.SetAttribute(FRAME_UID, cine.grid.frame)
-    volume = slicer.vtkMRMLScalarVolumeNode()
-    for frame, time_s in zip(cine.frames, cine.times_s, strict=True):
-        set_voxels(volume, frame, cine.grid)
-        sequence.SetDataNodeAtValue(volume, index_value(time_s) if is_timed else f"{time_s:.10g}")
-        keep_alive()
-    sequence.EndModify(was_modifying)
+    with NodeModify(sequence):
+        if not is_timed:
+            sequence.SetIndexName("frame")
+            sequence.SetIndexUnit("")
+        if cine.clock_s is not None:
+            sequence.SetAttribute(_CLOCK, str(cine.clock_s))
+        if cine.grid.frame:
+            sequence.SetAttribute(FRAME_UID, cine.grid.frame)
+        volume = slicer.vtkMRMLScalarVolumeNode()
+        for frame, time_s in zip(cine.frames, cine.times_s, strict=True):
+            set_voxels(volume, frame, cine.grid)
+            sequence.SetDataNodeAtValue(volume, index_value(time_s) if is_timed else f"{time_s:.10g}")
+            keep_alive()
     make_playable(sequence)
     if is_timed and len(cine) > 1:
         browser_of(sequence).SetPlaybackRateFps(1 / cine.interval_s)
@@ -222,7 +219,7 @@ def _to_world(sequence: Node) -> Array | None:
 def _placed(image: Image, to_world: Array | None) -> Image:
     if to_world is None:
         return image
-    return replace(image, grid=grid_from_ras(image.grid.size, to_world @ numpy_matrix(ijk_to_ras(image.grid))))
+    return replace(image, grid=grid_from_ras(image.grid.size, to_world @ arrayFromVTKMatrix(ijk_to_ras(image.grid))))
 
 
 def _clock_s(sequence: Node) -> float | None:

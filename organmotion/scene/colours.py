@@ -4,6 +4,7 @@ import colorsys
 from typing import TypeAlias
 
 import numpy as np
+from slicer.util import NodeModify
 
 from organmotion.core.structures import same_organ
 from organmotion.scene.space import Node
@@ -38,9 +39,8 @@ def set_ramp(table: Node, ramp: Ramp, clear_middle: float = 0) -> Node:
     table.SetNumberOfColors(_N_COLOURS)
     steps = np.linspace(0, len(ramp) - 1, _N_COLOURS)
     channels = [np.interp(steps, range(len(ramp)), channel) for channel in np.transpose(ramp)]
-    was_modifying = table.StartModify()
-    for index, colour in enumerate(np.transpose(channels)):
-        table.SetColor(index, str(index), *colour, float(abs(index / (_N_COLOURS - 1) - 0.5) >= clear_middle / 2))
-    table.GetLookupTable().SetRange(0, _N_COLOURS - 1)
-    table.EndModify(was_modifying)
+    with NodeModify(table):
+        for index, colour in enumerate(np.transpose(channels)):
+            table.SetColor(index, str(index), *colour, float(abs(index / (_N_COLOURS - 1) - 0.5) >= clear_middle / 2))
+        table.GetLookupTable().SetRange(0, _N_COLOURS - 1)
     return table

@@ -39,9 +39,8 @@ class Group:
         folder = self._folder() or self._new_folder()
         tree.SetItemParent(item := tree.GetItemByDataNode(node) or tree.CreateItem(folder, node), folder)
         # The Data module deletes a folder from the top down.
-        later = (
-            each for each in _children(folder) if _removal_order(tree.GetItemDataNode(each)) > _removal_order(node)
-        )
+        order = _removal_order(node)
+        later = (each for each in _children(folder) if _removal_order(tree.GetItemDataNode(each)) > order)
         if before := next(later, None):
             tree.MoveItem(item, before)
         return node
@@ -52,7 +51,7 @@ class Group:
             _remove_with_helpers(node)
 
     def release(self, role: str) -> None:
-        """The node stays in the scene, as the user's own."""
+        """Take the node out of the group. It stays in the scene, as the user's own."""
         self[role].RemoveAttribute(_GROUP_KEY)
         self.state.set_node(f"{self.key}.{role}", None)
 
@@ -73,8 +72,7 @@ class Group:
 
     def _folder(self) -> int:
         tree = slicer.mrmlScene.GetSubjectHierarchyNode()
-        items: list[int] = []
-        tree.GetItemChildren(tree.GetSceneItemID(), items, True)
+        items = _children(tree.GetSceneItemID(), at_any_depth=True)
         return next((item for item in items if tree.GetItemAttribute(item, _GROUP_KEY) == self._identity), 0)
 
     def _new_folder(self) -> int:
@@ -103,9 +101,9 @@ def _removal_order(node: Node) -> list[bool]:
     return [bool(node and node.IsA(name)) for name in _REMOVED_LAST]
 
 
-def _children(folder: int) -> list[int]:
+def _children(folder: int, at_any_depth: bool = False) -> list[int]:
     items: list[int] = []
-    slicer.mrmlScene.GetSubjectHierarchyNode().GetItemChildren(folder, items)
+    slicer.mrmlScene.GetSubjectHierarchyNode().GetItemChildren(folder, items, at_any_depth)
     return items
 
 

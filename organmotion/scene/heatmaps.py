@@ -23,7 +23,7 @@ _FAINT_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Scale:
-    """Values under `hidden_below` are clear in the slices, and so is the share `clear_middle` of the scale."""
+    """A colour scale. In the slices, values under `hidden_below` and its middle share `clear_middle` are not drawn."""
 
     low: float
     high: float
@@ -56,7 +56,7 @@ class Heatmaps:
     def add(
         self, maps: Mapping[str, Image], title: str, legend: str, scale: Scale, surface: meshes.Mesh = None
     ) -> None:
-        """Each volume is called `title` and the map's name; `legend` gives the unit, states and comparator."""
+        """Add a volume for each map, named after `title`. `legend` gives the unit, the states and the comparator."""
         colours = self._group.add(f"{self._key}Colours", "vtkMRMLColorTableNode", f"{title} colours")
         set_ramp(colours, scale.ramp, scale.clear_middle)
         for index, (name, image) in enumerate(maps.items()):

@@ -44,7 +44,7 @@ def stop_placing() -> None:
 
 
 def _restore(mouse: Node, _event: str) -> None:
-    """Not a closure: VTK would free one that removes its own observer while it runs."""
+    """Put back the user's mouse mode. It is no closure: VTK would free one that removes its own observer."""
     tag, was_persistent = _persistence_before.popitem()
     mouse.RemoveObserver(tag)
     mouse.SetPlaceModePersistence(was_persistent)

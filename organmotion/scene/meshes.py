@@ -36,9 +36,8 @@ def arrow_mesh(line_mm: Array, radius_mm: float) -> Mesh:
     line = vtk.vtkLineSource()
     line.SetPoints(vtk_points(flipped(line_mm)))
     line.Update()
-    parts = [
-        _output(vtk.vtkTubeFilter(radius=radius_mm, number_of_sides=8), _output(vtk.vtkCleanPolyData(), line.output))
-    ]
+    wire = _output(vtk.vtkCleanPolyData(), line.output)
+    parts = [_output(vtk.vtkTubeFilter(radius=radius_mm, number_of_sides=8), wire)]
     along_mm = np.r_[0, np.cumsum(np.linalg.norm(np.diff(line_mm, axis=0), axis=1))]
     for tip_mm in np.arange(along_mm[-1], 0.3 * min(along_mm[-1], _ARROW_EVERY_MM), -_ARROW_EVERY_MM):
         ends = [np.interp([tip_mm - 12 * radius_mm, tip_mm], along_mm, coordinate) for coordinate in line_mm.T]

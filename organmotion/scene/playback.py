@@ -3,11 +3,13 @@
 The scene holds the reference once and the fields of one state. The browser only steps an index.
 """
 
+import time
 from collections.abc import Callable, Collection
 
 import numpy as np
 import slicer
 import vtk
+from slicer.util import NodeModify
 
 from organmotion.core.arrays import Array
 from organmotion.core.errors import OrganMotionError
@@ -15,7 +17,6 @@ from organmotion.core.motion import Motion
 from organmotion.scene import meshes
 from organmotion.scene.group import Group
 from organmotion.scene.markups import POINT_LIST, set_points
-from organmotion.scene.pacing import Pacer
 from organmotion.scene.segmentations import SEGMENTATION, set_structures, show_as_surfaces
 from organmotion.scene.space import Node
 from organmotion.scene.transforms import TRANSFORM, set_backward, set_forward
@@ -23,12 +24,38 @@ from organmotion.scene.views import one_render
 from organmotion.scene.volumes import SCALAR_VOLUME, set_image
 from organmotion.scene.waiting import keep_alive
 
+_MOST_ROUNDING = 2
+"""A browser that is more items than this from where it is due has been moved by the user, or has looped."""
 BROWSER, SEQUENCE = "vtkMRMLSequenceBrowserNode", "vtkMRMLSequenceNode"
 _COLOUR_FUNCTION = "vtkMRMLProceduralColorNode"
 _GLYPH_SPACING_MM = 9.0
 _SMALLEST_GLYPH_MM = 1.0
 _MAX_3D_GLYPHS = 500
 _GLYPH_COLOURS = ((0.2, 0.8, 1.0), (0.5, 1.0, 0.4), (1.0, 0.9, 0.1))
+
+
+class Pacer:
+    """Holds a playing browser to its stated rate.
+
+    Slicer steps once half an interval has passed and then restarts its clock, so it plays up to twice too fast.
+    """
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._start: tuple[float, int, float] | None = None
+
+    def correct(self, browser: Node) -> None:
+        """Move the browser to the item that is due. Call it whenever the browser is modified, before drawing."""
+        if not browser.GetPlaybackActive():
+            self._start = None
+            return
+        now_s, item, rate = self._clock(), browser.GetSelectedItemNumber(), browser.GetPlaybackRateFps()
+        start_s, first, started_rate = self._start or (now_s, item, 0)
+        due = min(first + round((now_s - start_s) * rate), browser.GetNumberOfItems() - 1)
+        if rate != started_rate or abs(due - item) > _MOST_ROUNDING:
+            self._start = now_s, item, rate
+        elif due != item:
+            browser.SetSelectedItemNumber(due)
 
 
 class Player:
@@ -58,10 +85,9 @@ class Player:
         browser = add("browser", BROWSER, name)
         browser.SetAndObserveMasterSequenceNodeID(index.GetID())
         browser.SetPlayback(index, False)  # an index needs no proxy node
-        was_modifying = index.StartModify()
-        for time_s in motion.times_s:
-            index.SetDataNodeAtValue(slicer.vtkMRMLScriptedModuleNode(), index_value(time_s))
-        index.EndModify(was_modifying)
+        with NodeModify(index):
+            for time_s in motion.times_s:
+                index.SetDataNodeAtValue(slicer.vtkMRMLScriptedModuleNode(), index_value(time_s))
         browser.SetSelectedItemNumber(0)
         self.attach(motion)
 
@@ -89,7 +115,7 @@ class Player:
             self._follow()
 
     def detach(self) -> None:
-        """What is shown stays, and no longer moves."""
+        """Stop driving the nodes. What is shown stays, and no longer moves."""
         if self._observed:
             browser, tag = self._observed
             browser.RemoveObserver(tag)
@@ -106,6 +132,11 @@ class Player:
 
     def go_to(self, state: int) -> None:
         self.group["browser"].SetSelectedItemNumber(state)
+
+    def go_to_time(self, time_s: float) -> None:
+        """Show the nearest state, if there is a motion to play."""
+        if self.motion:
+            self.go_to(int(abs(self.motion.times_s - time_s).argmin()))
 
     def _on_browser_modified(self, *_event: object) -> None:
         if browser := self.group["browser"]:

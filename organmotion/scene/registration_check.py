@@ -17,7 +17,7 @@ _JACOBIAN_SCALE = Scale(0, 2, DIVERGING, clear_middle=0.1)
 def add_overlay(
     group: Group, name: str, fixed: Image, registered: Image, like: Node = None, role: str = "overlay"
 ) -> Node:
-    """Grey where they agree, magenta where `fixed` is brighter and green where `registered` is.
+    """Add an overlay: grey where they agree, magenta where `fixed` is brighter and green where `registered` is.
 
     It lies on the registered image's grid, and takes its grey window from the volume `like`.
     """
@@ -40,7 +40,7 @@ def add_overlay(
 
 
 def add_jacobian(group: Group, name: str, jacobian: Image) -> Node:
-    """Blue where tissue shrinks and red where it grows. The darkest blue, 0 or less, is a fold."""
+    """Add the map: blue where tissue shrinks and red where it grows. The darkest blue, 0 or less, is a fold."""
     maps = Heatmaps(group, "jacobian")
     maps.add({name: jacobian}, "Jacobian", "Jacobian, 0 is a fold", _JACOBIAN_SCALE)
     return maps.volumes[name]

@@ -1,6 +1,6 @@
 """Structures to and from segmentation nodes."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
+from slicer.util import arrayFromVTKMatrix
 from vtk.util import numpy_support
 
 from organmotion.core import planar_contours
@@ -26,9 +27,9 @@ from organmotion.scene.space import (
     flipped,
     ijk_to_ras,
     linear_to_world,
-    numpy_matrix,
     to_world,
     transform_points,
+    volume_matrix,
 )
 from organmotion.scene.waiting import in_background
 
@@ -66,21 +67,19 @@ def segment_called(segmentation: Node, organ: str) -> str:
 
 def segment_version(segmentation: Node, segment_id: str) -> tuple[Any, ...]:
     """A value that changes when the segment is edited or moved."""
-    shape = _segment(segmentation, segment_id).GetRepresentation(
-        segmentation.GetSegmentation().GetSourceRepresentationName()
-    )
+    source = segmentation.GetSegmentation().GetSourceRepresentationName()
+    shape = _segment(segmentation, segment_id).GetRepresentation(source)
     parent = segmentation.GetParentTransformNode()
     return segmentation, segment_id, shape and shape.GetMTime(), parent and parent.GetTransformToWorldMTime()
 
 
 def is_drawn_on(segmentation: Node, volume: Node) -> bool:
     """Whether the segmentation took its grid from this volume, or from one that lies just like it."""
-    converter, matrix, own = slicer.vtkSegmentationConverter, vtk.vtkMatrix4x4(), vtk.vtkMatrix4x4()
+    converter, matrix = slicer.vtkSegmentationConverter, vtk.vtkMatrix4x4()
     geometry = segmentation.GetSegmentation().GetConversionParameter(converter.GetReferenceImageGeometryParameterName())
     if not geometry or not converter.DeserializeImageGeometry(geometry, matrix, [0] * 6):
         return False
-    volume.GetIJKToRASMatrix(own)
-    return np.allclose(numpy_matrix(matrix), numpy_matrix(own), atol=0.01)
+    return np.allclose(arrayFromVTKMatrix(matrix), volume_matrix(volume), atol=0.01)
 
 
 def mask_of(segmentation: Node, segment_id: str, grid: Grid) -> Image:
@@ -90,14 +89,11 @@ def mask_of(segmentation: Node, segment_id: str, grid: Grid) -> Image:
 
 def structures_of(segmentation: Node, grid: Grid, segment_ids: Collection[str] | None = None) -> Structures:
     """The segments (all, unless some are chosen) on `grid`, through the node's parent transforms."""
-    names = {
-        key: name for key, name in segment_names(segmentation).items() if segment_ids is None or key in segment_ids
-    }
+    is_chosen, names = segment_ids is not None, segment_names(segmentation)
+    names = {key: name for key, name in names.items() if segment_ids is None or key in segment_ids}
     source = segmentation.GetSegmentation()
     if names and source.GetSourceRepresentationName() == PLANAR_CONTOURS:
-        masks = (
-            (name, _filled_contours(segmentation, key, grid, segment_ids is not None)) for key, name in names.items()
-        )
+        masks = ((name, _filled_contours(segmentation, key, grid, is_chosen)) for key, name in names.items())
         structures = Structures.from_masks(masks, grid)
     elif names and source.GetSourceRepresentationName() != LABEL_MAP:
         return structures_of(_as_label_maps(segmentation, grid), grid, segment_ids)
@@ -119,9 +115,8 @@ def set_structures(segmentation: Node, structures: Structures, names: Collection
     target.RemoveAllSegments()
     _set_geometry(target, structures.grid)
     chosen = [segment for segment in structures if names is None or segment.name in names]
-    layers = {
-        layer: in_background(_label_map, structures, layer, chosen) for layer in {segment.layer for segment in chosen}
-    }
+    used = {segment.layer for segment in chosen}
+    layers = {layer: in_background(_label_map, structures, layer, chosen) for layer in used}
     for segment in chosen:
         added = slicer.vtkSegment()
         added.SetName(segment.name)
@@ -159,10 +154,7 @@ def _segment(segmentation: Node, segment_id: str) -> Any:
 
 
 def _without_file_names(segmentation: Node) -> dict[str, str]:
-    """Slicer names a segment after the mask or surface that it was made from, and so after a file.
-
-    That may name the patient, so it keeps only what the name of a mask's file would.
-    """
+    """Each segment's name by its ID. One that Slicer took from a file keeps no word that could name the patient."""
     keys = segmentation.GetSegmentation().GetSegmentIDs()
     names = {key: _segment(segmentation, key).GetName() or key for key in keys}
     sources = (node for kind in _MADE_INTO_SEGMENTS for node in slicer.util.getNodesByClass(kind))
@@ -180,7 +172,7 @@ def _surface_of(segment: Any) -> Mesh:
 def _labels(layer: Any, parent: Array) -> Image:
     matrix = vtk.vtkMatrix4x4()
     layer.GetImageToWorldMatrix(matrix)
-    return Image(*array_and_grid(layer, parent @ numpy_matrix(matrix)))
+    return Image(*array_and_grid(layer, parent @ arrayFromVTKMatrix(matrix)))
 
 
 def _set_geometry(target: Any, grid: Grid) -> None:
@@ -234,7 +226,9 @@ def _filled_contours(segmentation: Node, segment_id: str, grid: Grid, is_needed:
     if linear_to_world(segmentation) is None:
         raise InputError(f"{segmentation.GetName()!r} holds planar contours under a warp. Make it a label map first.")
     lines = _segment(segmentation, segment_id).GetRepresentation(PLANAR_CONTOURS)
-    name, contours_mm = segment_names(segmentation)[segment_id], list(_contours_mm(lines, to_world(segmentation)))
+    cells = (lines.GetCell(cell).GetPoints().GetData() for cell in range(lines.GetNumberOfCells()))
+    name, transform = segment_names(segmentation)[segment_id], to_world(segmentation)
+    contours_mm = [flipped(transform_points(numpy_support.vtk_to_numpy(points), transform)) for points in cells]
     notes: list[str] = []
     try:
         mask = in_background(planar_contours.filled, contours_mm, grid, notes.append)
@@ -245,10 +239,3 @@ def _filled_contours(segmentation: Node, segment_id: str, grid: Grid, is_needed:
     for note in notes:
         warn_user(f"{name}: {note}")
     return mask
-
-
-def _contours_mm(lines: Any, transform: Any) -> Iterator[Array]:
-    for cell in range(lines.GetNumberOfCells()):
-        yield flipped(
-            transform_points(numpy_support.vtk_to_numpy(lines.GetCell(cell).GetPoints().GetData()), transform)
-        )

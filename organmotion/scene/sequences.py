@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import slicer
+from slicer.util import NodeModify
 
 from organmotion.core.image import Image
 from organmotion.core.motion import Motion
@@ -36,12 +37,11 @@ def add_sequence(group: Group, name: str, states: Iterable[tuple[float, Image, S
         segmentations.SetDataNodeAtValue(segmentation, index_value(time_s))
     show_as_outlines(group.add("contours", SEGMENTATION, f"{name} contours"))
     browser = group.add("browser", BROWSER, name)
-    was_modifying = browser.StartModify()
-    browser.SetAndObserveMasterSequenceNodeID(images.GetID())
-    browser.AddSynchronizedSequenceNodeID(segmentations.GetID())
-    browser.AddProxyNode(group["image"], images, False)
-    browser.AddProxyNode(group["contours"], segmentations, False)
-    browser.SetSelectedItemNumber(0)
-    browser.EndModify(was_modifying)
+    with NodeModify(browser):
+        browser.SetAndObserveMasterSequenceNodeID(images.GetID())
+        browser.AddSynchronizedSequenceNodeID(segmentations.GetID())
+        browser.AddProxyNode(group["image"], images, False)
+        browser.AddProxyNode(group["contours"], segmentations, False)
+        browser.SetSelectedItemNumber(0)
     keep_alive()
     return browser

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import vtk
 from numpy.typing import ArrayLike
+from slicer.util import arrayFromVTKMatrix, vtkMatrixFromArray
 from vtk.util import numpy_support
 
 from organmotion.core.arrays import Array
@@ -23,23 +24,19 @@ def flipped(points: ArrayLike) -> Array:
 
 
 def ijk_to_ras(grid: Grid) -> Any:
-    return vtk_matrix(_FLIP @ grid.affine)
+    return vtkMatrixFromArray(_FLIP @ grid.affine)
+
+
+def volume_matrix(volume: Node) -> Array:
+    """The 4 × 4 matrix from a volume's indices to RAS, without its parent transforms."""
+    volume.GetIJKToRASMatrix(matrix := vtk.vtkMatrix4x4())
+    return arrayFromVTKMatrix(matrix)
 
 
 def grid_from_ras(size: tuple[int, ...], index_to_ras: Array) -> Grid:
     affine = _FLIP @ index_to_ras
     spacing_mm = np.linalg.norm(affine[:3, :3], axis=0)
     return Grid(size, spacing_mm, affine[:3, 3], affine[:3, :3] / spacing_mm)
-
-
-def vtk_matrix(array: Array) -> Any:
-    matrix = vtk.vtkMatrix4x4()
-    matrix.DeepCopy(array.ravel().tolist())
-    return matrix
-
-
-def numpy_matrix(matrix: Any) -> Array:
-    return np.reshape(matrix.GetData(), (4, 4)).copy()
 
 
 def to_world(node: Node) -> Any:
@@ -57,7 +54,7 @@ def linear_to_world(node: Node) -> Array | None:
         if not parent.IsTransformToWorldLinear():
             return None
         parent.GetMatrixTransformToWorld(matrix)
-    return numpy_matrix(matrix)
+    return arrayFromVTKMatrix(matrix)
 
 
 def transform_points(points_ras: Array, transform: Any) -> Array:

@@ -1,15 +1,17 @@
 """A module's settings and node choices, kept in its parameter node so that they are saved with the scene."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
+
+from slicer.util import NodeModify
 
 from organmotion.scene.space import Node
 
 
 class State:
-    """Values are anything that JSON holds. One that was never set has its default, or None."""
+    """Named values, of any type that JSON holds. One that was never set has its default, or None."""
 
     def __init__(self, parameter_node: Callable[[], Node], defaults: Mapping[str, Any]) -> None:
         self._parameter_node = parameter_node  # asked each time: closing or loading a scene may replace the node
@@ -39,12 +41,6 @@ class State:
         node = self.parameter_node
         return [node.GetNthNodeReferenceRole(index) for index in range(node.GetNumberOfNodeReferenceRoles())]
 
-    @contextmanager
-    def batch(self) -> Iterator[None]:
-        """Observers hear of all changes at once, at the end."""
-        node = self.parameter_node
-        was_modifying = node.StartModify()
-        try:
-            yield
-        finally:
-            node.EndModify(was_modifying)
+    def batch(self) -> AbstractContextManager[Node]:
+        """Observers hear of all changes in this block at once, at its end."""
+        return NodeModify(self.parameter_node)

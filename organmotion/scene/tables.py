@@ -12,7 +12,7 @@ TABLE = "vtkMRMLTableNode"
 
 
 def set_table(table: Node, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> Node:
-    """A column that holds only numbers is numeric, so that it can be plotted."""
+    """Fill a table node. A column that holds only numbers is numeric, so that it can be plotted."""
     data = vtk.vtkTable()
     for index, name in enumerate(header):
         values = [row[index] for row in rows]

@@ -6,19 +6,12 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
+from slicer.util import arrayFromVTKMatrix, vtkMatrixFromArray
 
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.scene.group import is_result
-from organmotion.scene.space import (
-    Node,
-    fill_image_data,
-    flipped,
-    grid_from_ras,
-    numpy_matrix,
-    transform_points,
-    vtk_matrix,
-)
+from organmotion.scene.space import Node, fill_image_data, flipped, grid_from_ras, transform_points
 from organmotion.scene.waiting import keep_alive
 
 TRANSFORM = "vtkMRMLTransformNode"
@@ -61,7 +54,9 @@ def _own_grid(transform: Node) -> Grid | None:
     if not field or field.GetInverseFlag() or transform.GetParentTransformNode() or is_result(transform):
         return None
     data, to_ras = field.GetDisplacementGrid(), np.eye(4)
-    to_ras[:3, :3] = numpy_matrix(field.GetGridDirectionMatrix() or vtk.vtkMatrix4x4())[:3, :3] * data.GetSpacing()
+    to_ras[:3, :3] = (
+        arrayFromVTKMatrix(field.GetGridDirectionMatrix() or vtk.vtkMatrix4x4())[:3, :3] * data.GetSpacing()
+    )
     to_ras[:3, 3] = data.GetOrigin() + to_ras[:3, :3] @ data.GetExtent()[::2]
     return grid_from_ras(data.GetDimensions(), to_ras)
 
@@ -80,7 +75,7 @@ def _grid_transform(field: Field) -> Any:
     direction = np.eye(4)
     direction[:3, :3] = flipped(field.grid.axes.T).T
     transform = slicer.vtkOrientedGridTransform()
-    transform.SetGridDirectionMatrix(vtk_matrix(direction))
+    transform.SetGridDirectionMatrix(vtkMatrixFromArray(direction))
     transform.SetDisplacementGridData(data)
     transform.SetInterpolationModeToLinear()
     return transform

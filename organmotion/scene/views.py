@@ -5,11 +5,12 @@ from contextlib import contextmanager
 
 import numpy as np
 import slicer
+from slicer.util import vtkMatrixFromArray
 
 from organmotion.core.arrays import Array
 from organmotion.core.cine import plane_of, upright
 from organmotion.core.image import Image
-from organmotion.scene.space import Node, flipped, vtk_matrix
+from organmotion.scene.space import Node, flipped
 
 _VIEW_OF_PLANE = {"axial": "Red", "coronal": "Green", "sagittal": "Yellow"}
 
@@ -66,7 +67,7 @@ def turn_slice_to(frame: Image) -> None:
     to_ras = np.eye(4)
     to_ras[:3] = np.column_stack([right, up, np.cross(right, up), flipped(grid.centre_mm)])
     view = layouts.sliceWidget(name).mrmlSliceNode()
-    view.GetSliceToRAS().DeepCopy(vtk_matrix(to_ras))
+    view.GetSliceToRAS().DeepCopy(vtkMatrixFromArray(to_ras))
     view.UpdateMatrices()
     layouts.sliceWidget(name).sliceLogic().FitSliceToBackground()
 

@@ -16,8 +16,8 @@ from organmotion.scene.space import (
     fill_image_data,
     ijk_to_ras,
     linear_to_world,
-    numpy_matrix,
     to_world,
+    volume_matrix,
 )
 from organmotion.scene.waiting import in_background
 
@@ -38,9 +38,7 @@ def image_of(volume: Node) -> Image:
         hardened.CopyContent(volume)
         hardened.ApplyNonLinearTransform(to_world(volume))
         return image_of(hardened)
-    matrix = vtk.vtkMatrix4x4()
-    volume.GetIJKToRASMatrix(matrix)
-    array, grid = array_and_grid(data, parent @ numpy_matrix(matrix))
+    array, grid = array_and_grid(data, parent @ volume_matrix(volume))
     array.flags.writeable = False
     return Image(array, grid)
 

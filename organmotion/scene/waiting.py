@@ -20,13 +20,13 @@ _FRAME_S = 0.03
 
 
 class _Wait(threading.local):
-    """Each thread has its own, so work in the background never touches the window."""
+    """The state of `waiting`. Each thread has its own, so work in the background never touches the window."""
 
     label = ""
     due_s = 0.0
     dialog: Any = None
     is_in_event = False
-    """What an event sets off, such as a step of playback, runs straight through."""
+    """Whether an event is being handled, such as a step of playback. Its work is not interrupted again."""
 
     @property
     def may_yield(self) -> bool:
@@ -38,7 +38,7 @@ _wait = _Wait()
 
 @contextmanager
 def waiting(label: str) -> Iterator[None]:
-    """`in_background` and `keep_alive` work inside this. Once they have to, a dialog shows `label`.
+    """A block of slow work, in which `in_background` and `keep_alive` work. After a moment, a dialog shows `label`.
 
     The dialog is modal, so the user cannot change the scene under the work. A job's `prepare` and `load` run in one.
     """

@@ -28,7 +28,7 @@ _ORGAN_LESS_TARGET = re.compile(r"(liver|lung|kidney|body|pancreas).*(-|minus|su
 
 @dataclass(frozen=True, eq=False)
 class ReferenceContours:
-    """All on the reference frame's grid. The last three are those of a planning scan."""
+    """The contours on the reference frame; and a planning scan's cut, before and after registration, and shifts."""
 
     structures: Structures
     cut: Image | None = None

@@ -33,7 +33,7 @@ class FieldErrors:
     counts: Array
     histograms: Array
     squares_mm2: Array
-    """For each voxel of the reference."""
+    """The sum of the squared errors in each voxel of the reference. `visits` counts them."""
     visits: Array
 
     @property
@@ -71,7 +71,7 @@ class FieldErrorScorer:
     """Only every so many voxels count along each axis: the spline basis of a whole volume would take gigabytes."""
 
     def score(self, frames: Array, models: Sequence[tuple[Array, Array]], step: int = 1) -> list[FieldErrors]:
-        """Each model is its coefficients and its design matrix for `frames`. Every `step`th pixel counts."""
+        """Each model's errors in `frames`, at every `step`th pixel. A model is its coefficients and design matrix."""
         grid, masks = self.space.grid, np.column_stack([self.evaluation.ravel(), self.target.ravel()])
         step *= self.stride
         box = (slice(None, None, step),) * 3

@@ -36,7 +36,7 @@ def fit_and_rank(
     settings: SurrogateSettings,
     progress: Progress,
 ) -> SurrogateModel:
-    """`cine` gives the signals, and `series` the motion. `external` signals have a value for each frame of `cine`."""
+    """Fit models of the motion in `series`, and rank them. The signals come from `cine`, or are `external` ones."""
     with progress.stage("Finding the breathing", until=0.1):  # 1. Pre-processing
         dataset = with_sliding_region(preprocess(cine, series, settings, annotations, progress), settings)
         reference, mask = series.frame(dataset.reference_frame), dataset.evaluation_mask
@@ -123,9 +123,8 @@ def _frame_table(
     sets |= dict.fromkeys(motion.building, "building") | dict.fromkeys(motion.test, "test")
     rows, times_s = [], dataset.motion.times_s
     for frame, newest in enumerate(newest_sample(dataset.surrogate.times_s, times_s).clip(min=0)):
-        flags = best.flags(
-            {name: signals.for_estimating[name][frame] for name in best.signals}, signals.readings, newest
-        )
+        values = {name: signals.for_estimating[name][frame] for name in best.signals}
+        flags = best.flags(values, signals.readings, newest)
         rows.append(FittedFrame(frame, times_s[frame], sets[frame], " ".join(flags), motion.similarities[frame]))
     warn_of_flags([rows[frame].flags.split() for frame in motion.test], "test frames", progress)
     return rows

@@ -9,12 +9,10 @@ from organmotion.core.progress import Progress
 from organmotion.signals.intensities import count_breaths, first_score
 from organmotion.surrogate.settings import (
     FEWEST_BUILDING,
-    FEWEST_BUILDING_VOLUMES,
-    FEWEST_TEST,
-    FEWEST_TEST_VOLUMES,
     MOST_BUILDING,
     PAPER_BUILDING,
     SurrogateSettings,
+    fewest_frames,
 )
 
 _LEAST_BUILDING_S = 30
@@ -27,15 +25,8 @@ def usual_interval_s(cine: Cine) -> float:
     return cine[:FEWEST_BUILDING].interval_s
 
 
-def fewest(series: ImageSeries) -> tuple[int, int]:
-    """The least number of frames in the building set, and in the test set."""
-    return (
-        (FEWEST_BUILDING, FEWEST_TEST) if isinstance(series, Cine) else (FEWEST_BUILDING_VOLUMES, FEWEST_TEST_VOLUMES)
-    )
-
-
 def check_enough(series: ImageSeries, count: int, what: str, remedy: str = "") -> None:
-    if count < (needed := sum(fewest(series))):
+    if count < (needed := sum(fewest_frames(not isinstance(series, Cine)))):
         raise InputError(
             f"There are too few frames: {what} has {count}, and a model needs at least {needed}. "
             f"Give about a minute of free breathing{remedy}."
@@ -54,7 +45,7 @@ def n_before_steady_state(cine: Cine) -> int:
 
 def n_building(cine: ImageSeries, kept: Array, settings: SurrogateSettings, progress: Progress) -> int:
     """How many of the `kept` frames of an upright cine, or volumes, make the building set. The rest are for testing."""
-    for_building, for_testing = fewest(cine)
+    for_building, for_testing = fewest_frames(not isinstance(cine, Cine))
     if settings.build_frames:
         if settings.build_frames < for_building:
             raise SettingError(f"A cine's building set has at least {for_building} frames. Raise `build_frames`.")
@@ -67,7 +58,7 @@ def n_building(cine: ImageSeries, kept: Array, settings: SurrogateSettings, prog
     if not isinstance(cine, Cine):
         return max(int(_BUILDING_SHARE_OF_VOLUMES * len(kept)), for_building)
     interval_s = usual_interval_s(cine)
-    most = min(max(len(kept) - max(len(kept) // 5, FEWEST_TEST), FEWEST_BUILDING), MOST_BUILDING)
+    most = min(max(len(kept) - max(len(kept) // 5, for_testing), for_building), MOST_BUILDING)
     wanted = PAPER_BUILDING if settings.is_paper else max(int(np.ceil(_LEAST_BUILDING_S / interval_s)), FEWEST_BUILDING)
     while not settings.is_paper and wanted <= most:
         if n_breaths(cine, kept[:wanted]) >= _LEAST_BREATHS:

@@ -1,4 +1,4 @@
-"""The sliding region if one was drawn, and the evaluation mask as drawn or as proposed."""
+"""Masks on the reference frame: those that were drawn, and the evaluation mask that is proposed for a slice."""
 
 import numpy as np
 from scipy import ndimage
@@ -8,29 +8,15 @@ from organmotion.core.arrays import Array, Mask
 from organmotion.core.errors import InputError
 from organmotion.core.image import Image
 from organmotion.signals.landmarks import blurred, odd_size
-from organmotion.surrogate.annotations import Annotations
-from organmotion.surrogate.settings import SurrogateSettings
 
 _FRAMES_NEAR_REFERENCE = 16
 
 
-def slice_mask(reference: Image, frames: Array, building: Array, descents_mm: Array, annotations: Annotations) -> Image:
+def proposed_mask(reference: Image, frames: Array, building: Array, descents_mm: Array) -> Image:
     """The evaluation mask of an upright cine. `descents_mm` are those of the `building` frames."""
-    if annotations.evaluation_mask is not None:
-        return _on_reference(annotations.evaluation_mask, reference, "evaluation mask")
     near = np.argsort(abs(descents_mm))[:_FRAMES_NEAR_REFERENCE]
     proposed = _steady_body(reference, frames[building[near]], descents_mm[near])
-    return _on_reference(Image(proposed[None], reference.grid), reference, "proposed evaluation mask")
-
-
-def volume_mask(reference: Image, annotations: Annotations) -> Image:
-    mask = annotations.evaluation_mask or Image(body_mask(reference), reference.grid)
-    return _on_reference(mask, reference, "evaluation mask")
-
-
-def drawn_region(reference: Image, settings: SurrogateSettings, annotations: Annotations) -> Image | None:
-    drawn = annotations.sliding_region if settings.sliding else None
-    return drawn and _on_reference(drawn, reference, "sliding region")
+    return on_reference(Image(proposed[None], reference.grid), reference, "proposed evaluation mask")
 
 
 def _steady_body(reference: Image, frames: Array, breathing: Array) -> Mask:
@@ -49,7 +35,7 @@ def _steady_body(reference: Image, frames: Array, breathing: Array) -> Mask:
     return body & ~ndimage.grey_closing(restless, odd_size(reference, 20))
 
 
-def _on_reference(mask: Image, reference: Image, name: str) -> Image:
+def on_reference(mask: Image, reference: Image, name: str) -> Image:
     inside = Image(mask.array != 0, mask.grid).on(reference.grid, nearest=True)
     if not inside.array.any():
         raise InputError(f"The {name} covers nothing of the reference frame. Draw it on that frame.")

@@ -17,9 +17,8 @@ from organmotion.signals.batches import spread_over
 from organmotion.signals.depth import NO_MOTION
 from organmotion.signals.guided import GuidedRegistration, guided_settings, succeeded
 from organmotion.surrogate.field_error import merged_field
-from organmotion.surrogate.frames import fewest
 from organmotion.surrogate.preprocessing import CineDataset
-from organmotion.surrogate.settings import SurrogateSettings
+from organmotion.surrogate.settings import SurrogateSettings, fewest_frames
 
 _FRAME_RANKS, _VOLUME_RANKS = (0.6, 0.72, 0.84, 0.95), (1.0,)
 """The building frames to seek sliding in: 0 is the nearest to the reference's depth, and 1 the farthest."""
@@ -42,7 +41,7 @@ class MeasuredMotion:
 
 
 def with_sliding_region(dataset: CineDataset, settings: SurrogateSettings) -> CineDataset:
-    """With any volumes shrunk to the masks' grid, and the sliding region found if one is wanted and none was drawn."""
+    """The dataset with any volumes shrunk to the masks' grid, and a sliding region found if none was drawn."""
     if dataset.is_3d:
         volumes, grid = dataset.motion, dataset.evaluation_mask.grid
         frames = np.empty((len(volumes), *grid.shape), np.float32)
@@ -77,7 +76,7 @@ def measure_motion(dataset: CineDataset, settings: SurrogateSettings, progress: 
     points_mm, similarities = registration.register_all(motion.frames, depths_mm, progress)
     is_registered = succeeded(similarities, dataset.building)
     building, test = (frames[is_registered[frames]] for frames in (dataset.building, dataset.test))
-    least_building = fewest(motion)[0] - 2 * dataset.is_3d  # volumes are so few that one failure must not end the fit
+    least_building = fewest_frames(dataset.is_3d)[0] - 2 * dataset.is_3d  # volumes are few, so one may fail
     if len(building) < max(least_building, len(dataset.building) / 2) or not len(test):
         raise RegistrationError(
             "Too many frames could not be registered with the reference frame. Choose a clearer one with "

@@ -32,7 +32,7 @@ class MeasuredSignals:
 def measure_signals(
     dataset: CineDataset, external: dict[str, Array], settings: SurrogateSettings, progress: Progress
 ) -> MeasuredSignals:
-    """`external` signals have a value for each surrogate frame."""
+    """Every signal in every frame. The `external` ones are given, with a value for each surrogate frame."""
     cine, is_paper = dataset.surrogate, settings.is_paper
     extractor, readings = learn_extractor(
         cine,
@@ -46,9 +46,8 @@ def measure_signals(
     )
     values = readings.values | external
     in_cine = _signals_at(cine.times_s, values, dataset, is_paper)[1]
-    return MeasuredSignals(
-        extractor, readings, in_cine, *_signals_at(dataset.motion.times_s, values, dataset, is_paper)
-    )
+    for_training, for_estimating = _signals_at(dataset.motion.times_s, values, dataset, is_paper)
+    return MeasuredSignals(extractor, readings, in_cine, for_training, for_estimating)
 
 
 def _signals_at(

@@ -39,7 +39,7 @@ class Shapes:
 
 @dataclass(frozen=True, eq=False)
 class SplineMotion(Motion):
-    """Control points give the backward field. Each sliding region is inverted by itself."""
+    """A motion whose backward DVFs are B-splines. For a forward DVF, each sliding region is inverted by itself."""
 
     reference: Image
     structures: Structures
@@ -70,7 +70,7 @@ class SplineMotion(Motion):
         """The Jacobian determinant of each region's forward DVF, at the state's voxels. 0 is a fold."""
         space, n_axes = self.space, _n_axes(self.space)
         fields, determinants = space.region_fields(self.control_points_mm(state)), []
-        for field in fields:  # fields.jacobian needs numba
+        for field in fields:  # Field.jacobian needs numba
             steps = np.gradient(field.vectors_mm @ space.grid.inverse_affine[:n_axes, :3].T, axis=(2, 1, 0)[:n_axes])
             determinants.append(np.linalg.det(np.eye(n_axes) + np.stack(steps, axis=-1)))
         backward = np.where(space.inside(fields).array, determinants[0], determinants[-1])

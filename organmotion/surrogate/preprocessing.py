@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from organmotion.anatomy.body import body_mask
 from organmotion.core.arrays import Array
 from organmotion.core.checks import check_count
 from organmotion.core.cine import Cine, ImageSeries
@@ -23,7 +24,7 @@ from organmotion.signals.timing import is_covered, spline_values
 from organmotion.surrogate import frames as choose
 from organmotion.surrogate.annotations import Annotations
 from organmotion.surrogate.artefacts import band_gain, cropped
-from organmotion.surrogate.masks import drawn_region, slice_mask, volume_mask
+from organmotion.surrogate.masks import on_reference, proposed_mask
 from organmotion.surrogate.models import DEEPER_BY
 from organmotion.surrogate.settings import SurrogateSettings
 
@@ -42,7 +43,7 @@ class CineDataset:
     building: Array
     test: Array
     dropped: dict[int, str]
-    """Motion frames, and why. The reference is among them only if it has no signals."""
+    """The motion frames that were dropped, and why. The reference is among them only if it has no signals."""
     misses_breaths: bool
     """Whether ordinary breaths go well beyond the building volumes, so that a model must extrapolate."""
     surrogate_building: Array
@@ -57,7 +58,7 @@ class CineDataset:
     motion_depth: DepthEstimator | None
     """None for volumes: the surrogate cine tells their depth."""
     sliding_region: Image | None
-    """As drawn. To find one takes registrations, so step 2 does that."""
+    """The region that was drawn, if any. Finding one takes registrations, so step 2 does that."""
     evaluation_mask: Image
 
     @property
@@ -69,9 +70,8 @@ class CineDataset:
         if self.motion_depth:
             return in_batches(self.motion_depth.depths_mm, self.motion.frames[:, 0])
         seen_mm = in_batches(self.surrogate_depth.depths_mm, self.surrogate.frames[:, 0])
-        depths_mm = spline_values(
-            self.surrogate.times_s, seen_mm, self.motion.times_s, choose.usual_interval_s(self.surrogate)
-        )
+        interval_s = choose.usual_interval_s(self.surrogate)
+        depths_mm = spline_values(self.surrogate.times_s, seen_mm, self.motion.times_s, interval_s)
         if self.reference_frame in self.dropped:  # the cine did not see it, so the volume most like it stands in
             some = self.motion.frames[np.r_[self.reference_frame, self.building], ::2, ::2, ::2].astype(np.float32)
             depths_mm[self.reference_frame] = depths_mm[self.building[abs(some[1:] - some[0]).sum((1, 2, 3)).argmin()]]
@@ -134,13 +134,14 @@ def preprocess(
     for kind, reason in left_out.items():
         progress.warn(f"The {kind} signal and its models are left out: {reason}.")
 
-    reference = motion.frame(reference_frame)
+    reference, mask = motion.frame(reference_frame), annotations.evaluation_mask
     if motion_depth is None:
         reference = shrink(reference, settings.volume_voxel_mm)
-        mask = volume_mask(reference, annotations)
-    else:
+        mask = mask or Image(body_mask(reference), reference.grid)
+    elif mask is None:
         descents_mm = depths_mm - motion_depth.depths_mm(reference.array)
-        mask = slice_mask(reference, motion.frames[:, 0], building, descents_mm, annotations)
+        mask = proposed_mask(reference, motion.frames[:, 0], building, descents_mm)
+    region = annotations.sliding_region if settings.sliding else None
     return CineDataset(
         surrogate=surrogate,
         motion=motion,
@@ -157,8 +158,8 @@ def preprocess(
         left_out=left_out,
         surrogate_depth=surrogate_depth,
         motion_depth=motion_depth,
-        sliding_region=drawn_region(reference, settings, annotations),
-        evaluation_mask=mask,
+        sliding_region=region and on_reference(region, reference, "sliding region"),
+        evaluation_mask=on_reference(mask, reference, "evaluation mask"),
     )
 
 

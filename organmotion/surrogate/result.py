@@ -163,7 +163,7 @@ class SurrogateModel(SurrogateResult):
     frames: list[FittedFrame] = stored("frames.csv", table(FittedFrame))
     error_table: Mapping[str, Array] = stored("errors.csv", COLUMNS)
     heatmaps: Mapping[int, Image] = stored("heatmaps/rmse_{:02}.nrrd", IMAGE)
-    """By rank."""
+    """Each model's RMSE map, by its rank."""
     measured_mm: Array = stored("measured.npy", ARRAY)
     """The control points of each frame's registration."""
     evaluation_mask: Image = stored("evaluation_mask.nrrd", IMAGE)
@@ -173,7 +173,7 @@ class SurrogateModel(SurrogateResult):
     building_frames: list[int]
     test_frames: list[int]
     plane: str | None
-    """Of the motion cine. None for volumes."""
+    """The plane of the motion cine. None for volumes."""
     surrogate_plane: str | None
     """None if one cine gives both the signals and the motion."""
     left_out: dict[str, str]

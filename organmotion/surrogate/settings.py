@@ -13,6 +13,11 @@ _LENGTH, _WIDTH = (20, 300), (4, 100)
 _CROP = "wrap-around to trim from the {} of the motion cine, as it is viewed"
 
 
+def fewest_frames(is_3d: bool) -> tuple[int, int]:
+    """The least number of frames, or of volumes, in the building set and in the test set."""
+    return (FEWEST_BUILDING_VOLUMES, FEWEST_TEST_VOLUMES) if is_3d else (FEWEST_BUILDING, FEWEST_TEST)
+
+
 @dataclass(frozen=True)
 class SurrogateMethodSettings(Settings):
     """The settings that suit any cine."""
@@ -62,7 +67,7 @@ class _Timing(Settings):
 
 @dataclass(frozen=True)
 class SurrogateSettings(_Timing, SurrogateMethodSettings):
-    """Of `fit_surrogate_model`: those of the method, and those of one recording. Frames are counted from 0."""
+    """The settings of `fit_surrogate_model`: the method's, and those of one recording. Frames are counted from 0."""
 
     plane: str | None = setting(None, "which of the cine's planes gives the signals: sagittal, coronal, or a number")
     motion_plane: str | None = setting(None, "which plane is modelled")
@@ -79,6 +84,6 @@ class SurrogateSettings(_Timing, SurrogateMethodSettings):
 
 @dataclass(frozen=True)
 class TrackingSettings(_Timing):
-    """Of `apply_surrogate_model`."""
+    """The settings of `apply_surrogate_model`."""
 
     model: str | None = setting(None, "the name of a model in the ranking. By default the best")

@@ -28,7 +28,7 @@ class FrameEstimate:
     time_s: float
     """The frame's time, plus the tracker's horizon. The field and the contours are for this moment."""
     signals: dict[str, float]
-    """As measured in the frame."""
+    """The signals as measured in the frame."""
     contours_mm: dict[str, list[Array]]
     centroids_mm: dict[str, Array]
     flags: tuple[str, ...]
@@ -43,7 +43,7 @@ class FrameEstimate:
 
 
 class Tracker:
-    """Making one compiles and warms all that a frame needs, so the first frame is as quick as the others."""
+    """Estimates the motion frame by frame. It is warmed up when made, so the first frame is as quick as the others."""
 
     def __init__(
         self, fitted: FittedModels, structures: Structures, model: str | None = None, horizon_s: float = 0
@@ -66,7 +66,7 @@ class Tracker:
             forecaster.reset()
 
     def step(self, frame: Image, time_s: float, external: Mapping[str, float] | None = None) -> FrameEstimate:
-        """`frame` lies in the surrogate's plane. `external` has the present value of each of `external_signals`."""
+        """The estimate for a new surrogate frame. `external` has the present value of each of `external_signals`."""
         if not np.isfinite(time_s) or (self._recent and time_s <= self._recent[-1][0]):
             raise InputError(f"The frame's time, {time_s} s, is not later than the last. For a new cine, call reset().")
         if missing := [name for name in self.external_signals if not np.isfinite((external or {}).get(name, np.nan))]:
@@ -101,11 +101,8 @@ class Tracker:
             return frame.array
         off_mm = off_plane_mm(frame.grid, grid)
         indices = frame.grid.to_index(grid.corners_mm)[:, :2]
-        if (
-            off_mm > max(grid.spacing_mm[2] / 2, 1)
-            or (indices < -5).any()
-            or (indices > np.add(frame.grid.size[:2], 4)).any()
-        ):
+        is_covered = (indices >= -5).all() and (indices <= np.add(frame.grid.size[:2], 4)).all()
+        if off_mm > max(grid.spacing_mm[2] / 2, 1) or not is_covered:
             raise InputError(
                 "The frame does not cover the slice that the model's signals were measured in "
                 f"(it lies up to {off_mm:.0f} mm from that plane). Give frames of that slice, or fit a new model."

@@ -11,7 +11,7 @@ from organmotion.core.errors import SettingError
 from organmotion.io.segmentations import read_segmentation
 from organmotion.panels.plot import GREEN, RED
 from organmotion.scene import meshes
-from organmotion.scene.pacing import Pacer
+from organmotion.scene.playback import Pacer
 
 
 def drawn_track_mm(logic, role, states):
