@@ -145,7 +145,6 @@ set(LIBRARY_SCRIPTS
   organmotion/io/dicom/pixels.py
   organmotion/io/dicom/registrations.py
   organmotion/io/dicom/scan.py
-  organmotion/io/dicom/segmentations.py
   organmotion/io/dicom/segments.py
   organmotion/io/dicom/series.py
   organmotion/io/dicom/signature.py
@@ -236,7 +235,6 @@ set(LIBRARY_SCRIPTS
   organmotion/panels/playback_controls.py
   organmotion/panels/plot.py
   organmotion/panels/results_folder.py
-  organmotion/panels/samples.py
   organmotion/panels/segment_editor.py
   organmotion/panels/self_test.py
   organmotion/panels/settings.py
@@ -374,7 +372,6 @@ set(LIBRARY_SCRIPTS
   organmotion/runs/inventory.py
   organmotion/runs/kinds.py
   organmotion/runs/leftovers.py
-  organmotion/runs/modes.py
   organmotion/runs/motion_result.py
   organmotion/runs/objects.py
   organmotion/runs/parts.py
@@ -391,7 +388,6 @@ set(LIBRARY_SCRIPTS
   organmotion/scene/heatmaps.py
   organmotion/scene/markups.py
   organmotion/scene/meshes.py
-  organmotion/scene/pacing.py
   organmotion/scene/playback.py
   organmotion/scene/registration_check.py
   organmotion/scene/segmentations.py

@@ -53,7 +53,7 @@ class _Work(NamedTuple):
 
 
 class Proposals:
-    """`update` computes `dataset`, or else `problem`, from the scene.
+    """What is proposed for the scene's cine. `update` computes `dataset`, or else says the `problem`.
 
     The reference frame is proposed once and then stays, since contours may be drawn on it.
     """

@@ -7,7 +7,7 @@ from organmotion.core.arrays import Array, Mask
 
 
 def between(mask: Mask, axis: int) -> Mask:
-    """All from the first to the last voxel of the mask, in each line along `axis`."""
+    """The mask filled from its first to its last voxel, in each line along `axis`."""
     lines = np.moveaxis(mask, axis, 0)
     if axis % mask.ndim == mask.ndim - 1:
         first, after = mask.argmax(axis=-1), mask.shape[-1] - mask[..., ::-1].argmax(axis=-1)

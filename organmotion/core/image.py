@@ -17,7 +17,7 @@ from organmotion.core.grid import Grid
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """`array` is indexed [z, y, x]. A 2D frame is a volume of one slice."""
+    """A volume on a grid. `array` is indexed [z, y, x], and a 2D frame is a volume of one slice."""
 
     array: Array
     grid: Grid

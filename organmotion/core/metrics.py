@@ -10,7 +10,7 @@ from organmotion.core.arrays import Array
 
 
 class Metrics(Mapping[tuple[str, ...], float]):
-    """Each value under a key with one text for each of the `columns`, as in metrics["bspline", "stomach", "dice"].
+    """Figures by a key that has a text for each of the `columns`, as in metrics["bspline", "stomach", "dice"].
 
     `pandas.DataFrame(metrics)` has those columns and `value`. `pandas.Series(metrics)` is indexed by the keys.
     """

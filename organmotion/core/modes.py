@@ -11,7 +11,7 @@ from organmotion.core.grid import Grid
 
 @dataclass(frozen=True, eq=False)
 class Modes:
-    """`vectors_mm[i]` is float32 [mode, z, y, x, 3]: the modes that move `boxes[i]` of the grid, and nothing else.
+    """Fixed DVFs, and their weights. `vectors_mm[i]` is float32 [mode, z, y, x, 3], and moves only `boxes[i]`.
 
     `weights` is [state, mode], with the modes of all boxes in order.
     """

@@ -10,7 +10,7 @@ from organmotion.core.structures import Structures
 
 
 class Motion(ABC):
-    """States are computed on request. A DVF may cover only the part of the reference that moves.
+    """A reference and its states, which are computed on request. A DVF may cover only the part that moves.
 
     `motion.forward(state).on(motion.reference.grid)` covers all of it, as an export does.
     """
@@ -31,11 +31,11 @@ class Motion(ABC):
 
     @abstractmethod
     def forward(self, state: int) -> Field:
-        """From the reference to the state: it moves points and contours."""
+        """The DVF from the reference to the state: it moves points and contours."""
 
     @abstractmethod
     def backward(self, state: int) -> Field:
-        """From the state to the reference: state(x) = reference(x + backward(x))."""
+        """The DVF from the state to the reference: state(x) = reference(x + backward(x))."""
 
     def image(self, state: int, backward: Field | None = None) -> Image:
         """The state, on the reference's grid. Pass its `backward` field if that is at hand."""

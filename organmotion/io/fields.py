@@ -79,7 +79,7 @@ def write_field(field: FieldLike, path: PathLike, *, compress: bool = False, not
 
 
 def write_preview_field(field: Field, path: PathLike) -> None:
-    """For display only: whole hundredths of a millimetre, at half the size of floats."""
+    """Write a DVF for display only, in whole hundredths of a millimetre, at half the size of floats."""
     write_volume(array_to_sitk(np.rint(field.vectors_mm / _PREVIEW_UNIT_MM).astype(np.int16), field.grid), path)
 
 

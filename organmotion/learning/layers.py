@@ -29,7 +29,7 @@ class Stage(NamedTuple):
 class Network(nn.Module, ABC):
     @abstractmethod
     def forward(self, fixed: Tensor, moving: Tensor) -> list[Stage]:
-        """`fixed` is an image. `moving` is an image and then any labels, which the DVF does not depend on."""
+        """Each stage's DVF. `fixed` is an image; `moving` is an image and then labels, which do not affect the DVF."""
 
 
 def warp_tensor(volumes: Tensor, field: Tensor) -> Tensor:

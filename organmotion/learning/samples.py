@@ -17,7 +17,7 @@ _MOST_NOISE = 0.15  # 15 HU in a CT
 
 @dataclass(frozen=True)
 class Sample:
-    """`fixed` and `moving` are [channel, z, y, x]: the standardised image, and then each label's partial volume.
+    """A pair of patches, each [channel, z, y, x]: the standardised image, and then each label's partial volume.
 
     `true_field` is [3, z, y, x] in voxels along z, y and x, and NaN if it is unknown.
     """

@@ -30,7 +30,7 @@ class TrainingPair(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    """`described` and `fingerprint` also cover what any resumed weights were trained on."""
+    """The sources of patches. `described` and `fingerprint` also cover what any resumed weights were trained on."""
 
     sources: list[Source]
     labels: list[str]

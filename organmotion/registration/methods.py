@@ -47,7 +47,7 @@ class Extra:
 
 @dataclass(frozen=True)
 class Method:
-    """`path` is "module:function". The function takes (fixed, moving, progress=) and the keywords in `options`."""
+    """A DIR method. `path` names its function, which takes (fixed, moving, progress=) and the `options`."""
 
     title: str
     description: str

@@ -26,7 +26,7 @@ _FAINT, _CLEAR_EDGE = 0.02, 0.04
 
 @dataclass(frozen=True, eq=False)
 class WorkingImage:
-    """`image` holds (intensity − `low`) / `span`, which is 0 to 1 but for outliers."""
+    """A scan as it is compared. `image` holds (intensity − `low`) / `span`, which is 0 to 1 but for outliers."""
 
     image: Image
     view: Array | None
@@ -102,7 +102,7 @@ class WorkingImage:
         return replace(self, image=Image(size / (size + np.float32(_CLEAR_EDGE)), self.grid))
 
     def pyramid(self, voxels_mm: Sequence[float]) -> list[WorkingImage]:
-        """This scan, which has the first of the voxel sizes, and one for each of the others."""
+        """The scan at each of the voxel sizes. It has the first of them already."""
         levels = [self]
         for voxel_mm in voxels_mm[1:]:
             levels.append(levels[-1].shrunk(voxel_mm))

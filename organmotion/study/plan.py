@@ -40,7 +40,7 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class StudyPlan:
-    """`tasks` is {step: {case: task}}, in the order of the steps. Commands run in the folder `home`."""
+    """A study's commands, as {step: {case: task}} in the order of the steps. They run in the folder `home`."""
 
     title: str
     home: Path

@@ -14,7 +14,7 @@ from organmotion.runs.staging import new_result_folder
 
 @dataclass(frozen=True, repr=False)
 class StudyResult:
-    """`ran`, `kept` and `failed` count the commands run now, found finished, and failed or left out after a failure."""
+    """A study's folder, and how many commands were run now, found finished, and failed or left out after a failure."""
 
     folder: Path
     metrics: Metrics

@@ -51,7 +51,7 @@ class FieldErrors:
 
 
 def merged_field(space: SplineSpace, control_points_mm: Array) -> Field:
-    """`space.field`, several times faster. The sliding region lies on the space's own grid."""
+    """The DVF of `space.field`, computed several times faster. The sliding region lies on the space's own grid."""
     fields = space.region_fields(control_points_mm)
     if len(fields) == 1:
         return fields[0]

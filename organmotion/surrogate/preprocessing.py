@@ -35,7 +35,7 @@ _USUAL_BREATH_PERCENTILES = (5, 95)
 
 @dataclass(frozen=True, eq=False)
 class CineDataset:
-    """Cines are upright (see `core.cine.upright`). The masks lie on the grid that the motion is registered on."""
+    """The upright cines, with their chosen frames, edges and masks. Masks lie on the grid that is registered."""
 
     surrogate: Cine
     motion: ImageSeries

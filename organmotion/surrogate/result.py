@@ -62,7 +62,7 @@ class SweepRow(NamedTuple):
 
 
 class FittedFrame(NamedTuple):
-    """`set` is building or test, or why the frame is in neither. `similarity` is that of its registration."""
+    """One frame: its `set` (building or test, or why it is in neither), and the `similarity` of its registration."""
 
     frame: int
     time_s: float
@@ -263,7 +263,7 @@ class Tracking(SurrogateResult):
         return f"Tracked {len(self.frames)} frames with {self.model}; {flagged} are flagged."
 
     def centroids_mm(self, structure: str) -> Array:
-        """[frame, 3] in LPS. It is empty for a structure that misses the reference."""
+        """A structure's centre in each frame, as [frame, 3] in LPS. It is empty if that misses the reference."""
         return np.array([row[3:] for row in self.centroids if row.structure == structure])
 
     @property

@@ -26,7 +26,7 @@ def percentages_in(text: str) -> tuple[float, ...]:
 
 
 def direction_in(text: str) -> str:
-    """`in` or `ex`, for a phase that is sorted by amplitude."""
+    """The direction of breathing, `in` or `ex`, that a phase sorted by amplitude names."""
     return match[1] if (match := re.search(_DIRECTION, text.lower())) else ""
 
 

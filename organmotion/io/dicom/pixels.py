@@ -21,7 +21,7 @@ _PIXEL_MODULE = ("Rows", "Columns", "NumberOfFrames", "BitsAllocated", "BitsStor
 
 
 def read_pixels(frames: Sequence[Frame]) -> Array:
-    """[frame, row, column] after each frame's rescale: int16 if that holds every value exactly, else float32."""
+    """The rescaled pixels as [frame, row, column]: int16 if that holds every value exactly, else float32."""
     shape = (len(frames), *frames[0].grid.shape[1:])
     with reading(frames[0].path):
         check_voxels(*shape)
@@ -41,7 +41,7 @@ def read_pixels(frames: Sequence[Frame]) -> Array:
 
 
 def stored_values(header: Dataset) -> Array:
-    """[frame, row, column], as the file holds them."""
+    """The pixels as the file holds them, as [frame, row, column]."""
     unread = header.get_item("PixelData", keep_deferred=True)
     values = _decoded(header) if header.file_meta.TransferSyntaxUID.is_compressed else pixel_array(header)
     if unread is not None:

@@ -42,7 +42,7 @@ def reading(path: Path | str) -> Iterator[None]:
 
 
 def read_dataset(path: Path | str, *, pixels: bool = False) -> Dataset:
-    """One file. Long values are read when first used, so a header costs little whatever follows it."""
+    """The dataset in one file. Long values are read when first used, so reading a header costs little."""
     path = Path(path)
     if archive := archive_of(path):
         if found := _unpacked(archive, path):

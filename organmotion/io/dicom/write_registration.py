@@ -13,7 +13,7 @@ from organmotion.io.dicom.writing import Scan, decimals, item, new_object, save,
 
 
 def write_registration(fixed: Scan, moving: Scan, field: Field, path: Path) -> None:
-    """`field` takes points of `fixed`, the registered frame, to `moving`, the source frame. Its grid has no shear."""
+    """Write the DVF from `fixed`, the registered frame, to `moving`, the source frame. Its grid has no shear."""
     if field.vectors_mm.nbytes >= 2**32 - 1:
         raise OutputError(f"A DICOM field holds 4 GB, and one of size {field.grid.size} is larger. Export it as NRRD.")
     layout = standard_layout(field.grid)

@@ -107,6 +107,6 @@ def _contour(points_mm: Array, image_class: str, image_uid: str) -> bytes:
 
 
 def _element(keyword: str, value: bytes, padding: bytes = b" ") -> bytes:
-    """In implicit VR, little endian (PS3.5, 7.1.3)."""
+    """The bytes of one data element, in implicit VR, little endian (PS3.5, 7.1.3)."""
     value += padding * (len(value) % 2)
     return struct.pack("<HHI", *divmod(keyword_dict[keyword], 0x10000), len(value)) + value

@@ -36,7 +36,7 @@ class RawOptions(Settings):
 
 @dataclass(frozen=True)
 class ReconstructionSettings(Settings):
-    """For `reconstruct_radial`."""
+    """The settings of `reconstruct_radial`."""
 
     until_s: float | None = setting(None, "use the spokes before this time, as in training (default: all)", (0, 86_400))
     raw: RawOptions = field(default_factory=RawOptions)

@@ -41,7 +41,7 @@ def spline_taps(n_samples: int, step: float, n_controls: int, offset: float = 0)
 
 @lru_cache(maxsize=128)
 def spline_basis(n_samples: int, step: float, n_controls: int, offset: float = 0) -> Array:
-    """The same as a matrix [sample, control point]."""
+    """The weights of `spline_taps`, as a matrix [sample, control point]."""
     first, weights = spline_taps(n_samples, step, n_controls, offset)
     basis = np.zeros((n_samples, max(n_controls, 4)), np.float32)
     np.put_along_axis(basis, first[:, None] + np.arange(4), weights, axis=1)

@@ -76,7 +76,7 @@ class Level:
         return part
 
     def warped(self, points: Array) -> Array:
-        """All of the moving image, through one region's control points."""
+        """The whole moving image, warped by one region's control points."""
         grid = self.fixed.grid
         whole_rows = np.tile(np.array([0, grid.size[0]], np.int64), (*grid.shape[:2], 1))
         return Warp(self.interpolant, grid, self.lattice)(points, whole_rows)

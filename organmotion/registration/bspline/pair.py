@@ -51,15 +51,15 @@ class Cropped:
 
 @dataclass(frozen=True, eq=False)
 class ScanPair:
-    """Positions count from `centre_mm`. Each list has an entry for each of `voxels_mm`, finest first."""
+    """Two aligned scans, with positions counted from `centre_mm`. Each list has an entry for each of `voxels_mm`."""
 
     centre_mm: Array
     voxels_mm: Sequence[float]
     fixed: Sequence[WorkingImage]
     moving: Sequence[WorkingImage]
-    """Moved onto the fixed scan by `alignment`."""
+    """The moving scan, moved onto the fixed one by `alignment`."""
     masks: Sequence[Image | None]
-    """The user's, on the fixed scan."""
+    """The user's mask, on the fixed scan."""
     alignment: Alignment
     aligner: Aligner
     uncorrected: tuple[WorkingImage, WorkingImage]

@@ -27,7 +27,7 @@ _MATCH_STIFFNESS = 0.08
 
 
 class Penalties:
-    """Their sum over one lattice. Control points are [region, component, z, y, x], in mm along the lattice's axes."""
+    """The penalties' sum over one lattice, of control points [region, component, z, y, x] in mm along its axes."""
 
     def __init__(
         self,
