@@ -27,12 +27,13 @@ def built(anatomy, source=None, changes=(), **options):
 
 
 def test_each_phase_gets_its_own_repeatable_noise(twin):
-    clean, noisy = twin.motion, replace(twin.motion, noise_sd=12, seed=3)
+    clean = twin.motion
+    noisy, other = (replace(clean, settings=replace(twin.settings, noise_sd=12, seed=seed)) for seed in (3, 4))
     first, second = (noisy.image(phase).array - clean.image(phase).array for phase in (0, 1))
     assert first.std() == pytest.approx(12, rel=0.02)
     assert abs(np.corrcoef(first.ravel(), second.ravel())[0, 1]) < 0.02
     np.testing.assert_array_equal(noisy.image(0).array, noisy.image(0).array)
-    assert not np.array_equal(replace(noisy, seed=4).image(0).array, noisy.image(0).array)
+    assert not np.array_equal(other.image(0).array, noisy.image(0).array)
 
 
 def test_a_breathing_twin_with_a_bag_is_exact_and_can_be_scored(torso, tmp_path):

@@ -59,7 +59,7 @@ def export(
 
         if "image" not in what:
             progress.warn("Every export has new UIDs, so these objects cite images that no export holds. Add image.")
-        writer = DicomWriter(motion.reference, run_key(result.record), chosen, identity_from)
+        writer = DicomWriter(motion.reference, run_key(result.record), chosen, identity_from, motion.states_are_mr)
     with new_result_folder(out, "export", overwrite=overwrite) as folder, progress.stage("Exporting", until=1):
         export_states(motion, dose_gy if "dose" in what else None, replace(chosen, what=what), writer, folder, progress)
     return Path(out)

@@ -1,6 +1,7 @@
 """What all three methods end in: a reference image, and a displacement field for each moment."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 
 from organmotion.core.arrays import Array
 from organmotion.core.cine import time_span
@@ -36,6 +37,16 @@ class Motion(ABC):
     @abstractmethod
     def backward(self, state: int) -> Field:
         """The DVF from the state to the reference: state(x) = reference(x + backward(x))."""
+
+    @property
+    def maps(self) -> Mapping[str, Callable[[int], Image]]:
+        """Any further volumes that each state has on the reference's grid, by their names in an export."""
+        return {}
+
+    @property
+    def states_are_mr(self) -> bool:
+        """Whether the states look like MR, whatever the reference is."""
+        return False
 
     def image(self, state: int, backward: Field | None = None) -> Image:
         """The state, on the reference's grid. Pass its `backward` field if that is at hand."""

@@ -1,5 +1,6 @@
 """States as one DICOM study: a folder for each image series, with its structures, plan and dose."""
 
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -11,18 +12,25 @@ from organmotion.core.structures import Structures
 from organmotion.exchange.settings import ExportSettings
 from organmotion.exchange.uids import EVERY_STATE, REFERENCE, new_uid
 from organmotion.io.dicom.layout import standard_layout, unsheared
-from organmotion.io.dicom.write_images import SOP_CLASSES, encoding_for, write_series
+from organmotion.io.dicom.write_images import SOP_CLASSES, PixelEncoding, encoding_for, write_series
 from organmotion.io.dicom.write_registration import write_registration
 from organmotion.io.dicom.write_rt import write_rt_dose, write_structure_set
 from organmotion.io.dicom.writing import DicomStudy, Scan, qa_identity, read_identity
 from organmotion.io.images import PathLike
+
+_MR_STATES = PixelEncoding("MR", np.int16, 1, (500, 1000))
 
 
 class DicomWriter:
     """The study and its frames of reference are always new, so nothing attaches itself to the patient's own scans."""
 
     def __init__(
-        self, image: Image, key: bytes, settings: ExportSettings, identity_from: PathLike | None = None
+        self,
+        image: Image,
+        key: bytes,
+        settings: ExportSettings,
+        identity_from: PathLike | None = None,
+        states_are_mr: bool = False,
     ) -> None:
         modality = settings.modality or ("CT" if image.is_ct else "MR")
         patient, position = read_identity(Path(identity_from)) if identity_from else (qa_identity(key.hex()[:8]), "HFS")
@@ -30,7 +38,8 @@ class DicomWriter:
         self._study = DicomStudy(patient, new_uid(key, EVERY_STATE), position)
         self._shared_frame = new_uid(key, EVERY_STATE) if settings.frames == "one" else None
         self._layout = standard_layout(image.grid, keep_thick_slices=modality == "MR")
-        self._encoding = encoding_for(image.array, modality)
+        own = encoding_for(image.array, modality)
+        self._encodings = defaultdict(lambda: _MR_STATES if states_are_mr else own, {REFERENCE: own})
         self._scans: dict[int, Scan] = {}
 
     def reference(self, folder: Path, structures: Structures | None, dose: Image | None) -> None:
@@ -46,7 +55,7 @@ class DicomWriter:
             folder.mkdir()
         structure_set_uid = None
         if image:
-            write_series(scan, self._layout.arranged(image.array), self._encoding, folder)
+            write_series(scan, self._layout.arranged(image.array), self._encodings[state], folder)
         if structures:
             layers = tuple(np.ascontiguousarray(self._layout.arranged(layer)) for layer in structures.layers)
             arranged = Structures(layers, structures.segments, scan.grid)
@@ -68,7 +77,7 @@ class DicomWriter:
                 frame=self._shared_frame or uid(),
                 new_uid=uid,
                 grid=self._layout.grid,
-                sop_class=SOP_CLASSES[self._encoding.modality],
+                sop_class=SOP_CLASSES[self._encodings[state].modality],
                 series_uid=uid(),
                 slice_uids=[uid() for _ in range(self._layout.grid.size[2])],
             )

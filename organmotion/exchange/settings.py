@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from organmotion.core.errors import SettingError
 from organmotion.core.settings import Settings, setting
 
+MAPS = ("matched", "gas")
+"""The contents that only some runs have: see `Motion.maps`."""
+
 
 @dataclass(frozen=True)
 class ExportSettings(Settings):
@@ -13,8 +16,9 @@ class ExportSettings(Settings):
     states: tuple[int, ...] | None = setting(None, "the states to write; by default all")
     what: tuple[str, ...] | None = setting(
         None,
-        "any of image, segmentation, forward, backward and dose; by default the first two, and as DICOM any dose",
-        choices=("image", "segmentation", "forward", "backward", "dose"),
+        "any of image, segmentation, forward, backward and dose, or a twin's masks matched and gas; by default the "
+        "first two, and as DICOM any dose",
+        choices=("image", "segmentation", "forward", "backward", "dose", *MAPS),
     )
     model: str | None = setting(None, "the surrogate model to follow, from the run's ranking; by default the best")
     format: str = setting("nrrd", "the files' format", choices=("nrrd", "nifti", "dicom"))
@@ -26,3 +30,5 @@ class ExportSettings(Settings):
         super().__post_init__()
         if self.blind and {"forward", "backward"} & set(self.what or ()):
             raise SettingError("A blind export holds no field. Leave out `blind`, or forward and backward.")
+        if self.format == "dicom" and (maps := [name for name in self.what or () if name in MAPS]):
+            raise SettingError(f"DICOM cannot hold {maps[0]}. Export that apart, with `format=nrrd`.")

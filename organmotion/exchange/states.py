@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -13,8 +14,9 @@ from organmotion.core.image import Image
 from organmotion.core.motion import Motion
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
-from organmotion.exchange.settings import ExportSettings
+from organmotion.exchange.settings import MAPS, ExportSettings
 from organmotion.fields.warp import warp_structures
+from organmotion.io.images import write_image
 from organmotion.runs.staging import check_free_space
 from organmotion.runs.tables import write_table
 
@@ -44,6 +46,9 @@ def export_states(
     for state in states:
         check_count("A state", state, 0, len(motion) - 1)
     what, grid = settings.what or (), motion.reference.grid
+    maps = [name for name in MAPS if name in what]
+    if lacking := [name for name in maps if name not in motion.maps]:
+        raise SettingError(f"This run has no {lacking[0]}. Leave it out of `what`.")
     structures = motion.structures if "segmentation" in what and motion.structures.segments else None
     check_free_space(folder, _bytes_needed(motion, dose, len(states), what))
     write_table(folder / "states.csv", ("state", "time_s"), ((state, motion.times_s[state]) for state in states))
@@ -57,6 +62,8 @@ def export_states(
                 pending.pop(0).result()
 
         for state in progress.steps(states):
+            for name in maps:
+                write(partial(_write_map, f"{name}_{state:03}", settings), motion.maps[name](state))
             if "forward" in what:
                 write(writer.field, state, "forward", motion.forward(state).on(writer.field_grid))
             if not {"backward", "image", "segmentation"} & set(what):
@@ -71,10 +78,14 @@ def export_states(
             future.result()
 
 
+def _write_map(name: str, settings: ExportSettings, folder: Path, volume: Image) -> None:
+    write_image(volume, folder / f"{name}{'.nii' if settings.format == 'nifti' else '.nrrd'}")
+
+
 def _bytes_needed(motion: Motion, dose: Image | None, n_states: int, what: Collection[str]) -> int:
     n_voxels = motion.reference.grid.n_voxels
     image, field = max(motion.reference.array.nbytes, 2 * n_voxels), 12 * n_voxels
     labels = sum(layer.nbytes for layer in motion.structures.layers) // 10  # compressed, or as contours
     dose_bytes = 4 * dose.grid.n_voxels if dose else 0
     sizes = {"image": image, "segmentation": labels, "forward": field, "backward": field, "dose": dose_bytes}
-    return image + labels + dose_bytes + n_states * sum(sizes[content] for content in set(what))
+    return image + labels + dose_bytes + n_states * sum(sizes.get(content, 4 * n_voxels) for content in set(what))

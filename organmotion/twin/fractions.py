@@ -20,7 +20,7 @@ _PARTS = {
     "peristalsis": ("peristalsis",),
 }
 _BOWEL_SHARE = 0.6  # of the stomach's filling and shift
-_SAG = np.array([0, -0.5, -0.85])  # a full stomach moves down and to the front
+_SAG = np.array([0, -0.45, -1.15])  # a full stomach moves down and to the front
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,7 @@ class Daily(Settings):
     """How much the fractions differ from the scan. A size of 0 switches that part off."""
 
     filling_percent: float = setting(55.0, "how much the stomach's volume grows in its fullest fraction", (0, 100))
-    shift_mm: float = setting(
-        13.0, "how far the stomach shifts, if it has room; the bowel and other tissue move less", (0, 30)
-    )
+    shift_mm: float = setting(14.0, "how far the stomach shifts if it has room; other tissue moves less", (0, 30))
     breath_mm: float = setting(6.0, "how far the diaphragm lies above or below its place, at most", (0, 20))
     setup_mm: float = setting(4.0, "the length of the set-up shift, in a random direction", (0, 30))
     setup_deg: float = setting(1.5, "the angle of the set-up rotation, about a random axis", (0, 15))

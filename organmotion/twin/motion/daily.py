@@ -29,7 +29,7 @@ _SPACING_MM = 5.0
 _LUNG_YIELDS_WITHIN_MM = 25.0
 _PUSH_BLUR_MM, _BACKGROUND_BLUR_MM = 15.0, 25.0
 _PUSH_GAIN = 1.5  # a ball in an ideal fluid moves by two thirds of its push
-_MOST_BREATH_GAIN = 2.5
+_MOST_GAIN = 2.5  # what bone hems in is driven harder, but no harder than this
 _LEAST_JACOBIAN = 0.12
 _MOST_TRIES, _LOWERING = 20, 0.8
 
@@ -70,10 +70,25 @@ class Abdomen:
         raise InputError("The daily change folds in this scan. Lower daily.filling_percent and daily.shift_mm.")
 
     def _filling(self, fraction: Fraction) -> Array | None:
-        """Only an organ's contents change. They grow in proportion to the velocity, and shrink ever more slowly."""
-        rates = {kind: ratio - 1 if ratio > 1 else np.log(ratio) for kind, ratio in fraction.filling.items()}
-        changes = [rate * self._swelling(kind) for kind, rate in rates.items() if rate]
-        return self._flow.velocity(swelling=sum(changes)) if changes else None
+        """Only the organs' contents swell or shrink, at rates that are corrected until the volumes are right."""
+        wanted = {kind: np.log(ratio) for kind, ratio in fraction.filling.items() if ratio != 1}
+        if not wanted or not (box := bounding_box(np.any([*self._organs.values()], axis=0), margin=1)):
+            return None
+        grid, gains = self._flow.grid, dict.fromkeys(wanted, 1.0)
+
+        def velocity() -> Array:
+            return np.sum([np.float32(gains[kind] * wanted[kind]) * self._swellings[kind] for kind in wanted], axis=0)
+
+        for _ in range(2):
+            jacobians = carried_on(Field.zero(grid.crop(box)), Field(velocity(), grid)).jacobian().array
+            for kind in wanted:
+                achieved = np.log(max(float(_mean(jacobians, self._organs[kind][box])), 0.01)) / wanted[kind]
+                gains[kind] = min(gains[kind] / max(achieved, 0.5), _MOST_GAIN)
+        return velocity()
+
+    @cached_property
+    def _swellings(self) -> dict[str, Array]:
+        return {kind: self._flow.velocity(swelling=self._swelling(kind)) for kind in self._organs}
 
     def _swelling(self, kind: str) -> Array:
         """Each voxel's relative growth, when the organ gains its own volume."""
@@ -99,11 +114,11 @@ class Abdomen:
         push_mm = noise * fraction.background_mm / np.sqrt(2 * np.mean(noise**2))
         push_mm *= smooth_step(0.5 - self._heights_mm / 60)[..., None]  # the chest has no part in it
         velocity = breath = np.zeros_like(push_mm) if breath is None else breath
-        for _ in range(2 if shifts_mm else 1):  # the second round makes up for what the neighbours resist
+        for is_trial in (True, False) if shifts_mm else (False,):  # a trial shows how much the neighbours resist
             for kind, shift_mm in shifts_mm.items():
                 lacking_mm = shift_mm - _mean(velocity, self._organs[kind])
                 push_mm += self._reaches[kind][..., None] * (_PUSH_GAIN * lacking_mm)
-            velocity = breath + flow.velocity(push_mm * self._under_wall[..., None])
+            velocity = breath + flow.velocity(push_mm * self._under_wall[..., None], roughly=is_trial)
         return velocity
 
     @cached_property
@@ -112,7 +127,7 @@ class Abdomen:
         flow, heights_mm = self._flow, self._heights_mm
         velocity = flow.velocity((descent_shares(heights_mm) * self._under_wall)[..., None] * -BACKWARD_AT_INHALE)
         below = flow.mobility**4 * (self._lungs < 0.5) * (abs(heights_mm + 30) < 40)
-        return velocity / max(-_mean(velocity, below)[2], 1 / _MOST_BREATH_GAIN)
+        return velocity / max(-_mean(velocity, below)[2], 1 / _MOST_GAIN)
 
     @cached_property
     def _heights_mm(self) -> Array:

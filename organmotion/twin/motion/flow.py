@@ -31,7 +31,7 @@ class Flow:
         z, y, x = np.ix_(*(2 - 2 * np.cos(np.pi * np.arange(1, count + 1) / (count + 1)) for count in grid.shape))
         self._eigenvalues = (z + y + x + self._yielding.mean()).astype(np.float32)
 
-    def velocity(self, push_mm: Array | None = None, swelling: Array | float = 0) -> Array:
+    def velocity(self, push_mm: Array | None = None, swelling: Array | float = 0, roughly: bool = False) -> Array:
         """[z, y, x, 3] in LPS mm, for a push of the same form and a relative change of volume in each voxel."""
         shape, spacing_mm = self.grid.shape, self.grid.spacing_mm[0]
         axes = self.grid.axes[:, ::-1].astype(np.float32)
@@ -46,7 +46,7 @@ class Flow:
             return along_each(self._sines, along_each(self._sines, rest.reshape(shape)) / self._eigenvalues).ravel()
 
         equation, helper = (LinearOperator((wanted.size,) * 2, one, dtype=np.float32) for one in (outflow, guess))
-        pressure = cg(equation, wanted, rtol=_TOLERANCE, maxiter=_MOST_ITERATIONS, M=helper)[0]
+        pressure = cg(equation, wanted, rtol=0.1 if roughly else _TOLERANCE, maxiter=_MOST_ITERATIONS, M=helper)[0]
         fluxes = map(np.add, pushed, self._fluxes(pressure))
         centred = [np.add(*_neighbours(flux, axis)) for axis, flux in enumerate(fluxes)]
         return np.stack(centred, axis=-1) @ (axes.T * np.float32(spacing_mm / 2))

@@ -1,6 +1,6 @@
 """Each phase's ground-truth DVFs and image, on the scan's own voxels: the paper's step (g)."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -91,6 +91,14 @@ class TwinMotion(Motion):
         if self.field_of_view:
             shown &= self.field_of_view.array
         return Image((forward or backward.invert(check=False)).lands_in(Image(shown, grid), grid), grid)
+
+    @property
+    def maps(self) -> Mapping[str, Callable[[int], Image]]:
+        return {"matched": self.matched, "gas": self.changed_gas}
+
+    @property
+    def states_are_mr(self) -> bool:
+        return self.settings.appearance == "mr"
 
     def _with_gas(self, moved: Image, backward: Field, state: int) -> Image:
         if not (self.settings.daily and self.settings.daily.gas):
