@@ -1,0 +1,110 @@
+"""The single breaths of a trace, and what they show: period, amplitude, baseline drift, regularity and direction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from organmotion.core.arrays import Array
+from organmotion.core.cine import Trace
+from organmotion.core.errors import InputError
+
+DIRECTIONS = {"up": 1, "down": -1}
+"""Which way a trace goes at inhale, and the sign that turns it upward."""
+_SMOOTHING_S, _BASELINE_S = 0.15, 10.0
+_LEAST_SWING = 0.3
+"""Of the usual swing. A smaller one is not a breath."""
+_LONGEST_GAP_S = 1.0
+_FEWEST_BREATHS = 3
+_REGULAR_WITHIN = 0.25
+_CLEAR_DWELL, _CLEAR_VOTE = 0.6, 0.85
+
+
+class Turns:
+    """Finds the troughs and peaks of a signal as it arrives. A turn counts once the signal has come back by `swing`."""
+
+    def __init__(self, swing: float) -> None:
+        self._swing, self.is_rising = swing, False
+        self.extreme = (np.nan, np.inf)
+        """The time and the value of the least value since the last peak, or if rising the greatest since the trough."""
+
+    def update(self, time_s: float, value: float) -> tuple[float, float] | None:
+        """The turn that this sample confirms, if any. Troughs and peaks alternate, from a trough."""
+        turn, back = self.extreme, (self.extreme[1] - value) * (1 if self.is_rising else -1)
+        if back < 0 or back > self._swing:
+            self.extreme = (time_s, value)
+        if back <= self._swing:
+            return None
+        self.is_rising = not self.is_rising
+        return turn
+
+
+@dataclass(frozen=True, eq=False)
+class Breaths:
+    """Each whole breath, from one inhale to the next, in the trace's own unit and sign."""
+
+    starts_s: Array
+    periods_s: Array
+    exhales: Array
+    inhales: Array
+    """The mean of its two ends."""
+    dwells: Array
+    """The share of its time that is spent nearer exhale than inhale."""
+
+    @property
+    def amplitudes(self) -> Array:
+        return np.abs(self.inhales - self.exhales)
+
+    @property
+    def period_s(self) -> float:
+        """The median. So is `amplitude`, which is from peak to trough."""
+        return float(np.median(self.periods_s))
+
+    @property
+    def amplitude(self) -> float:
+        return float(np.median(self.amplitudes))
+
+    @property
+    def baseline(self) -> Array:
+        """The slope per second and the intercept of a line through the levels at exhale."""
+        times_s = self.starts_s + self.periods_s / 2
+        slope, middle = np.polyfit(times_s - times_s.mean(), self.exhales, 1)
+        return np.array([slope, middle - slope * times_s.mean()])
+
+    @property
+    def is_regular(self) -> Array:
+        """Whether each breath's period and amplitude are both within a quarter of the median."""
+        ratios = np.array([self.periods_s / self.period_s, self.amplitudes / self.amplitude])
+        return (np.abs(ratios - 1) <= _REGULAR_WITHIN).all(axis=0)
+
+
+def find_breaths(trace: Trace, inhale: str = "up") -> Breaths:
+    """A breath with a gap of over a second in it is left out. A trace with fewer than three breaths is refused."""
+    sign, times_s, gaps_s = DIRECTIONS[inhale], trace.times_s, np.diff(trace.times_s)
+    interval_s = float(np.median(gaps_s))
+    smooth = ndimage.gaussian_filter1d(sign * trace.values, _SMOOTHING_S / interval_s, mode="nearest")
+    fine = ndimage.gaussian_filter1d(sign * trace.values, _SMOOTHING_S / 3 / interval_s, mode="nearest")
+    baseline = ndimage.uniform_filter1d(smooth, max(round(_BASELINE_S / interval_s), 1))
+    turns = Turns(_LEAST_SWING * np.ptp(np.percentile(smooth - baseline, (5, 95))) + 1e-9 * np.abs(smooth).max())
+    found = [turn[0] for sample in zip(times_s.tolist(), smooth.tolist(), strict=True) if (turn := turns.update(*sample))]
+    at = np.searchsorted(times_s, found)
+    rows = []
+    for start, trough, stop in zip(at[1::2], at[2::2], at[3::2], strict=False):
+        if gaps_s[start:stop].max() <= max(_LONGEST_GAP_S, 2 * interval_s):
+            low, ends = fine[start:stop].min(), fine[[start, stop]]
+            middles = (low + np.where(np.arange(start, stop) < trough, *ends)) / 2
+            dwell = np.average(fine[start:stop] < middles, weights=gaps_s[start:stop])
+            rows.append((times_s[start], times_s[stop] - times_s[start], sign * low, sign * ends.mean(), dwell))
+    if len(rows) < _FEWEST_BREATHS:
+        raise InputError(f"The trace must show {_FEWEST_BREATHS} whole breaths, and shows {len(rows)}. Give free breathing.")
+    return Breaths(*np.transpose(rows))
+
+
+def likely_inhale(trace: Trace) -> tuple[str, bool]:
+    """The likelier direction of inhale, and whether nearly every breath shows it.
+
+    Free breathing rests longest at exhale. That is not so in every patient, so only a clear case is relied on.
+    """
+    dwells = find_breaths(trace).dwells
+    dwells, inhale = (dwells, "up") if np.median(dwells) >= 0.5 else (1 - dwells, "down")
+    return inhale, bool(np.median(dwells) >= _CLEAR_DWELL and np.mean(dwells > 0.5) >= _CLEAR_VOTE)
