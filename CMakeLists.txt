@@ -50,6 +50,7 @@ set(LIBRARY_SCRIPTS
   organmotion/api/prediction/reconstruction.py
   organmotion/api/prediction/recordings.py
   organmotion/api/prediction/simulation.py
+  organmotion/api/prediction/traces.py
   organmotion/api/prediction/training.py
   organmotion/api/registration.py
   organmotion/api/segmentation.py
@@ -297,6 +298,8 @@ set(LIBRARY_SCRIPTS
   organmotion/prediction/sources/radial.py
   organmotion/prediction/sources/scans.py
   organmotion/prediction/sources/trace.py
+  organmotion/prediction/trace_result.py
+  organmotion/prediction/trace_study.py
   organmotion/prediction/trained.py
   organmotion/radial/__init__.py
   organmotion/radial/calibration.py
@@ -360,6 +363,7 @@ set(LIBRARY_SCRIPTS
   organmotion/report/prediction/model.py
   organmotion/report/prediction/pictures.py
   organmotion/report/prediction/scans.py
+  organmotion/report/prediction/trace.py
   organmotion/report/slices.py
   organmotion/report/surrogate.py
   organmotion/report/surrogate_pictures.py
@@ -400,7 +404,9 @@ set(LIBRARY_SCRIPTS
   organmotion/scene/volumes.py
   organmotion/scene/waiting.py
   organmotion/signals/__init__.py
+  organmotion/signals/baselines.py
   organmotion/signals/batches.py
+  organmotion/signals/breaths.py
   organmotion/signals/depth.py
   organmotion/signals/edges.py
   organmotion/signals/extraction.py

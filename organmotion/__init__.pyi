@@ -13,6 +13,7 @@ from organmotion.api.prediction.reconstruction import carry_contours as carry_co
 from organmotion.api.prediction.reconstruction import reconstruct_radial as reconstruct_radial
 from organmotion.api.prediction.simulation import make_clinic_sample as make_clinic_sample
 from organmotion.api.prediction.simulation import simulate_radial_scan as simulate_radial_scan
+from organmotion.api.prediction.traces import predict_trace as predict_trace
 from organmotion.api.prediction.training import train_cine_predictor as train_cine_predictor
 from organmotion.api.prediction.training import train_predictor as train_predictor
 from organmotion.api.registration import register as register
@@ -84,6 +85,8 @@ from organmotion.prediction.settings import DriftSettings as DriftSettings
 from organmotion.prediction.settings import ForecastSettings as ForecastSettings
 from organmotion.prediction.settings import PredictorSettings as PredictorSettings
 from organmotion.prediction.settings import ReplaySettings as ReplaySettings
+from organmotion.prediction.settings import TraceSettings as TraceSettings
+from organmotion.prediction.trace_result import TraceForecast as TraceForecast
 from organmotion.prediction.trained import CinePredictorModel as CinePredictorModel
 from organmotion.prediction.trained import RadialPredictorModel as RadialPredictorModel
 from organmotion.registration.bspline.settings import BSplineSettings as BSplineSettings

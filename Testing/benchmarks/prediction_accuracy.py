@@ -12,8 +12,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.spatial.distance import cdist
 
 import organmotion as om
-from organmotion.prediction.paper import kernel_regression
 from organmotion.runs.tables import read_table
+from organmotion.signals.baselines import kernel_regression
 
 LABELS = {"tumour": 2, "liver": 1, "stomach": 3, "duodenum": 4, "colon": 5, "small_bowel": 6}
 

@@ -205,7 +205,7 @@ def test_a_trace_in_its_own_units_drives_the_model(retrain, study, tmp_path, wit
     times_s = np.arange(0, 41, interval_s)
     trace = Trace(times_s, 7 + (-0.03 if with_cine else 0.03) * patient.depth_mm(times_s))
     run = organmotion.run_cine_predictor(
-        retrain(trace=trace, cine=study.cine if with_cine else None), trace, tmp_path / "r"
+        retrain(trace=trace, **{"cine": study.cine} if with_cine else {"inhale": "up"}), trace, tmp_path / "r"
     )
     assert errors_mm(run.times_s, run.centroids_mm("tumour"), set_up_mm=patient.SET_UP_MM * with_cine).mean() < 1
 

@@ -14,7 +14,8 @@ from organmotion.prediction.breathing import fit_hysteresis_model
 from organmotion.prediction.drift import DriftState, fit_line
 from organmotion.prediction.model import StructurePoints
 from organmotion.prediction.motion import drift_then_breathing
-from organmotion.prediction.paper import KernelForecaster, fit_pca_line, fit_pca_model, kernel_regression
+from organmotion.prediction.paper import fit_pca_line, fit_pca_model
+from organmotion.signals.baselines import KernelForecaster, kernel_regression
 
 
 def uniform(grid, vector_mm):

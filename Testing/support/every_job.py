@@ -33,6 +33,7 @@ JOBS = {
     "live": "predict live $cine-model --play @slice.seq.nrrd --port 0 --pace 100",
     "drift-prediction": "predict drift --scan 0=@0.nrrd --scan 30=@30.nrrd --segmentation @planning_masks "
     "--target {tumour} --dose @planned.nrrd",
+    "trace-prediction": "predict trace @belt.csv#z --until-s 62",
     "clinic-sample": "predict sample",
     "simulated-scan": f"predict simulate --trace @belt.csv#z {_SCAN}",
     "reconstruction": "predict reconstruct $simulated-scan/scan.h5 --until-s 61",

@@ -81,6 +81,8 @@ class Trace:
     values: Array
     n_dropped: int = 0
     """The number of rows in its file that could not be used."""
+    inhale: str | None = None
+    """Which way it goes at inhale, up or down, if its file says so."""
 
     def __post_init__(self) -> None:
         for name in ("times_s", "values"):

@@ -33,7 +33,9 @@ def read_trace(path: PathLike, column: str | int | None = None, *, warn: Warn = 
     lines = read_lines(Path(path))
     with naming(path):
         start = next((row for row, line in enumerate(lines) if line.lstrip('"').lower().startswith("[data]")), None)
-        times_s, values, faults = _table(split_columns(lines), column) if start is None else _vxp(lines, start)
+        times_s, values, faults, inhale = (
+            (*_table(split_columns(lines), column), None) if start is None else _vxp(lines, start)
+        )
         faults |= {"no time": ~np.isfinite(times_s), "no value": ~np.isfinite(values)}
         kept, reasons = _usable_rows(times_s, faults)
         n_dropped = len(times_s) - len(kept)
@@ -45,7 +47,7 @@ def read_trace(path: PathLike, column: str | int | None = None, *, warn: Warn = 
             )
     if dropped:
         warn(dropped)
-    return Trace(times_s[kept], values[kept], n_dropped)
+    return Trace(times_s[kept], values[kept], n_dropped, inhale)
 
 
 def read_times(path: PathLike) -> Array:
@@ -79,8 +81,8 @@ def _usable_rows(times_s: Array, faults: dict[str, Mask]) -> tuple[Array, str]:
     return kept, ", ".join(f"{count:,} with {fault}" for fault, count in counts.items() if count)
 
 
-def _vxp(lines: list[str], start: int) -> tuple[Array, Array, dict[str, Mask]]:
-    """The times from the first row, the values, and the rows in which the marker was lost.
+def _vxp(lines: list[str], start: int) -> tuple[Array, Array, dict[str, Mask], str | None]:
+    """The times from the first row, the values, the rows in which the marker was lost, and the way of inhale.
 
     The amplitude may fall at inhale. Phase 0 is the peak of inhale, so the values are turned to be highest there.
     """
@@ -102,10 +104,11 @@ def _vxp(lines: list[str], start: int) -> tuple[Array, Array, dict[str, Mask]]:
     nearness_to_inhale = np.cos(columns.get("phase", np.nan))
     is_phased = np.isfinite(values) & (flags >= 0 if np.any(flags >= 0) else ~is_lost)
     inhaled, exhaled = (values[is_phased & (sign * nearness_to_inhale > 0)] for sign in (1, -1))
-    if inhaled.size and exhaled.size and inhaled.mean() < exhaled.mean():
+    inhale = "up" if inhaled.size and exhaled.size else None
+    if inhale and inhaled.mean() < exhaled.mean():
         values = -values
     stamps_ms = columns["timestamp"]
-    return (stamps_ms - stamps_ms[np.isfinite(stamps_ms).argmax()]) / 1000, values, {"the marker lost": is_lost}
+    return (stamps_ms - stamps_ms[np.isfinite(stamps_ms).argmax()]) / 1000, values, {"the marker lost": is_lost}, inhale
 
 
 def _table(columns: Columns, wanted: str | int | None) -> tuple[Array, Array, dict[str, Mask]]:

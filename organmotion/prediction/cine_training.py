@@ -20,7 +20,7 @@ from organmotion.prediction.registration_check import RegistrationCheck
 from organmotion.prediction.set_up import SetUp, check_planes_meet, find_set_up, shifted
 from organmotion.prediction.settings import CinePredictorSettings
 from organmotion.prediction.sources.cine import follow_planes
-from organmotion.prediction.sources.trace import calibration_by_range, fit_calibration
+from organmotion.prediction.sources.trace import calibration_by_range, fit_calibration, with_known_inhale
 from organmotion.prediction.trained import CinePredictorModel
 from organmotion.signals.batches import spread_over
 from organmotion.signals.depth import DepthEstimator
@@ -47,6 +47,7 @@ def train_on_phases(
     reference = phases[number]
     check_planes_meet(reference.grid, cines)
     period_s = _period_s(trace if trace and not cines else _rough_signal(cines[0]))
+    trace = with_known_inhale(trace, settings.inhale, progress) if trace and not cines else trace
     with progress.stage("Registering the phases", until=0.75):
         fields = register_phases(phases, number, sliding_region, progress)
     with progress.stage("Finding the set-up", until=0.85):
@@ -67,12 +68,9 @@ def train_on_phases(
         matchers, depths = follow_planes(set_up.matchers, cines, progress) if cines else ({}, None)
         calibration, trace_error_mm = None, 0.0
         if trace:
-            fitted = (
-                fit_calibration(trace, depths) if depths else (calibration_by_range(trace, weights[:, 0], progress), 0)
+            calibration, trace_error_mm = (
+                fit_calibration(trace, depths) if depths else calibration_by_range(trace, weights[:, 0])
             )
-            if fitted is None:
-                raise InputError("The trace does not follow the cine. Put both on one clock, with `trace_offset_s`.")
-            calibration, trace_error_mm = fitted
             matchers, depths = {}, Trace(trace.times_s, np.polyval(calibration, trace.values))
     assert depths
     scan, farthest = Image(reference.array, grid), int(abs(weights[:, 0]).argmax())

@@ -9,8 +9,6 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.spatial.distance import cdist
-from scipy.special import softmax
 
 from organmotion.core.arrays import Array, Mask
 from organmotion.core.field import Field
@@ -33,12 +31,11 @@ from organmotion.radial.sorting import breathing_states
 from organmotion.radial.store import SpokeStore
 from organmotion.registration.bspline.engine import BSplineSeries
 from organmotion.registration.bspline.settings import BSplineSettings
-from organmotion.signals.forecast import SignalForecast
+from organmotion.signals.baselines import KernelForecaster, cross_validated_width, kernel_regression
 from organmotion.signals.pca import fit_pca
 
 _BREATHING_GRID_VOXELS, _DRIFT_GRID_VOXELS = (3, 3, 2), (2, 2, 1)
-_PATTERN_SCORES, _DRIFT_STATES = 3, 4
-_WIDTHS_TRIED = np.geomspace(0.003, 1, 16)
+_DRIFT_STATES = 4
 _SPOKES_AT_ONCE = 100
 
 
@@ -114,29 +111,6 @@ def training_navigators(navigators: Navigators, store: SpokeStore, angles_rad: A
     return np.array([navigators.volume(centres[i : i + 3], angles_rad[i : i + 3]) for i in range(len(centres) - 2)])
 
 
-def kernel_regression(distances: Array, values: Array, width: float) -> Array:
-    """The mean of `values`, weighted by a Gaussian kernel of their distances (equations 2 and 3).
-
-    The weights are normalised in the log domain, so a query far from every sample gets the nearest one.
-    """
-    return softmax(-0.5 * np.square(distances / width), axis=-1) @ values
-
-
-def cross_validated_width(samples: Array, values: Array, metric: str) -> float:
-    """The kernel's width h, by 2-fold cross-validation (section 2.3.2). The folds are the two halves of the scan."""
-    from sklearn.model_selection import KFold
-
-    late, early = next(KFold(2).split(samples))
-    distances = cdist(samples[early], samples[late], metric)
-    folds = ((distances, values[late], values[early]), (distances.T, values[early], values[late]))
-    widths = _WIDTHS_TRIED * np.median(distances)
-    errors = [
-        sum(np.abs(kernel_regression(apart, known, width) - wanted).sum() for apart, known, wanted in folds)
-        for width in widths
-    ]
-    return float(widths[np.argmin(errors)])
-
-
 class NavigatorSource(SpokeSource):
     """The score of the spoke before the newest, by kernel regression on its navigator (section 2.3.2, equation 2)."""
 
@@ -155,32 +129,9 @@ class NavigatorSource(SpokeSource):
         score = kernel_regression(distances, self._scores, self._width)
         return Measurement(times_s[1], np.array([score, 1]), unknown)
 
-    def forecaster(self, model: MotionModel, horizon_s: float) -> "KernelForecaster":
+    def forecaster(self, model: MotionModel, horizon_s: float) -> KernelForecaster:
         """A score is one spoke old when it is known, so 340 ms ahead is three spokes ahead."""
         return KernelForecaster(model.times_s, model.depths_mm, horizon_s + model.interval_s)
-
-
-class KernelForecaster:
-    """The score `horizon_s` ahead, by kernel regression on the last three scores (section 2.3.2, equation 3).
-
-    It learns nothing after training, and states no interval.
-    """
-
-    def __init__(self, times_s: Array, scores: Array, horizon_s: float) -> None:
-        self._horizon_s, self._scale = horizon_s, scores.std()
-        self._lags_s = np.median(np.diff(times_s)) * np.arange(_PATTERN_SCORES)
-        moments_s = times_s[(times_s >= times_s[_PATTERN_SCORES]) & (times_s + horizon_s <= times_s[-1])]
-        self._patterns = np.interp(moments_s[:, None] - self._lags_s, times_s, scores) / self._scale
-        self._outcomes = np.interp(moments_s + horizon_s, times_s, scores)
-        self._width = cross_validated_width(self._patterns, self._outcomes, "euclidean")
-        self._recent: deque[tuple[float, float]] = deque(maxlen=_PATTERN_SCORES)
-
-    def update(self, time_s: float, weights: Array) -> SignalForecast:
-        self._recent.append((time_s, weights[0]))
-        times_s, scores = np.transpose(self._recent)
-        pattern = np.interp(time_s - self._lags_s, times_s, scores) / self._scale
-        score = kernel_regression(np.linalg.norm(self._patterns - pattern, axis=1), self._outcomes, self._width)
-        return SignalForecast(time_s + self._horizon_s, np.array([score, 1]), np.nan, 0.0)
 
 
 class PcaDrift(SlowSeriesDrift):

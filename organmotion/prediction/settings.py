@@ -14,6 +14,9 @@ PRESETS = ("default", "paper")
 CLOCK_LIMITS_S = (-1e10, 1e10)
 """A recording's clock may count from midnight, or from 1970."""
 _FRAME_INTERVAL = "the time from one frame to the next, if the cine has no times"
+_INHALE = "which way the trace goes at inhale (default: found from the trace, where it shows that)"
+_DIRECTIONS = ("up", "down")
+_HORIZON = "the time from the newest sample to the moment forecast"
 _TRACE_OFFSET = "the cine's time at the trace's time 0"
 
 
@@ -51,6 +54,7 @@ class CinePredictorSettings(PredictorSettings):
     )
     frame_interval_s: float | None = setting(None, _FRAME_INTERVAL)
     trace_offset_s: float = setting(0.0, _TRACE_OFFSET, CLOCK_LIMITS_S)
+    inhale: str | None = setting(None, f"for a trace without a cine: {_INHALE}", choices=_DIRECTIONS)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,7 +74,7 @@ class GateSettings(Settings):
 class ForecastSettings(GateSettings):
     """For a live predictor."""
 
-    horizon_s: float = setting(0.34, "the time from the newest sample to the moment forecast", (0, LONGEST_HORIZON_S))
+    horizon_s: float = setting(0.34, _HORIZON, (0, LONGEST_HORIZON_S))
     breath_hold_s: float | None = setting(
         None, "gate on breath-holds: open once the breath is held this long, as 1 (default: free breathing)", (0.2, 30)
     )
@@ -113,6 +117,17 @@ class DriftSettings(GateSettings):
     gi: tuple[str, ...] = setting((), "an OAR to follow; repeat for more (default: every segment)")
     until_s: float | None = setting(
         None, "forecast until this time (default: one mean gap between scans past the last)", CLOCK_LIMITS_S
+    )
+
+
+@dataclass(frozen=True)
+class TraceSettings(Settings):
+    """For `predict_trace`."""
+
+    inhale: str | None = setting(None, _INHALE, choices=_DIRECTIONS)
+    horizon_s: float = setting(0.34, _HORIZON, (0, LONGEST_HORIZON_S))
+    until_s: float | None = setting(
+        None, "learn until this time, and forecast from it (default: after 60 s, or half the trace)", CLOCK_LIMITS_S
     )
 
 

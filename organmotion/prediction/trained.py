@@ -160,7 +160,9 @@ class CinePredictorModel(PredictorModel):
     def sources(self) -> tuple[CineSource | TraceSource, None]:
         lagged = LaggedDepth(self.lag_s, self.reference_lag_mm)
         if self.trace_calibration is not None:
-            return TraceSource(self.trace_calibration, lagged, self.range_mm, self.systematic_error_mm), None
+            return TraceSource(
+                self.model, self.trace_calibration, lagged, self.range_mm, self.systematic_error_mm
+            ), None
         matchers = [PlaneMatcher.of(self.templates[number], self.plane_arrays[number]) for number in self.live_planes]
         return CineSource(matchers, lagged, self.range_mm, self.systematic_error_mm), None
 

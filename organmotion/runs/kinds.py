@@ -27,6 +27,7 @@ KINDS = {
     "cine-model": ("prediction.trained:CinePredictorModel", "report.prediction.model:predictor_report"),
     "prediction": ("prediction.result:Prediction", "report.prediction.forecasts:prediction_report"),
     "cine-prediction": ("prediction.result:Prediction", "report.prediction.forecasts:prediction_report"),
+    "trace-prediction": ("prediction.trace_result:TraceForecast", "report.prediction.trace:trace_report"),
     "drift-prediction": ("prediction.result:Prediction", "report.prediction.forecasts:prediction_report"),
 }
 """The result's class, and the function that gives its report as HTML, by the name that run.json holds."""

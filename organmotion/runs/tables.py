@@ -22,7 +22,9 @@ _FRACTION = re.compile(r"-?\d+([.,]\d+)?([eE][-+]\d+)|-?\d+[.,]\d+")
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Write CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe, and NaN an empty cell."""
     with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([_cell(value) for value in row] for row in (columns, *rows))
+        cells = [_time_cell if name.endswith("_s") else _cell for name in columns]
+        csv.writer(file).writerow(map(_cell, columns))
+        csv.writer(file).writerows([cell(value) for cell, value in zip(cells, row, strict=True)] for row in rows)
 
 
 def has_table(path: Path) -> bool:
@@ -72,6 +74,11 @@ def _respelled(text: str) -> str:
 def _rows(text: str) -> list[dict[str, str]]:
     columns, *rows = csv.reader(io.StringIO(text, newline=""))
     return [{column: cell.removeprefix("'") for column, cell in zip(columns, row, strict=True)} for row in rows]
+
+
+def _time_cell(value: Any) -> str:
+    """Six digits would lose the milliseconds of a long recording, or of a clock that counts from midnight."""
+    return str(round(float(value), 3)) if isinstance(value, float) and abs(value) >= 1000 else _cell(value)
 
 
 def _cell(value: Any) -> str:

@@ -1,5 +1,6 @@
 """The single breaths of a trace, and what they show: period, amplitude, baseline drift, regularity and direction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,6 +78,19 @@ class Breaths:
         ratios = np.array([self.periods_s / self.period_s, self.amplitudes / self.amplitude])
         return (np.abs(ratios - 1) <= _REGULAR_WITHIN).all(axis=0)
 
+    @property
+    def figures(self) -> dict[str, float]:
+        """A CV is the standard deviation over the mean."""
+        return {
+            "count": len(self.periods_s),
+            "period_s": self.period_s,
+            "period_cv_percent": 100 * self.periods_s.std() / self.periods_s.mean(),
+            "amplitude": self.amplitude,
+            "amplitude_cv_percent": 100 * self.amplitudes.std() / self.amplitudes.mean(),
+            "drift_per_min": 60 * self.baseline[0],
+            "regular_percent": 100 * self.is_regular.mean(),
+        }
+
 
 def find_breaths(trace: Trace, inhale: str = "up") -> Breaths:
     """A breath with a gap of over a second in it is left out. A trace with fewer than three breaths is refused."""
@@ -86,7 +100,9 @@ def find_breaths(trace: Trace, inhale: str = "up") -> Breaths:
     fine = ndimage.gaussian_filter1d(sign * trace.values, _SMOOTHING_S / 3 / interval_s, mode="nearest")
     baseline = ndimage.uniform_filter1d(smooth, max(round(_BASELINE_S / interval_s), 1))
     turns = Turns(_LEAST_SWING * np.ptp(np.percentile(smooth - baseline, (5, 95))) + 1e-9 * np.abs(smooth).max())
-    found = [turn[0] for sample in zip(times_s.tolist(), smooth.tolist(), strict=True) if (turn := turns.update(*sample))]
+    found = [
+        turn[0] for sample in zip(times_s.tolist(), smooth.tolist(), strict=True) if (turn := turns.update(*sample))
+    ]
     at = np.searchsorted(times_s, found)
     rows = []
     for start, trough, stop in zip(at[1::2], at[2::2], at[3::2], strict=False):
@@ -96,15 +112,22 @@ def find_breaths(trace: Trace, inhale: str = "up") -> Breaths:
             dwell = np.average(fine[start:stop] < middles, weights=gaps_s[start:stop])
             rows.append((times_s[start], times_s[stop] - times_s[start], sign * low, sign * ends.mean(), dwell))
     if len(rows) < _FEWEST_BREATHS:
-        raise InputError(f"The trace must show {_FEWEST_BREATHS} whole breaths, and shows {len(rows)}. Give free breathing.")
+        raise InputError(
+            f"The trace must show {_FEWEST_BREATHS} whole breaths, and shows {len(rows)}. Give free breathing."
+        )
     return Breaths(*np.transpose(rows))
 
 
-def likely_inhale(trace: Trace) -> tuple[str, bool]:
-    """The likelier direction of inhale, and whether nearly every breath shows it.
+def direction_of_inhale(trace: Trace, stated: str | None, warn: Callable[[str], object]) -> tuple[str, bool]:
+    """Which way the trace goes at inhale, and whether that is known: from the user, the file, or nearly every breath.
 
     Free breathing rests longest at exhale. That is not so in every patient, so only a clear case is relied on.
     """
     dwells = find_breaths(trace).dwells
-    dwells, inhale = (dwells, "up") if np.median(dwells) >= 0.5 else (1 - dwells, "down")
-    return inhale, bool(np.median(dwells) >= _CLEAR_DWELL and np.mean(dwells > 0.5) >= _CLEAR_VOTE)
+    dwells, likely = (dwells, "up") if np.median(dwells) >= 0.5 else (1 - dwells, "down")
+    is_clear = bool(np.median(dwells) >= _CLEAR_DWELL and np.mean(dwells > 0.5) >= _CLEAR_VOTE)
+    if not (stated := stated or trace.inhale):
+        return likely, is_clear
+    if is_clear and stated != likely:
+        warn(f"Inhale is taken to be {stated}, but the trace rests longest there, as at exhale. Check `inhale`.")
+    return stated, True

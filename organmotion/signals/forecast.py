@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from organmotion.core.arrays import Array, Mask
 from organmotion.core.checks import check_range
 from organmotion.core.errors import InputError
-from organmotion.signals.patterns import LARGEST, PAST_STEPS, STEP_S, PatternRegression, patterns_of
+from organmotion.signals.patterns import LARGEST, PAST_STEPS, PatternRegression, patterns_of, stride_of
 
 LONGEST_HORIZON_S = 2.0
 GAP_IN_INTERVALS = 1.6
@@ -63,7 +63,7 @@ class Forecaster:
         check_range("horizon_s", horizon_s, 0, LONGEST_HORIZON_S)
         check_range("interval_s", interval_s, 1e-3, 10)
         self.horizon_s, self._interval_s = horizon_s, interval_s
-        self._stride = max(round(STEP_S / interval_s), 1)
+        self._stride = stride_of(interval_s)
         self._step_s = self._stride * interval_s
         self._regression = PatternRegression(n_signals)
         self._past = np.zeros((0, 2 + n_signals))

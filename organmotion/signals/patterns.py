@@ -42,6 +42,11 @@ _VIGOUR = 0.3
 _MOST_EXAMPLES, _KEPT_EXAMPLES = 720, 560
 
 
+def stride_of(interval_s: float) -> int:
+    """How many samples make a step."""
+    return max(round(STEP_S / interval_s), 1)
+
+
 def patterns_of(past: Array) -> Array:
     """[moment, feature], from `past` [signal, moment, `PAST_STEPS`] with the present value taken off.
 

@@ -19,6 +19,7 @@ from organmotion.prediction.settings import (
     DriftSettings,
     PredictorSettings,
     ReplaySettings,
+    TraceSettings,
 )
 
 _SEGMENT = {"metavar": "SEGMENT"}
@@ -52,6 +53,10 @@ def add_commands(commands: Commands, summary: str) -> None:
     add_settings(run, ReplaySettings)
     add_settings(run, CineReplaySettings, "for a model from a 4D scan")
     scans.add_raw_options(run)
+
+    trace = add_job(predict, "trace", "measure and forecast the breathing of a trace alone", "predict_trace")
+    trace.add_argument("trace", metavar="TRACE[#COLUMN]", help="a table of times and values, or a Varian .vxp file")
+    add_settings(trace, TraceSettings)
 
     live.add_commands(predict)
 
