@@ -63,10 +63,13 @@ def main():
     parser.add_argument("recording", type=Path, help="of the kind that the model was trained on")
     parser.add_argument("--minutes", type=float, default=30, help="of the recording's own time")
     parser.add_argument("--pace", type=float, default=1, help="times the scanner's")
+    parser.add_argument("--frame-interval-s", type=float, help="for a cine without times")
     given = parser.parse_args()
     with ExitStack() as opened:
         folder = Path(opened.enter_context(tempfile.TemporaryDirectory()))
-        playlist = opened.enter_context(opened_playlist(given.recording, None, om.RawOptions(), om.Progress()))
+        playlist = opened.enter_context(
+            opened_playlist(given.recording, given.frame_interval_s, om.RawOptions(), om.Progress())
+        )
         command = [sys.executable, "-m", "organmotion", "predict", "live", given.model, "--port=0", "--mrd-port=0"]
         child = subprocess.Popen([*command, "--out", folder / "run"], stderr=subprocess.PIPE, text=True)
         opened.enter_context(child)
