@@ -99,6 +99,12 @@ class Predictor:
         self._take_drift_updates(now_s)
         return self._forecast(measurement, now_s)
 
+    @one_blas_thread()
+    def prepare(self) -> None:
+        """Call it once a forecast has been passed on. The next one is then quicker, and is otherwise the same."""
+        if prepare := getattr(self._forecaster, "prepare", None):
+            prepare()
+
     def forward(self, forecast: Forecast) -> Field:
         """The DVF from the reference to the newest forecast. A contour's points move by `field.at(points_mm)`."""
         breathing = self.model.breathing.field(forecast.weights)

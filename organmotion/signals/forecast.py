@@ -72,7 +72,7 @@ class Forecaster:
         self._scores, self._bound = np.zeros((0, n_signals)), np.inf
         """Recent misses over their expected size, and the 95th percentile of the first signal's."""
         self._units, self._lifelong_units = np.full((2, n_signals), 1e-12)
-        self._count, self._last_s, self._learnt_until_s = 0, -np.inf, -np.inf
+        self._count, self._prepared_count, self._last_s, self._learnt_until_s = 0, 0, -np.inf, -np.inf
 
     def train(self, times_s: Array, values: Array) -> None:
         """Learn from a recording, [sample] or [sample, signal], but for samples that are not numbers. Then `reset`."""
@@ -100,6 +100,12 @@ class Forecaster:
             forecasts[start:stop], spreads[start:stop] = made["values"], made["spread"]
         return forecasts, spreads
 
+    def prepare(self) -> None:
+        """Learn now what the next sample would have to wait for. It changes no forecast."""
+        if self._count > self._prepared_count and self._count % (_LESSON_STEPS * self._stride) == 0:
+            self._learn()
+            self._prepared_count = self._count
+
     def _checked(self, times_s: Array, values: ArrayLike) -> tuple[Array, Array]:
         values = np.asarray(values, float).reshape(len(times_s), len(self._units))
         is_good = np.isfinite(times_s) & np.isfinite(values).all(axis=1) & (np.diff(times_s, prepend=self._last_s) > 0)
@@ -110,8 +116,7 @@ class Forecaster:
 
     def _take(self, times_s: Array, values: Array) -> Array:
         """The records of the forecasts from some samples, between which no lesson is due."""
-        if self._count and self._count % (_LESSON_STEPS * self._stride) == 0:
-            self._learn()
+        self.prepare()
         made = np.zeros(len(times_s), self._made.dtype)
         made["issued_s"] = issued_s = self._remember(times_s, values)
         made["is_example"] = (self._count + np.arange(len(made))) % self._stride == 0

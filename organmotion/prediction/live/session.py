@@ -181,6 +181,7 @@ class Session(ExitStack):
         self._log.append(self._feed.file_name, self._feed.record(value, time_s, is_first=not self.n_forecasts))
         self.n_forecasts += 1
         self.n_overruled += bool(flags and forecast.gate_open)
+        self._predictor.prepare()
 
     def _is_other_rate(self) -> bool:
         """By pairs of steps, since two planes may take turns unevenly."""
