@@ -8,7 +8,7 @@ from organmotion.core.image import Image
 from organmotion.prediction.beam import Beam
 from organmotion.prediction.gating import FlagMonitor, Gatekeeper, TargetForecast
 from organmotion.prediction.settings import ForecastSettings
-from organmotion.prediction.sources.base import BreathingSource, Measurement
+from organmotion.signals.flags import FORECAST_FLAGS
 
 RADIUS_MM, DOWN = 14, np.array([0, 0, -1.0])
 MODEL = {"depths_mm": np.linspace(0, 10, 100), "breath_mm": 9, "interval_s": 0.2}
@@ -19,11 +19,14 @@ def decisions(grid, shifts_mm, radius_mm=1.0, depths_mm=None, unknown=(), **sett
     mask = Image(np.linalg.norm(grid.points_mm() - grid.centre_mm, axis=-1) < RADIUS_MM, grid)
     roles, structures = SimpleNamespace(target="ball"), SimpleNamespace(mask=lambda name: mask)
     model = SimpleNamespace(settings=roles, structures=structures, **MODEL)
-    keeper, points_mm = Gatekeeper(model, ForecastSettings(**settings), BreathingSource), grid.points_mm(mask.array)
+    keeper, points_mm = (
+        Gatekeeper(model, ForecastSettings(**settings), FORECAST_FLAGS, None),
+        grid.points_mm(mask.array),
+    )
     depths_mm = np.dot(shifts_mm, DOWN) if depths_mm is None else depths_mm
     samples = [(np.zeros(3), 2.0 * (n % 2)) for n in range(6)] + list(zip(shifts_mm, depths_mm, strict=True))
     return [
-        keeper.decide(0.2 * n, Measurement(0, [depth], unknown), 0, TargetForecast(points_mm + shift, shift, radius_mm))
+        keeper.decide(0.2 * n, depth, unknown, 0, TargetForecast(points_mm + shift, shift, radius_mm))
         for n, (shift, depth) in enumerate(samples)
     ][6:]
 

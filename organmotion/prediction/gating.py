@@ -13,7 +13,6 @@ from organmotion.core.arrays import Array, bounding_box
 from organmotion.core.image import Image
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.settings import ForecastSettings, GateSettings
-from organmotion.prediction.sources.base import BreathingSource, Measurement
 from organmotion.signals.flags import closing_flags, raised_flags
 from organmotion.signals.forecast import GAP_IN_INTERVALS
 from organmotion.signals.patterns import STEP_S
@@ -57,20 +56,23 @@ class GateDecision(NamedTuple):
 class Gatekeeper:
     """Flags each forecast of one stream, and decides whether the gate is open."""
 
-    def __init__(self, model: MotionModel, settings: ForecastSettings, source: BreathingSource) -> None:
+    def __init__(
+        self, model: MotionModel, settings: ForecastSettings, flags: tuple[str, ...], range_mm: Array | None
+    ) -> None:
+        """`flags` and `range_mm` are those of the `BreathingSource`."""
         target, self._settings = model.settings.target, settings
         self._gate = None if target is None else Gate(model.structures.mask(target), settings)
-        self._monitor = FlagMonitor(model, source.range_mm, settings.breath_hold_s or _NOTED_HOLD_S)
-        self._flags, self._lasts_s = source.flags, STALE_IN_INTERVALS * model.interval_s
+        self._monitor = FlagMonitor(model, range_mm, settings.breath_hold_s or _NOTED_HOLD_S)
+        self._flags, self._lasts_s = flags, STALE_IN_INTERVALS * model.interval_s
         # A beam that comes on sooner than the horizon would meet the target before it is inside, so the gate waits.
         self._margins_mm: deque[float] = deque(maxlen=1 + round(max(-settings.late_s[0], 0) / model.interval_s))
 
     def decide(
-        self, now_s: float, measurement: Measurement, surprise: float, target: TargetForecast | None
+        self, now_s: float, depth_mm: float, unknown: tuple[str, ...], surprise: float, target: TargetForecast | None
     ) -> GateDecision:
-        """`measurement.unknown` has the drift source's reasons too. `surprise` is that of `SignalForecast`."""
-        raised = self._monitor.update(now_s, measurement.depth_mm, unknown=measurement.unknown, miss_ratio=surprise)
-        flags = tuple(flag for flag in raised if flag in self._flags or flag in measurement.unknown)
+        """`unknown` are the sources' reasons to doubt the position. `surprise` is that of `SignalForecast`."""
+        raised = self._monitor.update(now_s, depth_mm, unknown=unknown, miss_ratio=surprise)
+        flags = tuple(flag for flag in raised if flag in self._flags or flag in unknown)
         if not self._gate or not target:
             return GateDecision(flags, np.nan, np.inf, False, now_s + self._lasts_s)
         distances_mm = self._gate.distances_mm(self._gate.places_mm(target))

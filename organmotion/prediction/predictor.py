@@ -72,7 +72,7 @@ class Predictor:
         """Called with each drift state as it takes effect."""
         self._last_s, self._n_forecast = -np.inf, model.weights.shape[1] - breathing.n_held
         self._forecaster = breathing.forecaster(model, settings.horizon_s)
-        self._gatekeeper = Gatekeeper(model, settings, breathing)
+        self._gatekeeper = Gatekeeper(model, settings, breathing.flags, breathing.range_mm)
         self._usual_squares = np.square(model.weights[:, : self._n_forecast]).mean(axis=0)
         self._drift_misses_mm: deque[Array] = deque(maxlen=_DRIFT_MISSES_KEPT)
         self._adopt(DriftUpdate.of(model, DriftLine()))
@@ -130,7 +130,7 @@ class Predictor:
         if not self.drift.is_current(now_s):
             measurement = measurement._replace(unknown=(*measurement.unknown, "drift"))
         target = self._target(weights, drift_weights, shifts_mm, intervals_mm)
-        decision = self._gatekeeper.decide(now_s, measurement, ahead.surprise, target)
+        decision = self._gatekeeper.decide(now_s, measurement.depth_mm, measurement.unknown, ahead.surprise, target)
         return Forecast(
             issued_s=now_s,
             time_s=time_s,

@@ -24,8 +24,8 @@ _UNSEEN_SHARE, _UNSEEN_DRIFT_MM = 0.08, 0.6
 the root of time. They are round figures from recordings of lung targets with their traces, and of liver targets."""
 _ANOTHER_CLOCK_S = 7200
 _RMS_TO_95 = 1.6
-_BREATH, _RIPPLE, _MOST_SLIP, _LEVEL_WITHIN = 0.3, 0.05, 0.35, 0.1
-"""Shares of a usual breath: the least swing of a breath and of a ripple, the most slip, and the band of exhale."""
+_BREATH, _RIPPLE, _MOST_SLIP, _MOST_SCATTER = 0.3, 0.05, 0.3, 0.1
+"""Shares of a usual breath: the least swing of a breath and of a ripple, the most slip, and of exhale's scatter."""
 _USUAL_SIZES = (0.75, 1.35)
 _SLOW_RIPPLE_S, _MOST_RIPPLES, _SMOOTHING_S = 0.9, 3, 0.3
 _EXHALING_S, _LONGEST_HOLD_S, _LONGEST_GAP_S = 2.0, 60.0, 1.0
@@ -44,19 +44,21 @@ class SlipWatch:
         self._last = (-np.inf, 0.0)
         seen = [self._follow(*sample) for sample in zip(times_s.tolist(), depths_mm.tolist(), strict=True)]
         levels_mm, sizes_mm = np.transpose(seen[len(seen) // 4 :])
-        within_mm = np.median(levels_mm) + _LEVEL_WITHIN * self._breath_mm * np.array([-1, 1])
-        self._levels_mm, self._size_mm = np.percentile(levels_mm, (5, 95)).clip(*within_mm), np.median(sizes_mm)
+        self._level_mm, self._size_mm = np.median(levels_mm), np.median(sizes_mm)
+        self._scatter_mm = min(levels_mm.std(), _MOST_SCATTER * self._breath_mm)
         self._last = (-np.inf, 0.0)
 
     def update(self, time_s: float, depth_mm: float) -> tuple[float, bool]:
         """The doubt in the depth in mm, and whether the trace can be followed at all."""
         level_mm, size_mm = self._follow(time_s, depth_mm)
         gain = np.clip(size_mm / self._size_mm, *_USUAL_SIZES) * self._size_mm / size_mm
-        slip_mm = level_mm - np.clip(level_mm, *self._levels_mm)
-        doubt_mm = float(abs(slip_mm) + abs((gain - 1) * (depth_mm - level_mm)))
+        slip_mm = np.sqrt(max((level_mm - self._level_mm) ** 2 - self._scatter_mm**2, 0))
+        # The level was seen up to two breaths ago. If it is creeping away, it has crept on since.
+        creep_mm = np.diff(self._troughs_mm).sum() * np.sign(level_mm - self._level_mm)
+        doubt_mm = float(slip_mm + np.clip(creep_mm, 0, slip_mm) + abs((gain - 1) * (depth_mm - level_mm)))
         least_s = 0 if self._troughs_mm else _EXHALING_S  # until then the first exhale may not have ended
         is_breathing = least_s <= time_s - self._breathed_s < _LONGEST_HOLD_S and self._n_ripples <= _MOST_RIPPLES
-        return doubt_mm, is_breathing and abs(slip_mm) < _MOST_SLIP * self._breath_mm
+        return doubt_mm, is_breathing and slip_mm < _MOST_SLIP * self._breath_mm
 
     def _follow(self, time_s: float, depth_mm: float) -> tuple[float, float]:
         """The least depth of the last two breaths and since, and the median size of the last three."""
@@ -94,7 +96,7 @@ class TraceSource(BreathingSource):
     ) -> None:
         """`calibration` is the gain and the offset from the trace's value to the depth."""
         self._calibration, self._lagged = calibration, lagged
-        self.range_mm, self.systematic_error_mm = range_mm, systematic_error_mm
+        self.range_mm, self._set_up_error_mm = range_mm, systematic_error_mm
         self._watch, self._breath_mm = SlipWatch(model.times_s, model.depths_mm), model.breath_mm
         self._errors_mm, self._trained_s = model.errors_mm, float(model.times_s[-1])
         self._per_depth = np.linalg.norm(model.points.means(model.breathing.at(model.points.points_mm))[0], axis=1)
@@ -108,13 +110,12 @@ class TraceSource(BreathingSource):
         if self._imaged_s is None:
             self._imaged_s = self._trained_s if 0 < time_s - self._trained_s < _ANOTHER_CLOCK_S else time_s
         doubt_mm, is_followed = self._watch.update(time_s, depth_mm)
-        squares_mm2 = (
-            np.square(self._errors_mm) * (1 + (depth_mm / self._breath_mm) ** 2)
-            + np.square(self._per_depth * doubt_mm / _RMS_TO_95)
-            + _UNSEEN_DRIFT_MM**2 * max(time_s - self._imaged_s, 0) / 60
-        )
+        squares_mm2 = np.square(self._errors_mm) * (1 + (depth_mm / self._breath_mm) ** 2)
+        squares_mm2 += _UNSEEN_DRIFT_MM**2 * max(time_s - self._imaged_s, 0) / 60 + self._set_up_error_mm**2
+        # A slip is a bias, so all of it is added to the interval.
+        errors_mm = np.sqrt(squares_mm2) + self._per_depth * doubt_mm / _RMS_TO_95
         unknown = () if is_followed else ("baseline",)
-        return Measurement(time_s, self._lagged.weights(time_s, depth_mm), unknown, np.sqrt(squares_mm2))
+        return Measurement(time_s, self._lagged.weights(time_s, depth_mm), unknown, errors_mm)
 
     def take_drift(self, update: DriftUpdate) -> None:
         self._imaged_s = update.line.states[-1].time_s
