@@ -11,6 +11,7 @@ slicerMacroBuildScriptedModule(
     ${MODULE_NAME}Lib/Display.py
     ${MODULE_NAME}Lib/Drift.py
     ${MODULE_NAME}Lib/ForecastControls.py
+    ${MODULE_NAME}Lib/Forms.py
     ${MODULE_NAME}Lib/Logic.py
     ${MODULE_NAME}Lib/PhaseControls.py
     ${MODULE_NAME}Lib/Phases.py

@@ -70,7 +70,8 @@ class Display(MotionLogic):
 
     def goToTime(self, timeS: float) -> None:
         """Show the forecast of the moment that is nearest."""
-        self.player.go_to(int(abs(self.require_run()[1].times_s - timeS).argmin()))
+        self.require_run()
+        self.player.go_to_time(timeS)
 
     def showError(self, method: str = "forecast") -> None:
         """Show the heatmap of "forecast", "hold-last" or "none"."""

@@ -1,5 +1,6 @@
 """The route from timed 3D scans to a forecast of drift alone."""
 
+from pathlib import Path
 from typing import Any
 
 from slicer.i18n import tr as _
@@ -36,6 +37,9 @@ class DriftRoute(Route):
 
     def replayOptions(self) -> list[str]:
         return self.pathOptions("dose") + self.options(DriftSettings, "margin_mm", "allowed_outside_percent", "until_s")
+
+    def replayArguments(self, inputs: Path) -> list[str]:
+        return super().replayArguments(inputs) + self.contours.options(self.grid(), inputs)
 
     def replayFingerprint(self) -> list[Any]:
         return [*super().replayFingerprint(), self.contours.fingerprint(self.grid()) if self.reference else []]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from slicer.i18n import tr as _
 
+from MotionPredictionLib.Forms import Form
 from MotionPredictionLib.Logic import MotionPredictionLogic
 from MotionPredictionLib.Playback import BACKDROPS, ForecastMotion
 from MotionPredictionLib.Scores import METHODS
@@ -16,10 +17,12 @@ from organmotion.panels.playback_controls import PlaybackControls
 from organmotion.panels.plot import BLUE, GREEN, GREY, RED, Curve, Plot, spans_where
 from organmotion.panels.tables import fill_table
 from organmotion.panels.widget import MotionWidget
+from organmotion.prediction.settings import ForecastSettings
 from organmotion.scene import views
 from organmotion.signals.flags import FLAGS
 
 _AXES = {"z": _("Toward the head"), "y": _("Toward the back"), "x": _("Toward the left")}
+_LATER = _("Another recording of this patient, in the same position and protocol. Leave it empty for that of step 1.")
 _PAGE_S = 30
 _LAMP = "color: white; font-weight: bold; border-radius: 3px; padding: 3px; background: rgb({}, {}, {})"
 
@@ -35,6 +38,10 @@ class ForecastControls:
         panel.action(ui.predictButton, predict, self._obstacle)
         self.lostRun = LostRunNotice(panel, ui.lostRunPlace, predict, self._obstacle)
         set_choices(ui.axisBox, _AXES.items())
+        form = Form(panel, ui.forecastSection)
+        for keyword in ("horizon_s", "margin_mm", "allowed_outside_percent"):
+            form.setting(ForecastSettings, keyword)
+        form.path(_("Later recording"), "later", _LATER)
 
         self.playback = PlaybackControls(panel, ui.playbackPlace)
         self.plot = Plot(ui.tracePlace, logic.goToTime)

@@ -20,6 +20,7 @@ from organmotion.core.cine import DAY_S
 from organmotion.core.grid import Grid
 from organmotion.io.images import PathLike
 from organmotion.panels.logic import Command
+from organmotion.panels.settings import keep_settings
 from organmotion.panels.worker import Job
 from organmotion.prediction.settings import ForecastSettings
 from organmotion.prediction.trained import CinePredictorModel, PredictorModel
@@ -76,25 +77,23 @@ class MotionPredictionLogic(Preparation):
         scans: Mapping[float, Node | PathLike] | None = None,
         fromS: float | None = None,
         untilS: float | None = None,
-        horizonS: float | None = None,
-        marginMm: float | None = None,
-        allowedOutsidePercent: float | None = None,
         wait: bool = True,
+        **settings: Any,
     ) -> Nodes | Job[Nodes]:
         """Replay the rest of the recording or a `later` one, or forecast drift alone. Returns as `openPrediction`.
 
         `later=""` is the recording of step 1, `fromS=0` is where training ended, and `untilS=0` is the end. `scans`
-        give drift to a model from a 4D scan: 3D volumes or files, by their time on the recording's clock.
+        give drift to a model from a 4D scan: 3D volumes or files, by their time on the recording's clock. The
+        `settings` are those of `ForecastSettings`, spelt as `marginMm`.
         """
         route = self.route
         for name, value in (("fromS", fromS), ("untilS", untilS)):
             check_range(name, value or 0, 0, DAY_S)
         if scans is not None and route is not self.phases:
             refuse(_("Only a model from a 4D scan takes scans here. See loadScans."))
-        ForecastSettings.of(margin_mm=marginMm, allowed_outside_percent=allowedOutsidePercent, horizon_s=horizonS)
+        keep_settings(self.state, ForecastSettings, **settings)
         if scans is not None:
             route.scans.replace(scans)
-        self._set(marginMm=marginMm, allowedOutsidePercent=allowedOutsidePercent, horizonS=horizonS)
         self._set(fromS=fromS, untilS=untilS, later=later)
         if route is self.drift:
             self.drift.followReference()
@@ -104,14 +103,8 @@ class MotionPredictionLogic(Preparation):
         fingerprint = route.replayFingerprint()
 
         def prepare(inputs: Path) -> Command:
-            if route is self.drift:
-                return [
-                    "predict",
-                    "drift",
-                    *route.replayArguments(inputs),
-                    *self.contours.options(route.grid(), inputs),
-                ]
-            return ["predict", "run", str(self.folder_of("model")), *route.replayArguments(inputs)]
+            start = ["drift"] if route is self.drift else ["run", str(self.folder_of("model"))]
+            return ["predict", *start, *route.replayArguments(inputs)]
 
         return self.run_job("prediction", prepare, lambda run: self._play(run, fingerprint), wait=wait)
 

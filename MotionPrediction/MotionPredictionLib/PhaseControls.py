@@ -2,15 +2,19 @@
 
 from functools import partial
 
-import qt
-import slicer
 from slicer.i18n import tr as _
 
 from MotionPredictionLib.Anatomy import REFERENCE
+from MotionPredictionLib.Forms import Form, chooseFolder
 from MotionPredictionLib.Logic import MotionPredictionLogic
-from organmotion.panels.bindings import Widget
 from organmotion.panels.widget import MotionWidget
+from organmotion.prediction.settings import CinePredictorSettings
 from organmotion.scene.cines import holds_volumes
+
+_TRACE = _(
+    "An external signal to follow instead of the cine: a table or a .vxp file. Of several columns, name one after a #. "
+    "A cine then gives only the set-up and the trace's scale."
+)
 
 
 class PhaseControls:
@@ -18,13 +22,17 @@ class PhaseControls:
         self._panel, self._logic, self._state, self._ui = panel, logic, logic.state, panel.ui
         ui = self._ui
         panel.bind.custom(ui.phasesEdit, lambda: self._state["phases"], logic.phases.setScan)
-        panel.action(ui.phasesFolderButton, partial(_chooseFolder, ui.phasesEdit))
-        panel.action(ui.cineFolderButton, partial(_chooseFolder, ui.cineEdit))
+        panel.action(ui.phasesFolderButton, partial(chooseFolder, ui.phasesEdit))
         chosen = partial(self._state.node, "phaseSequence")
         panel.bind.selector(ui.phaseSequenceSelector, chosen, partial(logic.phases.setScan, None), holds_volumes)
         self.status = panel.status(ui.clinicStatus)
         panel.action(ui.loadPhasesButton, logic.loadPhases, self._obstacle)
         panel.view_button(ui.phaseButton, REFERENCE, logic.phases.referenceProblem)
+        form = Form(panel, ui.clinicSection, keptLast=1)
+        form.path(_("Cine"), "cine", _("A 2D cine in one plane or several: DICOM, NRRD, NIfTI or MHA."), folder=True)
+        form.setting(CinePredictorSettings, "frame_interval_s", unset=_("As recorded"), decimals=3)
+        form.path(_("Or a trace"), "trace", _TRACE)
+        Form(panel, ui.clinicAdvancedSection).setting(CinePredictorSettings, "trace_offset_s")
 
     def update(self) -> None:
         self._ui.phasesEdit.enabled = self._ui.phasesFolderButton.enabled = not self._state.node("phaseSequence")
@@ -33,8 +41,3 @@ class PhaseControls:
 
     def _obstacle(self) -> str:
         return self._panel.job_obstacle() or self._logic.phases.scanProblem()
-
-
-def _chooseFolder(pathEdit: Widget) -> None:
-    if folder := qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), _("Choose the folder"), ""):
-        pathEdit.currentPath = folder

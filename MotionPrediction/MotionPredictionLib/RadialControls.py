@@ -8,7 +8,9 @@ import vtk
 from slicer.i18n import tr as _
 
 from MotionPredictionLib.Anatomy import SLOW
+from MotionPredictionLib.Forms import Form
 from MotionPredictionLib.Logic import MotionPredictionLogic
+from organmotion.io.kspace.options import RawOptions
 from organmotion.panels.bindings import set_visible, silenced
 from organmotion.panels.plot import Curve, Plot
 from organmotion.panels.status import in_panel_words
@@ -25,6 +27,10 @@ class RadialControls:
         self.plot = Plot(ui.signalPlotPlace, n_lines=5)
         panel.bind.custom(ui.rawEdit, lambda: self._state["raw"], logic.radial.setRaw)
         panel.action(ui.reconstructButton, partial(logic.reconstruct, wait=False), self._obstacle)
+        reading = Form(panel, ui.readingSection, keptLast=1)
+        reading.setting(RawOptions, "angles").placeholderText = _("As recorded")
+        reading.setting(RawOptions, "spoke_interval_s", unset=_("As recorded"), decimals=4)
+        reading.setting(RawOptions, "tick_ms", unset=_("Automatic"))
         ui.seriesPlayButton.connect("toggled(bool)", lambda playing: self._browser().SetPlaybackActive(playing))
         ui.seriesSlider.connect("valueChanged(int)", lambda item: self._browser().SetSelectedItemNumber(item))
 

@@ -11,20 +11,18 @@ from slicer.i18n import tr as _
 from MotionPredictionLib.Anatomy import BREATHING, CHECKS, PLANNING, REFERENCE, SLOW
 from MotionPredictionLib.ContourControls import ContourControls
 from MotionPredictionLib.ForecastControls import ForecastControls
+from MotionPredictionLib.Forms import LABELS
 from MotionPredictionLib.Logic import MotionPredictionLogic
 from MotionPredictionLib.PhaseControls import PhaseControls
 from MotionPredictionLib.RadialControls import RadialControls
 from MotionPredictionLib.Route import DRIFT, PHASES, RADIAL
 from MotionPredictionLib.ScanListControls import ScanListControls
 from MotionPredictionLib.Scores import ERROR
-from organmotion.io.kspace.options import RawOptions
 from organmotion.panels.bindings import set_choices, set_visible
 from organmotion.panels.logic import MOTION
 from organmotion.panels.output_controls import OutputControls, open_path
-from organmotion.panels.settings import state_name
 from organmotion.panels.status import in_panel_words
 from organmotion.panels.widget import MotionWidget
-from organmotion.prediction.settings import CinePredictorSettings, ForecastSettings
 from organmotion.scene import views
 from organmotion.scene.volumes import image_of
 
@@ -39,13 +37,8 @@ _SHOWN_FOR = {
     (DRIFT,): ("driftSection",),
     (RADIAL, PHASES): ("modelSection", "horizonSBox", "fromSBox", "laterEdit"),
 }
-_SETTINGS = {
-    ForecastSettings: tuple(ForecastSettings.described()),
-    RawOptions: ("tick_ms", "spoke_interval_s"),
-    CinePredictorSettings: ("frame_interval_s", "trace_offset_s"),
-}
 _OWN_RANGES = ("trainUntilS", "pixelMm", "sliceMm", "referencePhase", "fromS", "untilS")
-_PATHS = ("phaseContours", "cine", "trace", "dose", "later")
+_PATHS = ("phaseContours", "dose")
 _REPORT_BUTTONS = {
     "reconstruction": "scanReportButton",
     "carried": "carryReportButton",
@@ -56,18 +49,7 @@ _REPORT_BUTTONS = {
 
 class MotionPredictionWidget(MotionWidget):
     logic: MotionPredictionLogic
-    option_controls: ClassVar = {
-        "--until-s": _("Train until"),
-        "--from-s": _("Replay"),
-        "--angles": _("Spoke angles"),
-        "--tick-ms": _("Time stamp unit"),
-        "--spoke-interval-s": _("Spoke interval"),
-        "--voxel-mm": _("Voxel"),
-        "--frame-interval-s": _("Frame interval"),
-        "--trace-offset-s": _("Trace offset"),
-        "--gi": _("Organs"),
-        "--states": _("Forecasts"),
-    }
+    option_controls: ClassVar = {f"--{keyword.replace('_', '-')}": label for keyword, label in LABELS.items()}
 
     def create_logic(self) -> MotionPredictionLogic:
         return MotionPredictionLogic()
@@ -97,11 +79,6 @@ class MotionPredictionWidget(MotionWidget):
 
     def _bindSettings(self) -> None:
         ui, bind = self.ui, self.bind
-        for kind, names in _SETTINGS.items():
-            for name in names:
-                bind.setting(getattr(ui, f"{state_name(name)}Box"), kind, name)
-        ui.tickMsBox.minimum = ui.spokeIntervalSBox.minimum = 0  # which leaves them to the file
-        bind.setting(ui.anglesEdit, RawOptions, "angles")
         bind.value(ui.cineUntilSBox, "trainUntilS")
         for name in (*_OWN_RANGES, "preset", "axis", "measure"):
             bind.value(getattr(ui, f"{name}Box"), name)

@@ -200,14 +200,14 @@ def test_a_model_of_another_geometry_is_refused(host, logic, settle, study, tmp_
 @pytest.mark.parametrize("angles", ["23,63", "spiral"])
 def test_angles_that_mean_nothing_are_refused(host, panel, settle, tmp_path, angles):
     (raw := tmp_path / "scan.cfl").touch()
-    panel.ui.rawEdit.currentPath, panel.ui.anglesEdit.text = str(raw), angles
+    panel.ui.rawEdit.currentPath, panel.ui.anglesBox.text = str(raw), angles
     assert "a step in degrees such as 23.63" in error_of(host, settle, "Reconstruct")
 
 
 def test_a_still_phantom_without_angles_asks_for_them_and_then_gives_one_image(host, panel, logic, settle, shared):
     panel.ui.rawEdit.currentPath = str(shared / "data" / "kspace" / "bart_radial" / "kMB2_aligned_SP29.cfl")
     assert "“Spoke angles”" in error_of(host, settle, "Reconstruct")
-    panel.ui.anglesEdit.text = "Full-turn "
+    panel.ui.anglesBox.text = "Full-turn "
     host.press("Reconstruct")
     settle()
     assert shown() is logic.anatomy.reference and not panel.ui.breathingButton.enabled

@@ -1,0 +1,127 @@
+"""Rows of controls, of which those for settings take their range, unit and tool tip from the settings class."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import ctk
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from MotionPredictionLib.Route import UNSET_AT_ZERO
+from organmotion.core.settings import Settings
+from organmotion.panels.bindings import Widget, describe, set_choices
+from organmotion.panels.column import push_button, side_by_side
+from organmotion.panels.settings import state_name
+from organmotion.panels.widget import MotionWidget
+
+LABELS = {
+    "allowed_outside_percent": _("Allowed outside"),
+    "angles": _("Spoke angles"),
+    "frame_interval_s": _("Frame interval"),
+    "from_s": _("Replay"),
+    "gi": _("Organs"),
+    "horizon_s": _("Horizon"),
+    "margin_mm": _("Margin"),
+    "spoke_interval_s": _("Spoke interval"),
+    "states": _("Forecasts"),
+    "tick_ms": _("Time stamp unit"),
+    "trace_offset_s": _("Trace offset"),
+    "until_s": _("Train until"),
+    "voxel_mm": _("Voxel"),
+}
+"""By keyword, for the controls and for the messages that name them."""
+_DECIMALS_AND_STEP = {"mm": (1, 0.5), "%": (1, 1), "s": (2, 0.1), "ms": (3, 0.5)}
+
+
+class Form:
+    """Adds rows to `place`, above its last `keptLast` rows. Each control is also `panel.ui.<prefix><Name><Kind>`."""
+
+    def __init__(self, panel: MotionWidget, place: Widget, prefix: str = "", keptLast: int = 0) -> None:
+        self._panel, self._prefix, self._keptLast = panel, prefix, keptLast
+        self._layout = place.layout() or qt.QFormLayout(place)
+        self._layout.fieldGrowthPolicy = qt.QFormLayout.AllNonFixedFieldsGrow
+
+    def row(self, *controls: Widget, label: str = "", name: str = "") -> None:
+        """The first control takes the spare width. With a `name`, it and its label are kept in `panel.ui`."""
+        field, labels = controls[0], [qt.QLabel(label)] if label else []
+        if len(controls) > 1:
+            (field := side_by_side(*controls)).setStretch(0, 1)
+        self._layout.insertRow(self._layout.rowCount() - self._keptLast, *labels, field)
+        name = self._prefix + name[:1].upper() + name[1:] if self._prefix and name else name
+        for ending, control in zip(("", "Label"), (controls[0], *labels), strict=False) if name else ():
+            setattr(self._panel.ui, name + ending, control)
+
+    def setting(
+        self, kind: type[Settings], keyword: str, *beside: Widget, unset: str = "", decimals: int | None = None
+    ) -> Widget:
+        """`unset` is the text for a setting that is left to its default of None."""
+        setting, key, state = kind.described()[keyword], state_name(keyword), self._panel.logic.state
+        kinds = {float: qt.QDoubleSpinBox, int: qt.QSpinBox, bool: qt.QCheckBox, str: qt.QLineEdit}
+        control, none = (qt.QComboBox if setting.choices else kinds[setting.type])(), ""
+        self.row(control, *beside, label=LABELS[keyword], name=f"{key}Box")
+        if setting.type is float:
+            usual, control.singleStep = _DECIMALS_AND_STEP[setting.unit]
+            control.decimals = usual if decimals is None else decimals
+        if setting.type in (int, float):
+            control.keyboardTracking, control.specialValueText = False, unset
+            control.maximum, control.suffix = 99_999, f" {setting.unit}".rstrip()
+        describe(control, setting)
+        if setting.choices:
+            set_choices(control, [("", unset), *((choice, choice.capitalize()) for choice in setting.choices)])
+        elif key in UNSET_AT_ZERO:
+            control.minimum = 0
+        elif unset and setting.type is float:  # Qt shows the text in place of the least value
+            none = control.minimum = round(control.minimum - 10**-control.decimals, control.decimals)
+        self._panel.bind.custom(
+            control,
+            lambda: none if state[key] is None else state[key],
+            lambda value: state.__setitem__(key, None if unset and value == none else value),
+        )
+        return control
+
+    def path(
+        self, label: str, key: str, toolTip: str, write: Callable[[str], None] | None = None, *, folder: bool = False
+    ) -> None:
+        """A file, or with `folder` a folder too."""
+        edit, state, beside = ctk.ctkPathLineEdit(), self._panel.logic.state, []
+        edit.filters = ctk.ctkPathLineEdit.Files | ctk.ctkPathLineEdit.Readable
+        edit.showHistoryButton, edit.toolTip = False, toolTip
+        if folder:
+            beside.append(
+                self.button(
+                    _("Folder..."), _("Choose a folder, such as one of DICOM files."), partial(chooseFolder, edit)
+                )
+            )
+        self.row(edit, *beside, label=label, name=f"{key}Edit")
+        self._panel.bind.custom(edit, lambda: state[key], write or partial(state.__setitem__, key))
+
+    def button(
+        self, text: str, toolTip: str, run: Callable[[], Any], obstacle: Callable[[], str] = str, *, bold: bool = False
+    ) -> Widget:
+        """For a `row`."""
+        button = push_button(text, toolTip)
+        if bold:
+            font = qt.QFont(button.font)
+            font.setBold(True)
+            button.font = font
+        self._panel.action(button, run, obstacle)
+        return button
+
+    def place(self, name: str = "") -> Widget:
+        """An empty widget in a row of its own."""
+        self.row(place := qt.QWidget(), name=name)
+        return place
+
+    def section(self, title: str, toolTip: str) -> "Form":
+        """A closed section within this one."""
+        section = ctk.ctkCollapsibleButton()
+        section.text, section.toolTip, section.collapsed = title, toolTip, True
+        self.row(section)
+        return Form(self._panel, section, self._prefix)
+
+
+def chooseFolder(pathEdit: Widget) -> None:
+    if folder := qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), _("Choose the folder"), ""):
+        pathEdit.currentPath = folder
