@@ -17,7 +17,7 @@ _FEW_VOXELS = 50.0
 
 
 class Batch(NamedTuple):
-    """The parts of `Sample`, for several pairs."""
+    """The parts of `PatchPair`, for several pairs."""
 
     fixed: Tensor
     moving: Tensor

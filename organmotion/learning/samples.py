@@ -16,7 +16,7 @@ _MOST_NOISE = 0.15  # 15 HU in a CT
 
 
 @dataclass(frozen=True)
-class Sample:
+class PatchPair:
     """A pair of patches, each [channel, z, y, x]: the standardised image, and then each label's partial volume.
 
     `true_field` is [3, z, y, x] in voxels along z, y and x, and NaN if it is unknown.
@@ -30,7 +30,7 @@ class Sample:
 
 
 class Source(Protocol):
-    def sample(self, rng: np.random.Generator, side: int, with_field: bool) -> Sample: ...
+    def sample(self, rng: np.random.Generator, side: int, with_field: bool) -> PatchPair: ...
 
 
 class PairSource:
@@ -45,10 +45,10 @@ class PairSource:
         self._labelled = np.array([label in masks[0] for label in labels], np.float32)
         self._places = PatchPlacer(both & (self._stacks[0][1:] > 0.5).any(axis=0), both & (fixed >= fixed[both].mean()))
 
-    def sample(self, rng: np.random.Generator, side: int, with_field: bool) -> Sample:
+    def sample(self, rng: np.random.Generator, side: int, with_field: bool) -> PatchPair:
         corner = self._places.corner(rng, side)
         fixed, moving = (cut(self._stacks[index], corner, side) for index in rng.permutation(2))
-        return Sample(fixed, moving, np.full((3, side, side, side), np.nan, np.float32), self._labelled)
+        return PatchPair(fixed, moving, np.full((3, side, side, side), np.nan, np.float32), self._labelled)
 
 
 class PatchPlacer:
@@ -77,9 +77,9 @@ def cut(volumes: Array, corner: Array, side: int) -> Array:
     return np.pad(volumes[tuple(box)], np.array(widths), mode="edge")
 
 
-def with_fresh_noise(sample: Sample, rng: np.random.Generator) -> Sample:
+def with_fresh_noise(sample: PatchPair, rng: np.random.Generator) -> PatchPair:
     """The sample with new noise in each image, so that the network cannot rely on noise that both share."""
     fixed, moving, sd = sample.fixed.copy(), sample.moving.copy(), _MOST_NOISE * rng.random()
     for stack in (fixed, moving):
         stack[0] += sd * rng.random() * rng.standard_normal(stack.shape[1:], np.float32)
-    return Sample(fixed, moving, sample.true_field, sample.labelled)
+    return PatchPair(fixed, moving, sample.true_field, sample.labelled)

@@ -17,7 +17,7 @@ from organmotion.fields.distance import nearest_marked
 from organmotion.fields.smooth import gaussian
 from organmotion.fields.warp import warp_image
 from organmotion.learning.canonical import canonical_grid, standardised
-from organmotion.learning.samples import PatchPlacer, Sample, cut, stacked
+from organmotion.learning.samples import PatchPair, PatchPlacer, cut, stacked
 from organmotion.twin.geometry.lumen import Lumen
 from organmotion.twin.geometry.tract import fit_tract
 from organmotion.twin.motion import limits, voxelise
@@ -73,7 +73,7 @@ class TwinSource:
         self._full_height_mm[:, near] = shells.vectors_mm[nearest].T * (1 - distances / fading_voxels)
         self._places = PatchPlacer(shells.marked, image >= image.mean())
 
-    def sample(self, rng: np.random.Generator, side: int, with_field: bool) -> Sample:
+    def sample(self, rng: np.random.Generator, side: int, with_field: bool) -> PatchPair:
         margin = math.ceil(_MARGIN_MM / self._spacing_mm)
         corner, wide = self._places.corner(rng, side) - margin, side + 2 * margin
         forward = self._random_field(rng, corner, wide)
@@ -83,7 +83,7 @@ class TwinSource:
         fixed, moving, truth = (rest, moved, forward) if rng.random() < 0.5 else (moved, rest, backward)
         inner = (slice(None), *[slice(margin, -margin)] * 3)
         voxels = np.moveaxis(truth.vectors_mm, -1, 0)[::-1][inner] / self._spacing_mm
-        return Sample(fixed[inner], moving[inner], voxels if with_field else np.nan * voxels, self._labelled)
+        return PatchPair(fixed[inner], moving[inner], voxels if with_field else np.nan * voxels, self._labelled)
 
     def _random_field(self, rng: np.random.Generator, corner: Array, side: int) -> Field:
         heights = [
