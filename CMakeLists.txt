@@ -262,11 +262,15 @@ set(LIBRARY_SCRIPTS
   organmotion/phantom/torso.py
   organmotion/phantom/trunk.py
   organmotion/prediction/__init__.py
+  organmotion/prediction/across_plane.py
   organmotion/prediction/beam.py
   organmotion/prediction/breathing.py
   organmotion/prediction/cine_training.py
+  organmotion/prediction/contour_training.py
   organmotion/prediction/dose.py
   organmotion/prediction/drift.py
+  organmotion/prediction/edge_fit.py
+  organmotion/prediction/following.py
   organmotion/prediction/gating.py
   organmotion/prediction/live/__init__.py
   organmotion/prediction/live/feeds.py
@@ -283,6 +287,7 @@ set(LIBRARY_SCRIPTS
   organmotion/prediction/plane.py
   organmotion/prediction/predictor.py
   organmotion/prediction/reconstruction.py
+  organmotion/prediction/reference_phase.py
   organmotion/prediction/registering.py
   organmotion/prediction/registration_check.py
   organmotion/prediction/replay.py
@@ -358,6 +363,7 @@ set(LIBRARY_SCRIPTS
   organmotion/report/figures.py
   organmotion/report/page.py
   organmotion/report/prediction/__init__.py
+  organmotion/report/prediction/contour.py
   organmotion/report/prediction/forecasts.py
   organmotion/report/prediction/gating.py
   organmotion/report/prediction/model.py

@@ -15,6 +15,7 @@ from organmotion.api.prediction.simulation import make_clinic_sample as make_cli
 from organmotion.api.prediction.simulation import simulate_radial_scan as simulate_radial_scan
 from organmotion.api.prediction.traces import predict_trace as predict_trace
 from organmotion.api.prediction.training import train_cine_predictor as train_cine_predictor
+from organmotion.api.prediction.training import train_contour_predictor as train_contour_predictor
 from organmotion.api.prediction.training import train_predictor as train_predictor
 from organmotion.api.registration import register as register
 from organmotion.api.segmentation import segment_organs as segment_organs
@@ -81,6 +82,7 @@ from organmotion.prediction.scans import CarriedContours as CarriedContours
 from organmotion.prediction.scans import Reconstruction as Reconstruction
 from organmotion.prediction.settings import CinePredictorSettings as CinePredictorSettings
 from organmotion.prediction.settings import CineReplaySettings as CineReplaySettings
+from organmotion.prediction.settings import ContourPredictorSettings as ContourPredictorSettings
 from organmotion.prediction.settings import DriftSettings as DriftSettings
 from organmotion.prediction.settings import ForecastSettings as ForecastSettings
 from organmotion.prediction.settings import PredictorSettings as PredictorSettings
@@ -88,6 +90,7 @@ from organmotion.prediction.settings import ReplaySettings as ReplaySettings
 from organmotion.prediction.settings import TraceSettings as TraceSettings
 from organmotion.prediction.trace_result import TraceForecast as TraceForecast
 from organmotion.prediction.trained import CinePredictorModel as CinePredictorModel
+from organmotion.prediction.trained import ContourPredictorModel as ContourPredictorModel
 from organmotion.prediction.trained import RadialPredictorModel as RadialPredictorModel
 from organmotion.registration.bspline.settings import BSplineSettings as BSplineSettings
 from organmotion.runs.result import Result as Result

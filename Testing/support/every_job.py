@@ -29,6 +29,7 @@ JOBS = {
     "surrogate-tracking": "surrogate apply $surrogate @later.seq.nrrd --model cp1+cp2",
     "cine-model": "predict train @phases --segmentation @planning_masks --reference-phase 2 --cine @slice.seq.nrrd "
     "--target {tumour} --gi {bowel} --dose @planned.nrrd --until-s 22",
+    "contour-model": "predict train @cine.seq.nrrd --reference-frame 0 --segmentation @cine_masks --target {tumour}",
     "cine-prediction": "predict run $cine-model @slice.seq.nrrd",
     "live": "predict live $cine-model --play @slice.seq.nrrd --port 0 --pace 100",
     "drift-prediction": "predict drift --scan 0=@0.nrrd --scan 30=@30.nrrd --segmentation @planning_masks "

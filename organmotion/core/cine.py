@@ -113,6 +113,11 @@ def plane_of(grid: Grid) -> str:
     return PLANES[int(np.abs(normal_of(grid)).argmax())]
 
 
+def across_in_words(grid: Grid) -> str:
+    """The patient's axis that is nearest to the normal of a one-slice grid."""
+    return ("left-right", "anterior-posterior", "superior-inferior")[PLANES.index(plane_of(grid))]
+
+
 def normal_of(grid: Grid) -> Array:
     return np.cross(*np.delete(grid.axes, grid.size.index(1), axis=1).T)
 

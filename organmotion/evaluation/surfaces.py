@@ -30,6 +30,7 @@ def dice(first: Image, second: Image) -> float:
 def surface_of(occupancy: Image) -> Surface | None:
     """The 0.5 isosurface of a 3D mask or of partial volumes. A light blur removes the voxels' steps."""
     smooth = gaussian(occupancy.array, 0.6)
+    smooth = np.tile(smooth, [2 if count == 1 else 1 for count in smooth.shape])  # one slice gives a band
     if not smooth.min() < 0.5 < smooth.max():
         return None
     vertices, faces, _, _ = marching_cubes(smooth, 0.5)

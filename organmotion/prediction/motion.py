@@ -14,7 +14,7 @@ from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
 from organmotion.prediction.breathing import BreathingModel, regress_fields
 from organmotion.prediction.drift import weighted_sum
-from organmotion.prediction.model import PointMotion
+from organmotion.prediction.model import PointMotion, StructurePoints
 
 _INVERTED_STATES = 12
 _STATES_AT_ONCE = 200
@@ -66,6 +66,11 @@ class MotionTerms:
             motion = PointMotion.of(points_mm, breathing, map(self.drift_field, used.tolist()))
             for batch in np.array_split(alike, len(alike) // _STATES_AT_ONCE + 1):
                 yield motion, self.breathing.weights[batch], self.drift_weights[np.ix_(batch, used)]
+
+    def centroids_mm(self, points: StructurePoints, states: Array) -> Array:
+        """How far each structure's centroid has moved, as [state, structure, 3]."""
+        batches = self.at(points.points_mm, states)
+        return np.vstack([PointMotion(*map(points.means, own)).displacements_mm(*weights) for own, *weights in batches])
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from organmotion.anatomy.body import body_mask
 from organmotion.anatomy.masks import dilated
 from organmotion.core.arrays import Array
 from organmotion.core.checks import check_choice
-from organmotion.core.cine import Cine
+from organmotion.core.cine import Cine, across_in_words
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
@@ -157,6 +157,11 @@ class Prediction(MotionResult):
         return self.kind == "drift-prediction"
 
     @property
+    def unseen_direction(self) -> str | None:
+        """From a cine alone, the axis along which nothing is measured. Centroids keep the plane's own place on it."""
+        return across_in_words(self.reference.grid) if 1 in self.reference.grid.size else None
+
+    @property
     def times_s(self) -> Array:
         return self.arrays["times_s"]
 
@@ -270,14 +275,17 @@ class Prediction(MotionResult):
         width = max(map(len, errors_mm))
         rows = (name.ljust(width) + "".join(f"{mm:15.2f}" for mm in own) for name, own in errors_mm.items())
         heading = " " * width + "".join(f"{each:>15}" for each in METHODS.values())
-        return "\n".join([f"{len(self.times_s)} forecasts, {title}:", heading, *rows])
+        unseen = [f"All is within the plane: {way} motion is not measured."] if (way := self.unseen_direction) else []
+        return "\n".join([f"{len(self.times_s)} forecasts, {title}:", heading, *rows, *unseen])
 
     def files_for_users(self) -> Iterator[tuple[str, formats.Format[Any], Any]]:
         times, count = {"issued_s": self.issued_s, "time_s": self.times_s}, len(self.names)
         keys = {name: own.repeat(count) for name, own in times.items()} | {"structure": self.names * len(self.times_s)}
         centroids_mm = zip(("x_mm", "y_mm", "z_mm"), self.arrays["forecast_centroids_mm"].reshape(-1, 3).T, strict=True)
         yield "centroids.csv", formats.COLUMNS, keys | dict(centroids_mm)
-        yield "intervals.csv", formats.COLUMNS, keys | {"radius_95_mm": self.arrays["intervals_mm"].ravel()}
+        radii_mm = self.arrays["intervals_mm"].ravel()
+        unseen = {"not_measured": [self.unseen_direction] * len(radii_mm)} if self.unseen_direction else {}
+        yield "intervals.csv", formats.COLUMNS, keys | {"radius_95_mm": radii_mm} | unseen
         columns = {
             "state": range(len(self.times_s)),
             **times,

@@ -52,9 +52,24 @@ class CinePredictorSettings(PredictorSettings):
     reference_phase: int | None = setting(
         None, "the phase that the segmentation is drawn on, from 0 (default: the one that an RTSTRUCT names)"
     )
+    trust_phase: bool = setting(False, "keep the reference phase even if the contours seem to fit another")
     frame_interval_s: float | None = setting(None, _FRAME_INTERVAL)
     trace_offset_s: float = setting(0.0, _TRACE_OFFSET, CLOCK_LIMITS_S)
     inhale: str | None = setting(None, f"for a trace without a cine: {_INHALE}", choices=_DIRECTIONS)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.is_paper:
+            raise SettingError("`preset=paper` is for a radial scan. Leave it out.")
+
+
+@dataclass(frozen=True)
+class ContourPredictorSettings(PredictorSettings):
+    """For `train_contour_predictor`."""
+
+    reference_frame: int | None = setting(None, "the frame that the segmentation is drawn on, from 0")
+    plane: str | None = setting(None, "which of the cine's planes it is drawn in: sagittal, coronal, or a number")
+    frame_interval_s: float | None = setting(None, _FRAME_INTERVAL)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from organmotion.core.arrays import Array
+from organmotion.core.cine import across_in_words
 from organmotion.core.image import Image
 from organmotion.core.metrics import Metrics
 from organmotion.core.modes import Modes
@@ -15,11 +16,12 @@ from organmotion.io.kspace.scan import Encoding
 from organmotion.prediction.breathing import BreathingModel, LaggedDepth
 from organmotion.prediction.gating import RANGE_MARGIN
 from organmotion.prediction.model import MotionModel
-from organmotion.prediction.plane import PlaneMatcher
+from organmotion.prediction.plane import PlaneReader
 from organmotion.prediction.predictor import Predictor
 from organmotion.prediction.registration_check import CHECK, RegistrationCheck
 from organmotion.prediction.settings import (
     CinePredictorSettings,
+    ContourPredictorSettings,
     ForecastSettings,
     PredictorSettings,
     record_of_settings,
@@ -121,9 +123,11 @@ class CinePredictorModel(PredictorModel):
     kind = "cine-model"
     offset_mm: Array
     """The set-up shift from the 4D scan's space to the cine's."""
+    across_error_mm: float | None = None
+    """Its RMS error across a single plane. None if it was not sought there."""
     phase_depths_mm: Array
     systematic_error_mm: float = recorded("results.hidden_error_mm")
-    """The RMS error that no later sample can reveal: of the set-up, of a target that has moved, and of a trace."""
+    """The RMS error that no later sample can reveal: across the plane, of the reference phase, and of a trace."""
     trace_calibration: Array | None
     """The gain and the offset from a trace's value to the depth."""
     n_planes: int
@@ -154,8 +158,12 @@ class CinePredictorModel(PredictorModel):
             return "Without a cine the set-up is not corrected. Positions are in the 4D scan's space."
         sides = zip(self.offset_mm.round(1).tolist(), _SIDES, strict=True)
         moves = ", ".join(f"{abs(mm)} mm toward the {side[mm > 0]}" for mm, side in sides if mm)
-        unseen = " One plane cannot show a shift across itself." if self.n_planes == 1 else ""
-        return (f"The set-up moves the scan {moves}." if moves else "No set-up shift was found.") + unseen
+        across = ""
+        if self.across_error_mm:
+            across = f" Across the plane, the images show it to {self.across_error_mm:.1f} mm."
+        elif self.n_planes == 1 and self.across_error_mm is None:
+            across = " One plane cannot show a shift across itself."
+        return (f"The set-up moves the scan {moves}." if moves else "No set-up shift was found.") + across
 
     def sources(self) -> tuple[CineSource | TraceSource, None]:
         lagged = LaggedDepth(self.lag_s, self.reference_lag_mm)
@@ -163,8 +171,34 @@ class CinePredictorModel(PredictorModel):
             return TraceSource(
                 self.model, self.trace_calibration, lagged, self.range_mm, self.systematic_error_mm
             ), None
-        matchers = [PlaneMatcher.of(self.templates[number], self.plane_arrays[number]) for number in self.live_planes]
-        return CineSource(matchers, lagged, self.range_mm, self.systematic_error_mm), None
+        readers = [PlaneReader.of(self.templates[number], self.plane_arrays[number]) for number in self.live_planes]
+        return CineSource(readers, self.range_mm, self.systematic_error_mm), None
 
     def summary(self) -> str:
         return f"Trained until {self.trained_until_s:.1f} s.\n{self.set_up}"
+
+
+class ContourPredictorModel(PredictorModel):
+    """Trained on a cine alone. The reference is one of its frames, and only motion within that plane is known."""
+
+    kind = "contour-model"
+    templates: Mapping[int, Image] = stored("plane_{}.nrrd", formats.IMAGE)
+    """The one plane's mean frame, in the state of the reference."""
+    plane_arrays: Mapping[int, Mapping[str, Array]] = stored("plane_{}.npz", formats.ARRAYS)
+
+    @cached_property
+    def settings(self) -> ContourPredictorSettings:
+        return settings_of_record(ContourPredictorSettings, self.recorded_settings)
+
+    @property
+    def unseen_direction(self) -> str:
+        return across_in_words(self.reference.grid)
+
+    def sources(self) -> tuple[CineSource, None]:
+        return CineSource([PlaneReader.of(self.templates[0], self.plane_arrays[0])]), None
+
+    def summary(self) -> str:
+        return (
+            f"Trained on {len(self.modes.weights)} frames, until {self.trained_until_s:.1f} s. "
+            f"Motion across the plane ({self.unseen_direction}) is not measured."
+        )

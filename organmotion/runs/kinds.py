@@ -25,6 +25,7 @@ KINDS = {
     # Predictors and their forecasts
     "prediction-model": ("prediction.trained:RadialPredictorModel", "report.prediction.model:predictor_report"),
     "cine-model": ("prediction.trained:CinePredictorModel", "report.prediction.model:predictor_report"),
+    "contour-model": ("prediction.trained:ContourPredictorModel", "report.prediction.contour:contour_model_report"),
     "prediction": ("prediction.result:Prediction", "report.prediction.forecasts:prediction_report"),
     "cine-prediction": ("prediction.result:Prediction", "report.prediction.forecasts:prediction_report"),
     "trace-prediction": ("prediction.trace_result:TraceForecast", "report.prediction.trace:trace_report"),

@@ -16,10 +16,10 @@ FLAGS = {
     "held": "The breath is held",
     "baseline": "The trace shows no usual breath, or has left the level or size of training, as if a belt slipped",
     "drift": "Baseline drift is not yet measured, or its last update failed or is late",
-    "lost": "One of the model's signals could not be measured in the frame",
+    "lost": "The target, or one of the model's signals, could not be found in the frame",
 }
 SURROGATE_FLAGS = ("unfamiliar", "beyond", "lost")
-FORECAST_FLAGS = ("starting", "unfamiliar", "sudden", "range", "held", "baseline", "drift")
+FORECAST_FLAGS = ("starting", "unfamiliar", "sudden", "range", "held", "baseline", "drift", "lost")
 _NOTES = ("range", "held")
 
 

@@ -42,6 +42,8 @@ class Tracking:
     modes_mm: Array
     origin: Array
     """The weights of the image that training started from. They are nearly those that were given for it."""
+    origin_error_mm: float = 0.0
+    """How far the target in that image alone lies from where the tracking puts it."""
 
     def moves_mm(self, region: Mask) -> Array:
         """[mode, down and across]: how far each mode moves the region's centroid."""
@@ -56,7 +58,9 @@ def track_contours(cine: Cine, reference: Image, regions: Sequence[Mask]) -> Tra
     frames = cine.frames[spread_over(np.arange(len(cine)), _FRAMES[-1]), 0]
     breathing_mm, everywhere = _breathing_modes_mm(reference, frames), np.ones(frames.shape[1:], bool)
     tracking = learn_tracking(reference, np.zeros(2), frames, breathing_mm, regions, everywhere)
-    return replace(tracking, origin=_anchored(tracking, reference, regions[0]))
+    shift_mm = _own_shift_mm(tracking, reference, regions[0])
+    origin = np.r_[tracking.origin[:-2], tracking.origin[-2:] + shift_mm]
+    return replace(tracking, origin=origin, origin_error_mm=float(np.linalg.norm(shift_mm)))
 
 
 def learn_tracking(
@@ -162,8 +166,8 @@ def _contrast(template: Image, pixels: Array, noise: Array) -> Array:
     return np.sqrt(np.cov(values, aweights=noise[*pixels].astype(float) ** -2, bias=True) + 1e-30).astype(np.float32)
 
 
-def _anchored(tracking: Tracking, image: Image, target: Mask) -> Array:
-    """The weights of `image`, with the target where that image alone shows it, since the contour was drawn by eye."""
+def _own_shift_mm(tracking: Tracking, image: Image, target: Mask) -> Array:
+    """From where the target is tracked in `image` to where that image alone shows it, as to the eye that drew it."""
     near = np.argwhere(_around(image, target) > 0.99)
     pixels = near[spread_over(np.arange(len(near)), _TARGET_PIXELS)].T
     shifts_mm = np.reshape(np.meshgrid(_ANCHOR_MM, _ANCHOR_MM), (2, -1))
@@ -174,7 +178,7 @@ def _anchored(tracking: Tracking, image: Image, target: Mask) -> Array:
     correlations = standardised(tried, shares) @ (shares * standardised(template[*pixels], shares))
     # A poor match, or one along a straight edge, is no reason to move far.
     best = np.argmax(-_ANCHOR_TRUST * np.log(1.001 - correlations) - np.square(shifts_mm).sum(axis=0))
-    return np.r_[tracking.origin[:-2], tracking.origin[-2:] + shifts_mm[:, best]]
+    return shifts_mm[:, best]
 
 
 def _breathing_modes_mm(image: Image, frames: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from organmotion.api.cines import TraceLike
+from organmotion.api.cines import TimesLike, TraceLike
 from organmotion.api.inputs import drawn_on
 from organmotion.api.job import as_result, job
 from organmotion.api.prediction import recordings
@@ -39,7 +39,12 @@ from organmotion.prediction.sources.base import Recording
 from organmotion.prediction.sources.cine import CineRecording, CineSource
 from organmotion.prediction.sources.scans import NoBreathing, ScanDrift, Scans, ScanTimeline
 from organmotion.prediction.sources.trace import TraceRecording
-from organmotion.prediction.trained import CinePredictorModel, PredictorModel, RadialPredictorModel
+from organmotion.prediction.trained import (
+    CinePredictorModel,
+    ContourPredictorModel,
+    PredictorModel,
+    RadialPredictorModel,
+)
 
 _MOST_SCANS = 100
 
@@ -76,10 +81,11 @@ def run_predictor(
 
 @job
 def run_cine_predictor(
-    model: PathLike | CinePredictorModel,
+    model: PathLike | CinePredictorModel | ContourPredictorModel,
     recording: recordings.CinesLike | TraceLike,
     out: PathLike | None = None,
     *,
+    times: TimesLike | None = None,
     scans: Mapping[float, ImageLike] | None = None,
     settings: CineReplaySettings | Mapping[str, Any] | None = None,
     overwrite: bool = False,
@@ -92,10 +98,13 @@ def run_cine_predictor(
     recording's clock. Each one updates the drift of the target and the `gi` organs from then on.
     """
     progress, settings = progress or Progress(), CineReplaySettings.of(settings, **keywords)
-    trained = as_result(model, CinePredictorModel, "a predictor that was trained on a 4D scan")
+    kinds: Any = (CinePredictorModel, ContourPredictorModel)
+    trained = as_result(model, kinds, "a predictor that was trained on a cine or a 4D scan")
+    if scans and isinstance(trained, ContourPredictorModel):
+        raise SettingError("A model from a cine alone has no 3D reference to compare `scans` with. Leave them out.")
     if (readers := _scan_readers(scans or {}, progress)) and not trained.settings.drifting:
         raise SettingError("The model names no target or OAR, so the scans have no use. Train it with one.")
-    breathing, given = trained.sources()[0], _as_in_training(trained, recording, settings, progress)
+    breathing, given = trained.sources()[0], _as_in_training(trained, recording, times, settings, progress)
     samples: Recording
     if isinstance(given, Trace):
         samples = TraceRecording(given, trained.model)
@@ -107,8 +116,7 @@ def run_cine_predictor(
         progress.warn(f"The scan at {min(late_s):g} s is later than the recording, so no forecast uses it.")
     described = {
         "recorded_settings": record_of_settings(trained.settings, settings) | {"scan_times_s": sorted(readers)},
-        "offset_mm": trained.offset_mm.tolist(),
-    }
+    } | ({"offset_mm": trained.offset_mm.tolist()} if isinstance(trained, CinePredictorModel) else {})
     with one_blas_thread():
         drift = ScanDrift(trained.model, readers, progress) if readers else None
         predictor = Predictor(trained.model, settings, breathing, drift)
@@ -187,16 +195,21 @@ def _wanted(
 
 
 def _as_in_training(
-    trained: CinePredictorModel, recording: Any, settings: CineReplaySettings, progress: Progress
+    trained: CinePredictorModel | ContourPredictorModel,
+    recording: Any,
+    times: TimesLike | None,
+    settings: CineReplaySettings,
+    progress: Progress,
 ) -> list[Cine] | Trace:
     """What neither the file nor the settings say is taken from training."""
-    if trained.follows_trace:
+    if isinstance(trained, CinePredictorModel) and trained.follows_trace:
         offset_s = trained.settings.trace_offset_s if settings.trace_offset_s is None else settings.trace_offset_s
         return recordings.thinned_trace(recording, offset_s, progress)
+    plane = trained.settings.plane if isinstance(trained, ContourPredictorModel) else None
     try:
-        return recordings.upright_planes(recording, settings.frame_interval_s, progress)
+        return recordings.upright_planes(recording, settings.frame_interval_s, times, progress, plane)
     except NoTimingError:
-        return recordings.upright_planes(recording, trained.settings.frame_interval_s, progress)
+        return recordings.upright_planes(recording, trained.settings.frame_interval_s, times, progress, plane)
 
 
 def _scan_readers(scans: Mapping[float, ImageLike], progress: Progress) -> Scans:

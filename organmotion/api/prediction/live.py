@@ -141,7 +141,7 @@ def opened_playlist(
         trace = recordings.thinned_trace(recording, 0, progress)
         yield Playlist(TraceFeed(), trace.times_s, trace.values.item, recordings.recording_hash(trace))
     else:
-        cines = recordings.upright_planes(recording, frame_interval_s, progress)
+        cines = recordings.upright_planes(recording, frame_interval_s, None, progress)
         frames = sorted((t, plane, n) for plane, cine in enumerate(cines) for n, t in enumerate(cine.times_s))
         times_s, its_hash = np.array([frame[0] for frame in frames]), recordings.recording_hash(cines)
         yield Playlist(FrameFeed(), times_s, lambda index: cines[frames[index][1]].frame(frames[index][2]), its_hash)

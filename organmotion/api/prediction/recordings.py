@@ -6,7 +6,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from organmotion.api.cines import CineLike, TraceLike, as_cines, as_traces
+from organmotion.api.cines import CineLike, TimesLike, TraceLike, as_cines, as_traces
 from organmotion.core.cine import Cine, Trace
 from organmotion.core.errors import InputError, NoTimingError
 from organmotion.core.grid import Grid
@@ -25,13 +25,23 @@ _HASHED_SAMPLES = 20
 _SHORTEST_INTERVAL_S = 0.03
 
 
-def upright_planes(cine: CinesLike, frame_interval_s: float | None, progress: Progress) -> list[Cine]:
-    """A cine for each plane, the one that shows breathing best first. They keep no DICOM UID."""
+def upright_planes(
+    cine: CinesLike,
+    frame_interval_s: float | None,
+    times: TimesLike | None,
+    progress: Progress,
+    plane: str | None = None,
+) -> list[Cine]:
+    """A cine for each plane, with `plane` or the one that shows breathing best first. They keep no DICOM UID."""
     try:
-        cines = list(cine) if isinstance(cine, list | tuple) else as_cines(cine, frame_interval_s, warn=progress.warn)  # type: ignore[arg-type]
+        cines = (
+            list(cine)
+            if isinstance(cine, list | tuple)
+            else as_cines(cine, frame_interval_s, times, warn=progress.warn)
+        )  # type: ignore[arg-type]
     except NoTimingError:
-        raise NoTimingError("The cine records no usable times. Give `frame_interval_s`.") from None
-    leading = choose_plane(cines, None)
+        raise NoTimingError("The cine records no usable times. Give `frame_interval_s`, or `times`.") from None
+    leading = choose_plane(cines, plane)
     cines.sort(key=lambda each: each is not leading)
     return [replace(each, grid=replace(each.grid, frame="")).upright() for each in cines]
 

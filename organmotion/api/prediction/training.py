@@ -1,4 +1,4 @@
-"""Training a predictor: on a radial scan, or on a 4D scan with a cine or a trace."""
+"""Training a predictor: on a radial scan, on a 4D scan with a cine or a trace, or on a cine alone."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from organmotion.api.cines import TraceLike
+from organmotion.api.cines import TimesLike, TraceLike
 from organmotion.api.inputs import as_region, drawn_on
 from organmotion.api.job import job
 from organmotion.api.prediction import recordings
 from organmotion.api.prediction.raw import chosen_spokes, opened_scan, raw_hash, take_raw_options
+from organmotion.core.checks import check_count
 from organmotion.core.cine import Cine, Trace
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.progress import Progress
@@ -21,8 +22,8 @@ from organmotion.io.kspace.options import RawOptions
 from organmotion.io.phases import checked_phases, choose_reference, held_phases, list_phases
 from organmotion.io.segmentations import StructuresLike, as_structures
 from organmotion.kernels.slabs import one_blas_thread
-from organmotion.prediction.settings import CinePredictorSettings, PredictorSettings
-from organmotion.prediction.trained import CinePredictorModel, RadialPredictorModel
+from organmotion.prediction.settings import CinePredictorSettings, ContourPredictorSettings, PredictorSettings
+from organmotion.prediction.trained import CinePredictorModel, ContourPredictorModel, RadialPredictorModel
 
 T = TypeVar("T", Cine, Trace)
 
@@ -52,7 +53,9 @@ def train_predictor(
     progress, options = progress or Progress(), take_raw_options(options, keywords)
     settings = PredictorSettings.of(settings, **keywords)
     if not settings.liver:
-        raise SettingError("A radial scan needs `liver`. A 4D scan needs `cine` or `trace`.")
+        raise SettingError(
+            "A radial scan needs `liver`. A 4D scan needs `cine` or `trace`, and a cine alone `reference_frame`."
+        )
     with opened_scan(raw, options, progress) as scan:
         from organmotion.prediction.paper import train_as_published  # slow to import
         from organmotion.prediction.sources.radial import train_on_spokes
@@ -84,6 +87,7 @@ def train_cine_predictor(
     out: PathLike | None = None,
     *,
     cine: recordings.CinesLike | None = None,
+    times: TimesLike | None = None,
     trace: TraceLike | None = None,
     dose: ImageLike | None = None,
     sliding_region: StructuresLike | None = None,
@@ -101,7 +105,7 @@ def train_cine_predictor(
     if cine is None and trace is None:
         raise SettingError("A 4D scan needs a live signal to follow. Give `cine` or `trace`.")
     with progress.stage("Reading", until=0.1):
-        cines = [] if cine is None else recordings.upright_planes(cine, settings.frame_interval_s, progress)
+        cines = [] if cine is None else recordings.upright_planes(cine, settings.frame_interval_s, times, progress)
         signal = None if trace is None else recordings.thinned_trace(trace, settings.trace_offset_s, progress)
         cines, signal = [_until(each, settings.until_s) for each in cines], signal and _until(signal, settings.until_s)
         if isinstance(phases, str | Path):
@@ -119,6 +123,44 @@ def train_cine_predictor(
     with one_blas_thread():
         trained = train_on_phases(volumes, structures, planned, region, cines, signal, settings, progress)
     return recordings.with_input_hashes(trained, recording=recordings.recording_hash(signal or cines))
+
+
+@job
+def train_contour_predictor(
+    cine: recordings.CinesLike,
+    segmentation: StructuresLike,
+    out: PathLike | None = None,
+    *,
+    times: TimesLike | None = None,
+    dose: ImageLike | None = None,
+    settings: ContourPredictorSettings | Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    **keywords: Any,
+) -> ContourPredictorModel:
+    """Learn from the frames before `until_s` to track and forecast contours that are drawn on one frame.
+
+    Everything lies in the cine's plane: motion across it is not measured. The `target` may be left out if there is
+    one segment. With a `dose`, in the cine's patient space, each replay gives the DVHs of the contoured slice.
+    """
+    progress, settings = progress or Progress(), ContourPredictorSettings.of(settings, **keywords)
+    if settings.reference_frame is None:
+        raise SettingError("Give `reference_frame`: the frame that the contours are drawn on, from 0.")
+    with progress.stage("Reading", until=0.2):
+        whole = recordings.upright_planes(cine, settings.frame_interval_s, times, progress, settings.plane)[0]
+        check_count("The reference frame", settings.reference_frame, 0, len(whole) - 1)
+        reference, start = whole.frame(settings.reference_frame), _until(whole, settings.until_s)
+        structures = drawn_on(reference, segmentation, warn=progress.warn)
+        if not settings.target and len(structures.names) != 1:
+            raise SettingError(f"Give `target`: the segment to track. They are: {', '.join(structures.names)}.")
+        settings = replace(settings, target=settings.target or structures.names[0])
+        settings = recordings.with_segment_names(settings, structures, progress)
+        planned = None if dose is None else as_dose(dose, whole.grid, warn=progress.warn)
+    from organmotion.prediction.contour_training import train_on_contours  # slow to import
+
+    with one_blas_thread():
+        trained = train_on_contours(start, reference, structures, planned, settings, progress)
+    return recordings.with_input_hashes(trained, recording=recordings.recording_hash([whole]))
 
 
 def _until(recording: T, until_s: float | None) -> T:

@@ -1,79 +1,85 @@
-"""Breathing from a 2D cine in one plane or several. The live source needs no numba."""
+"""Breathing and drift from a 2D cine in one plane or several. The live source needs no numba."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from organmotion.anatomy.body import body_mask
 from organmotion.core.arrays import Array
-from organmotion.core.cine import Cine, Trace, upright
+from organmotion.core.cine import Cine, upright
 from organmotion.core.errors import InputError, RegistrationError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.prediction.breathing import LaggedDepth
-from organmotion.prediction.drift import interpolation_weights
+from organmotion.prediction.drift import DriftLine
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.motion import MotionTerms
-from organmotion.prediction.plane import PlaneMatcher
-from organmotion.prediction.result import METHODS
-from organmotion.prediction.sources.base import BreathingSource, Measurement, Recording, ReplayLog
-from organmotion.prediction.sources.trace import fit_calibration
+from organmotion.prediction.plane import PlaneReader
+from organmotion.prediction.result import METHODS, IndependentError
+from organmotion.prediction.sources.base import BreathingSource, DriftUpdate, Measurement, Recording, ReplayLog
+from organmotion.signals.flags import raised_flags
+from organmotion.signals.tracking import BASELINE_S, Tracker
 
-_EVEN_GAPS = 1.5
 _LEAST_FRAME_SHARE = 0.02
 
 
-@dataclass(eq=False)
 class CineSource(BreathingSource):
-    """The depth of breath in each frame, by matching its plane's template."""
+    """Every weight of the model, and each centroid's error, from tracking in each frame. The first plane leads."""
 
-    matchers: Sequence[PlaneMatcher]
-    lagged: LaggedDepth
-    range_mm: Array
-    systematic_error_mm: float
+    def __init__(
+        self, readers: Sequence[PlaneReader], range_mm: Array | None = None, systematic_error_mm: float = 0.0
+    ) -> None:
+        self.readers, self.range_mm, self.systematic_error_mm = readers, range_mm, systematic_error_mm
+        self._trackers = [Tracker(reader.matcher) for reader in readers]
+        self._weights = np.nansum([reader.readout @ np.r_[reader.matcher.usual, 1] for reader in readers], axis=0)
+        self._last_s, self._miss_mm2, self._total_mm2, self._count = -np.inf, 0.0, 0.0, 0
+        self._line, self._known = DriftLine(), dict[int, Array]()
 
-    def matcher_for(self, upright_grid: Grid) -> PlaneMatcher | None:
-        return next((each for each in self.matchers if each.template.grid.matches(upright_grid)), None)
+    def plane_of(self, upright_grid: Grid) -> int | None:
+        return next(
+            (n for n, each in enumerate(self.readers) if each.matcher.template.grid.matches(upright_grid)), None
+        )
 
     def measure(self, sample: Image, time_s: float) -> Measurement:
         if not isinstance(sample, Image):
             raise InputError("This model follows a cine. Give a frame, or train one with a trace.")
         frame = upright(sample)
-        if (matcher := self.matcher_for(frame.grid)) is None:
+        if (plane := self.plane_of(frame.grid)) is None:
             raise InputError("The model was not trained on a cine with this frame's plane and pixels. Train it again.")
-        depth_mm, residual_ratio = matcher.measure(frame.array[0])
-        return Measurement(time_s, self.lagged.weights(time_s, depth_mm), ("unfamiliar",) if residual_ratio > 1 else ())
+        return self.read(plane, frame.array[0], time_s)
 
+    def read(self, plane: int, frame: Array, time_s: float) -> Measurement:
+        reader, fit = self.readers[plane], self._trackers[plane].track(frame, time_s)
+        tracked = np.r_[fit.weights, 1]
+        given = reader.readout @ tracked
+        self._weights = np.where(np.isnan(given), self._weights, given)
+        if not plane:
+            share, self._last_s = min((time_s - self._last_s) / BASELINE_S, 1), time_s
+            self._miss_mm2 += share * (np.square(reader.misses @ tracked).sum() - self._miss_mm2)
+            self._total_mm2, self._count = self._total_mm2 + self._miss_mm2, self._count + 1
+        known = np.reshape([self._known[number] for number in self._line.numbers], (-1, len(given)))
+        unknown = raised_flags(unfamiliar=fit.is_unfamiliar, lost=fit.is_lost and not fit.is_unfamiliar)
+        weights = self._weights - self._line.weights(time_s) @ known
+        return Measurement(time_s, weights, unknown, self._errors_mm(self._miss_mm2))
 
-def follow_planes(
-    matchers: Sequence[PlaneMatcher], cines: Sequence[Cine], progress: Progress
-) -> tuple[dict[int, PlaneMatcher], Trace]:
-    """The planes that give the depth, by their number, and the depths that they gave in training.
+    def take_drift(self, update: DriftUpdate) -> None:
+        """What a 3D scan has measured is taken out of the shifts, but for the cuts, which stay where they are seen."""
+        reader, self._line = self.readers[0], update.line
+        drift_mm = update.motion.drift_mm[-1].reshape(len(reader.unseen_shares), -1, 3).mean(axis=1).ravel()
+        own = reader.slow_shifts @ np.r_[self._trackers[0].baseline, 1]
+        own += reader.undoing @ drift_mm if reader.undoing.size else 0
+        self._known = {number: self._known.get(number, own) for number in self._line.numbers}
 
-    A plane after the first is used if its depth agrees with the first's, and their frames are evenly spaced together.
-    """
-    seen = [
-        Trace(cine.times_s, np.array([matcher.measure(frame[0])[0] for frame in cine.frames]))
-        for matcher, cine in zip(matchers, cines, strict=True)
-    ]
-    kept = {0: matchers[0]}
-    for number in range(1, len(cines)):
-        if fitted := fit_calibration(seen[number], seen[0]):
-            kept[number] = replace(matchers[number], calibration=fitted[0])
-    times_s = np.concatenate([seen[number].times_s for number in kept])
-    depths_mm = np.concatenate([np.polyval(each.calibration, seen[number].values) for number, each in kept.items()])
-    order, gaps_s = np.argsort(times_s), np.diff(np.sort(times_s))
-    is_even = gaps_s.min() > 0 and np.divide(*np.percentile(gaps_s, (90, 10))) <= _EVEN_GAPS
-    kept, depths = (kept, Trace(times_s[order], depths_mm[order])) if is_even else ({0: matchers[0]}, seen[0])
-    if len(kept) < len(cines):
-        progress.warn(
-            f"All {len(cines)} planes give the set-up, and {len(kept)} the breath. "
-            "The others do not follow it, or do not take turns evenly with the first."
-        )
-    return kept, depths
+    @property
+    def usual_errors_mm(self) -> Array | None:
+        """The RMS of the measurements' `errors_mm` so far."""
+        return self._errors_mm(self._total_mm2 / max(self._count, 1))
+
+    def _errors_mm(self, miss_mm2: float) -> Array | None:
+        reader = self.readers[0]
+        return np.sqrt(reader.steady_mm**2 + reader.unseen_shares * miss_mm2) if reader.steady_mm.size else None
 
 
 class CineRecording(Recording):
@@ -82,8 +88,9 @@ class CineRecording(Recording):
     kind, sample_name = "cine-prediction", "frame"
 
     def __init__(self, cines: Sequence[Cine], model: MotionModel, source: CineSource) -> None:
-        self._planes = [(cine, matcher.template) for cine in cines if (matcher := source.matcher_for(cine.grid))]
-        if len(self._planes) < len(source.matchers):
+        planes = {source.plane_of(cine.grid): cine for cine in cines}
+        self._source, self._planes = source, [(planes[n], own) for n, own in enumerate(source.readers) if n in planes]
+        if len(self._planes) < len(source.readers):
             raise InputError("The model was trained on a cine with other planes or pixels. Train one on this cine.")
         frames = ((t, plane, n) for plane, (cine, _) in enumerate(self._planes) for n, t in enumerate(cine.times_s))
         self._frames = sorted(frames)
@@ -101,8 +108,8 @@ class CineRecording(Recording):
         model, grid = log.model, log.model.reference.grid
         heats = {method: np.zeros(grid.shape, np.float32) for method in METHODS}
         body, in_plane_mm = Image(body_mask(model.reference), grid), dict[str, dict[str, float]]()
-        for cine, template in self._planes:
-            errors_mm = _errors_in_plane_mm(cine, template, log, motions, states, progress)
+        for cine, reader in self._planes:
+            errors_mm = _errors_in_plane_mm(cine, reader, log, motions, states, progress)
             # Thick enough to hold every voxel that a cut in the plane interpolates, however oblique.
             thickness_mm = 2 * abs(cine.grid.axes[:, 2] @ grid.affine[:3, :3]).sum()
             slab = replace(cine.grid, spacing_mm=(*cine.grid.spacing_mm[:2], thickness_mm))
@@ -117,6 +124,7 @@ class CineRecording(Recording):
         first, (start_s, stop_s) = self._planes[0][0], self.times_s[[log.read[0], log.read[-1]]]
         shown = slice(np.searchsorted(first.times_s, start_s), np.searchsorted(first.times_s, stop_s, "right"))
         return {
+            "independent": self._independent(log, motions),
             "heatmaps": {method: Image(heat, grid) for method, heat in heats.items()},
             "legend": "in the cine's plane, against our own registration",
             "in_plane_mm": in_plane_mm,
@@ -124,20 +132,38 @@ class CineRecording(Recording):
             "cine": _in_256_greys(first[shown]),
         }
 
+    def _independent(self, log: ReplayLog, motions: Mapping[str, MotionTerms]) -> IndependentError | None:
+        """Each method's misses against the tracking, in quadrature with the error that the frames cannot reveal."""
+        points, states = log.model.points, np.flatnonzero(log.forecast_times_s <= log.measured_s[-1] + 1e-6)
+        if (hidden_mm := self._source.usual_errors_mm) is None or not len(states):
+            return None
+        hidden_mm = np.hypot(hidden_mm, self._source.systematic_error_mm)
+        moved_mm = {method: own.centroids_mm(points, states) for method, own in motions.items()}
+        misses_mm = (np.linalg.norm(moved_mm.get(method, 0) - moved_mm["measured"], axis=-1) for method in METHODS)
+        errors_mm = np.transpose([np.hypot(each, hidden_mm).mean(axis=0) for each in misses_mm]).tolist()
+        against = "the later frames, with the tracking's own error"
+        if 1 not in log.model.reference.grid.size:
+            against = "the later frames, with the errors of the set-up and off the plane, as estimated within it"
+        by_method = (dict(zip(METHODS, own, strict=True)) for own in errors_mm)
+        return IndependentError(against, dict(zip(points.names, by_method, strict=True)))
+
 
 def _errors_in_plane_mm(
-    cine: Cine, template: Image, log: ReplayLog, motions: Mapping[str, MotionTerms], states: Array, progress: Progress
+    cine: Cine,
+    reader: PlaneReader,
+    log: ReplayLog,
+    motions: Mapping[str, MotionTerms],
+    states: Array,
+    progress: Progress,
 ) -> dict[str, Array]:
     """Each method's error, as [state, 1, row, column, 2]."""
     from organmotion.registration.bspline.engine import BSplineSeries
     from organmotion.registration.bspline.settings import BSplineSettings
 
-    series = BSplineSeries(template, BSplineSettings(prealign="none"), reference_is="fixed")
+    series = BSplineSeries(reader.matcher.template, BSplineSettings(prealign="none"), reference_is="fixed")
     points_mm = cine.grid.points_mm()
     modes_mm = log.model.breathing.at(points_mm)
-    # The template was averaged in training, so it shows the drift of that time already.
-    early = interpolation_weights(log.model.times_s.mean(keepdims=True), log.drift_times_s)[0]
-    early_mm = sum(early[n] * log.drift_field(n).at(points_mm, outside=0) for n in np.flatnonzero(early).tolist())
+    early_mm = np.tensordot(np.nan_to_num(reader.readout[:, -1]), modes_mm, 1)  # from the reference to the template
     found: dict[str, list[Array]] = {}
     for state in states[log.forecast_times_s[states] <= cine.times_s[-1] + 1e-6].tolist():
         place = float(np.interp(log.forecast_times_s[state], cine.times_s, np.arange(len(cine))))

@@ -50,8 +50,9 @@ def prediction_report(run: Prediction) -> str:
             Section("Forecasts", *_conclusion(run), _trace_picture(run, main)),
             Section("Against the motion measured afterwards", errors, *_heatmap_blocks(run, main)),
             Section("Breathing alone", _table(run, "breathing", [main], _BY_AXIS, contours)),
-            Section("Drift alone", _drift_block(run)),
         ]
+        if run.drift_forward or not run.planes:  # a cine's drift is in its weights
+            sections.append(Section("Drift alone", _drift_block(run)))
     if len(run.scan_times_s):
         sections += _scan_sections(run, roles.drifting)
     sections.append(gating_section(run))
@@ -67,7 +68,8 @@ def prediction_report(run: Prediction) -> str:
         "cine-prediction": f"From a 4D scan and a {'cine' if run.planes else 'trace'}",
         "drift-prediction": "Drift alone, from timed 3D scans",
     }
-    return report_page(run, "Motion prediction", subtitle[run.kind], sections)
+    source = "From a cine alone, within its plane" if run.unseen_direction else subtitle[run.kind]
+    return report_page(run, "Motion prediction", source, sections)
 
 
 def _conclusion(run: Prediction) -> list[Block]:
@@ -89,11 +91,15 @@ def _summary(run: Prediction) -> str:
             f"{len(run.times_s)} forecasts until {run.times_s[-1]:g} s. Each forecast is from the scans before it; "
             "from the third on, they give a line. A change of breath between the scans counts as drift."
         )
-    return f"{opening} Flagged forecasts stay in the statistics. {SIMULATED_ONLY}"
+    limit = SIMULATED_ONLY
+    if way := run.unseen_direction:
+        limit = f"The plane cannot show {way} motion: the forecasts, intervals, gate and DVHs know nothing of it."
+    return f"{opening} Flagged forecasts stay in the statistics. {limit}"
 
 
 def _table(run: Prediction, motion: str, names: Sequence[str], columns: Mapping[str, str], caption: str) -> Table:
-    rows = []
+    rows, unseen = [], "".join(word[0] for word in (run.unseen_direction or "").split("-") if word)
+    columns = {metric: title for metric, title in columns.items() if metric != f"centroid_median_{unseen}_mm"}
     for name in names:
         for method, title in METHODS.items():
             values = [run.metrics.get((method, motion, name, metric)) for metric in columns]
@@ -103,10 +109,11 @@ def _table(run: Prediction, motion: str, names: Sequence[str], columns: Mapping[
 
 
 def _trace_picture(run: Prediction, name: str) -> Picture:
-    times_s, measured = run.times_s, run.centroids_mm(name, "measured")[:, 2]
+    axis = 1 if run.unseen_direction == "superior-inferior" else 2
+    times_s, measured = run.times_s, run.centroids_mm(name, "measured")[:, axis]
     top_mm = np.percentile(measured, 95)
     forecast, held, measured = (
-        z - top_mm for z in (run.centroids_mm(name)[:, 2], run.centroids_mm(name, "hold-last")[:, 2], measured)
+        z - top_mm for z in (run.centroids_mm(name)[:, axis], run.centroids_mm(name, "hold-last")[:, axis], measured)
     )
     flagged, interval = run.is_flagged, np.nan_to_num(run.intervals_mm(name), posinf=0)
     figure, panels = new_figure(2, 1, 2.5)
@@ -116,7 +123,7 @@ def _trace_picture(run: Prediction, name: str) -> Picture:
         axes.plot(t, forecast[own], color=COLOURS[0], linewidth=1, label="Forecast")
         axes.fill_between(t, 0, run.gate_open[own] * 0.03, color=COLOURS[2], label="Gate open", **strip)
         axes.fill_between(t, 0, flagged[own] * 1.0, color=COLOURS[5], alpha=0.15, label="Flagged", **strip)
-        axes.set(xlabel="Time (s)", ylabel="Superior (mm)")
+        axes.set(xlabel="Time (s)", ylabel="Superior (mm)" if axis == 2 else "Posterior (mm)")
         if axes is panels[0, 0]:
             axes.plot(t, held[own], color=BASELINE_COLOUR, linewidth=0.7, linestyle="--", label="Hold last")
             axes.fill_between(

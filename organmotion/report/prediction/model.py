@@ -65,9 +65,8 @@ def _set_up_blocks(trained: CinePredictorModel) -> list[Block]:
             f"{trained.set_up} The intervals allow nothing for that, nor for a trace that does not follow the organs."
         ]
     text = (
-        f"{trained.set_up} Its contours and any dose go with it, into the cine's space. The intervals allow "
-        f"{trained.systematic_error_mm:.1f} mm RMS for the error of this offset"
-        f"{' and of the trace' if trained.follows_trace else ''}. Rotations are neither corrected nor allowed for."
+        f"{trained.set_up} The contours and any dose go with the scan, into the cine's space. The intervals allow for "
+        f"the error of this offset{' and of the trace' if trained.follows_trace else ''}, but not for a rotation."
     )
     masks = [trained.structures.mask(segment) for segment in trained.structures.segments[:_MOST_OUTLINES]]
     figure, panels, bar = slices.slice_figure(len(trained.templates), 3)

@@ -1,0 +1,78 @@
+"""The set-up shift across a single plane: the cut of the 3D scan that looks most like the cine."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from organmotion.core.arrays import Array
+from organmotion.core.errors import RegistrationError
+from organmotion.core.grid import Grid
+from organmotion.core.image import Image
+from organmotion.registration.bspline.engine import BSplineSeries
+from organmotion.registration.bspline.settings import BSplineSettings
+from organmotion.signals.landmarks import blurred, in_pixels
+
+_SHIFTS_MM = np.arange(-16, 17, 2.0)
+_STIFFNESS = 10.0
+"""A pliant registration would bend a wrong cut until it fits."""
+_WINDOW_MM, _TILE_MM = 5.0, 30.0
+_RESAMPLES = 200
+_THICKEST_MM = 12
+
+
+def cut_of(scan: Image, plane: Grid, beside_mm: float = 0.0) -> Array:
+    """The scan's mean over the thickness of an upright `plane`, or of one that lies `beside_mm` along its normal."""
+    air, thickness_mm = float(scan.array[::4, ::4, ::4].min()), min(plane.spacing_mm[2], _THICKEST_MM)
+    origin_mm = plane.origin_mm + (beside_mm - thickness_mm / 3) * plane.axes[:, 2]
+    slab = Grid((*plane.size[:2], 3), (*plane.spacing_mm[:2], thickness_mm / 3), origin_mm, plane.direction)
+    return scan.on(slab, outside=air).array.mean(axis=0, keepdims=True)
+
+
+def find_shift_across(scan: Image, image: Image) -> tuple[float, float]:
+    """How far to move the scan along the normal of the upright `image`, and the RMS error of that, both in mm.
+
+    Each cut is registered with the image, and scored by their local correlation. The error is the scatter of the best
+    cut when tiles of the plane are drawn at random. It is large where the anatomy changes little across the plane.
+    """
+    grid, points_mm = image.grid, image.grid.points_mm()
+    seen = scan.grid.contains(points_mm)
+    settings = BSplineSettings("nmi" if scan.is_ct != image.is_ct else "lncc", prealign="none", levels=3)
+    series = BSplineSeries(
+        image, replace(settings, bending_weight=_STIFFNESS), reference_is="fixed", mask=Image(seen, grid)
+    )
+    cells = np.indices(grid.shape[1:]) // in_pixels(image, _TILE_MM)[:, None, None]
+    tiles = np.unique((cells[0] * cells.size + cells[1])[seen[0]], return_inverse=True)[1]
+    scores = np.zeros((tiles.max() + 1, len(_SHIFTS_MM)))
+    for number, shift_mm in enumerate(_SHIFTS_MM):
+        cut = Image(cut_of(scan, grid, -shift_mm), grid)
+        with suppress(RegistrationError):
+            warped = cut.at(points_mm + series.register(cut).field().vectors_mm, outside=float(cut.array.min()))
+            scores[:, number] = np.bincount(tiles, _local_agreement(image, warped[0])[seen[0]])
+    counts = np.random.default_rng(0).multinomial(len(scores), np.full(len(scores), 1 / len(scores)), _RESAMPLES)
+    best_mm, *others_mm = (_peak_mm(each) for each in np.vstack([np.ones(len(scores)), counts]) @ scores)
+    if abs(best_mm) >= _SHIFTS_MM[-1]:
+        return 0.0, float(_SHIFTS_MM[-1])
+    error_mm = float(np.sqrt(np.mean(np.square(np.subtract(others_mm, best_mm)))))
+    # A shift within its own error is not applied, and counts as error.
+    return (best_mm, error_mm) if abs(best_mm) > 2 * error_mm else (0.0, max(error_mm, abs(best_mm)))
+
+
+def _local_agreement(image: Image, other: Array) -> Array:
+    """The squared correlation in a small window around each pixel. It is near 0 where either has no edge."""
+    first, second = (blurred(image, values, 1) for values in (image.array[0], other))
+    first, second = (values - values.mean() for values in (first, second))
+
+    def covariance(a: Array, b: Array) -> Array:
+        return blurred(image, a * b, _WINDOW_MM) - blurred(image, a, _WINDOW_MM) * blurred(image, b, _WINDOW_MM)
+
+    variances = (covariance(values, values) + 2e-3 * values.var() + 1e-12 for values in (first, second))
+    return np.square(covariance(first, second), dtype=float) / np.prod(list(variances), axis=0, dtype=float)
+
+
+def _peak_mm(scores: Array) -> float:
+    best = int(scores.argmax())
+    if best in (0, len(scores) - 1):
+        return float(_SHIFTS_MM[best])
+    before, peak, after = scores[best - 1 : best + 2]
+    return float(np.interp(best + (after - before) / (2 * (2 * peak - before - after)), range(len(scores)), _SHIFTS_MM))

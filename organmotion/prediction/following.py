@@ -1,0 +1,207 @@
+"""Following what a cine shows: the breathing modes are joined by shifts, and all their weights are read in each frame.
+
+The body shifts, the organs that move with the breath settle, and a structure that the plane shows moves by itself.
+The first two are carried to the structures outside the plane. How well that holds is measured within the plane.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from organmotion.core.arrays import Array, Mask, bounding_box
+from organmotion.core.cine import Cine, Trace
+from organmotion.core.errors import InputError
+from organmotion.core.grid import Grid
+from organmotion.core.image import Image
+from organmotion.core.progress import Progress
+from organmotion.core.structures import Structures
+from organmotion.prediction.breathing import BreathingModel
+from organmotion.prediction.edge_fit import EdgeFit
+from organmotion.prediction.model import StructurePoints
+from organmotion.prediction.plane import PlaneReader, in_plane_modes
+from organmotion.prediction.settings import PredictorSettings
+from organmotion.prediction.sources.cine import CineSource
+from organmotion.prediction.sources.trace import fit_calibration
+from organmotion.signals.landmarks import blurred
+from organmotion.signals.tracker_training import Tracking, mobility
+
+_MOST_SHOWN, _MOST_SHOWN_IN_A_FRAME = 3, 8
+"""Structures with a shift of their own. In 3D, each costs two DVFs."""
+_LEAST_PIXELS = 4
+_REACH_MM = 30.0
+"""A shift in the plane says less about tissue further from it than this."""
+_OWN_MM = (4, 12)
+"""A structure's shift fades out between these distances from it."""
+_PENALTY = 0.01
+_EVEN_GAPS = 1.5
+_THREE_AXES = 1.5
+"""Two axes are seen, and the third is taken to miss by as much as each of them."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrackedPlane:
+    cine: Cine
+    tracking: Tracking
+    seen: Mask
+    moved_mm: Array
+    """The DVF [down and across, row, column] from the reference to the state `tracking.origin`."""
+    regions: dict[str, Mask]
+    """The cuts of the `shown_structures`."""
+
+
+def shown_structures(structures: Structures, plane: Grid, settings: PredictorSettings) -> dict[str, Mask]:
+    """The cuts of the target, and of the structures that lie mostly near the plane: the OARs, then the smallest."""
+    cuts, points = structures.on(plane), StructurePoints.of(structures)
+    nearness = _nearness(points.points_mm, plane).reshape(len(points.names), -1).mean(axis=1)
+    masks = {name: cuts.mask(name).array[0] for name in points.names}
+    names = [name for name, near in zip(points.names, nearness, strict=True) if near > 0.6 or name == settings.target]
+    names = [name for name in names if masks[name].sum() >= _LEAST_PIXELS]
+    names.sort(key=lambda name: (name != settings.target, name not in settings.gi, masks[name].sum()))
+    return {name: masks[name] for name in names[: _MOST_SHOWN_IN_A_FRAME if 1 in structures.grid.size else _MOST_SHOWN]}
+
+
+def follow_planes(
+    breathing: BreathingModel,
+    structures: Structures,
+    planes: Sequence[TrackedPlane],
+    errors_mm: Array,
+    progress: Progress,
+) -> tuple[BreathingModel, dict[int, PlaneReader], Array, Array]:
+    """The model with its shifts, the planes that are followed by their number, and their times and weights in training.
+
+    The first plane gives every weight that it can. Another gives the depth and the shifts across the first, if its
+    depth agrees and their frames are evenly spaced together. `errors_mm` are those of `breathing` in each centroid.
+    """
+    first, n_breathing = planes[0], len(breathing.vectors_mm)
+    directions = first.cine.grid.axes[:, [1, 0, 2]].T
+    crosses = any(abs(plane.cine.grid.axes[:, 2] @ directions[2]) < 0.7 for plane in planes)
+    directions = directions[: 3 if crosses else 2].astype(np.float32)
+    shares = [np.ones(breathing.grid.shape), mobility(breathing.vectors_mm[0], axis=-1)]
+    shares += [_own_shares(structures.mask(name), breathing.grid, first.cine.grid) for name in first.regions]
+    shifts = [np.multiply.outer(share.astype(np.float32), direction) for share in shares for direction in directions]
+    model = replace(breathing, vectors_mm=np.array([*breathing.vectors_mm, *shifts]))
+    n_broad, points = n_breathing + 2 * len(directions), StructurePoints.of(structures)
+    is_across = np.r_[np.zeros(n_breathing, bool), np.tile(np.arange(len(directions)) == 2, len(shares))]
+
+    readers, depths = dict[int, PlaneReader](), list[Trace]()
+    for number, plane in enumerate(planes):
+        reader = _reader(model, (n_breathing, n_broad), plane, points, errors_mm, structures.grid)
+        depths.append(Trace(plane.cine.times_s, _read([reader], [plane.cine])[1][:, 0]))
+        if not number:
+            readers[0] = reader
+            continue
+        with suppress(InputError):  # its depth does not follow the first plane's
+            gain, offset_mm = fit_calibration(depths[-1], depths[0])[0]
+            readout = np.where(is_across[:, None], reader.readout, np.nan)
+            readout[0] = gain * reader.readout[0]
+            readout[0, -1] += offset_mm
+            readers[number] = replace(readers[0], matcher=reader.matcher, readout=readout)
+    gaps_s = np.diff(np.sort(np.concatenate([planes[number].cine.times_s for number in readers])))
+    if len(readers) > 1 and gaps_s.min() > 0 and np.divide(*np.percentile(gaps_s, (90, 10))) <= _EVEN_GAPS:
+        readers[0] = replace(readers[0], readout=np.where(is_across[:, None], np.nan, readers[0].readout))
+    else:
+        readers = {0: readers[0]}
+    if len(readers) < len(planes):
+        progress.warn(
+            f"All {len(planes)} planes give the set-up, and {len(readers)} the breath. "
+            "The others do not follow it, or do not take turns evenly with the first."
+        )
+    return model, readers, *_read(list(readers.values()), [planes[number].cine for number in readers])
+
+
+def _read(readers: Sequence[PlaneReader], cines: Sequence[Cine]) -> tuple[Array, Array]:
+    """The times of all frames in order, and the weights that the live source gives for them."""
+    source = CineSource(readers)
+    frames = sorted((time_s, plane, n) for plane, cine in enumerate(cines) for n, time_s in enumerate(cine.times_s))
+    weights = [source.read(plane, cines[plane].frames[n, 0], time_s).weights for time_s, plane, n in frames]
+    return np.array([frame[0] for frame in frames]), np.array(weights)
+
+
+def _reader(
+    model: BreathingModel,
+    counts: tuple[int, int],
+    plane: TrackedPlane,
+    points: StructurePoints,
+    errors_mm: Array,
+    scan: Grid,
+) -> PlaneReader:
+    """The first `counts` of the modes are the breathing, and that with the broad shifts. The rest are structures'."""
+    (n_breathing, n_broad), tracking, grid = counts, plane.tracking, plane.cine.grid
+    modes_mm, n_modes = in_plane_modes(model, grid), len(model.vectors_mm)
+    broad_mm, penalties = modes_mm[:n_broad], np.r_[0, np.full(n_broad - 1, _PENALTY)]
+    fit = EdgeFit(tracking.matcher.template, plane.seen, broad_mm, penalties)
+    at_origin = fit.robust_weights(plane.moved_mm)
+    left_mm = plane.moved_mm - np.tensordot(at_origin, broad_mm, 1)
+    readout = np.zeros((n_modes, len(tracking.origin) + 1))
+    readout[:n_broad] = np.column_stack([fit.weights(tracking.modes_mm), at_origin])
+
+    # Each structure's own shift then puts its cut where that was tracked.
+    is_mobile = plane.seen & (mobility(modes_mm[0]) > 0.5)
+    noise_mm2 = np.median(np.sum([blurred(tracking.matcher.template, own, 8)[is_mobile] ** 2 for own in left_mm], 0))
+    cuts = np.zeros((len(plane.regions), 2, n_modes))
+    wanted, centroids = np.zeros((len(cuts), 2, readout.shape[1])), np.zeros((len(cuts), 2, len(points.names), 3))
+    unseen_shares, steady_mm2 = np.ones(len(points.names)), np.zeros(len(points.names))
+    for row, (name, region) in enumerate(plane.regions.items()):
+        column, own_mm = points.names.index(name), left_mm[:, region].mean(axis=1)
+        trust = max(0, 1 - 3 * noise_mm2 / (own_mm @ own_mm + 1e-12))  # the rest may be the DIR's error
+        cuts[row], centroids[row, :, column] = modes_mm[..., region].mean(axis=-1).T, grid.axes[:, 1::-1].T
+        moves_mm = tracking.moves_mm(in_template(region, plane.moved_mm, grid))
+        wanted[row] = np.column_stack([moves_mm.T, cuts[row, :, :n_broad] @ at_origin + trust * own_mm])
+        unseen_shares[column] = 1 - 2 / 3 * _nearness(points.points_mm[points.span(name)], grid).mean()
+        steady_mm2[column] = np.trace(moves_mm.T @ tracking.matcher.covariance @ moves_mm) / 2 + trust * noise_mm2
+    cuts, solver = cuts.reshape(-1, n_modes), np.zeros((n_modes, 2 * len(cuts)))
+    solver[n_broad:] = np.linalg.pinv(cuts[:, n_broad:], rcond=0.05)
+    slow_shifts = readout * (np.arange(n_modes) >= n_breathing)[:, None]
+    slow_shifts -= solver @ cuts @ slow_shifts
+    readout += solver @ (wanted.reshape(len(cuts), readout.shape[1]) - cuts @ readout)
+
+    halves = _halves(is_mobile)
+    misses = np.vstack(
+        [
+            tracking.moves_mm(half).T - broad_mm[..., half].mean(axis=-1).T @ fit.weights(tracking.modes_mm, half)
+            for half in halves
+        ]
+    )
+    misses = np.pad(misses, ((0, 0), (0, 1))) * np.sqrt(_THREE_AXES / len(halves))
+    if 1 in scan.size:  # nothing outside the plane is forecast
+        unseen_shares[unseen_shares < 1] = 0
+    # What the set-up leaves differs between the halves. Their mean is uncertain by half of that difference.
+    shifts_mm = np.broadcast_to(np.eye(2)[..., None, None], (2, *left_mm.shape))
+    fits = (EdgeFit(tracking.matcher.template, half, shifts_mm, np.zeros(2)) for half in halves)
+    lefts_mm = np.array([each.robust_weights(left_mm) for each in fits])
+    apart_mm2 = np.square(lefts_mm[::2] - lefts_mm[1::2]).sum(axis=1).mean()
+    steady_mm2 += unseen_shares * (np.square(errors_mm) + _THREE_AXES * apart_mm2) + apart_mm2 / 4
+    steady_mm2 += tracking.origin_error_mm**2
+    for matrix in (readout, misses, slow_shifts):
+        matrix[:, -1] -= matrix[:, :-1] @ tracking.origin
+    undoing = solver @ centroids.reshape(len(cuts), 3 * len(points.names))
+    return PlaneReader(tracking.matcher, readout, misses, unseen_shares, np.sqrt(steady_mm2), slow_shifts, undoing)
+
+
+def in_template(region: Mask, moved_mm: Array, grid: Grid) -> Mask:
+    """A region of the reference, moved by the mean of a DVF [down and across, row, column] in it."""
+    moved = ndimage.shift(region, moved_mm[:, region].mean(axis=1) / grid.spacing_mm[1::-1], order=0)
+    return moved if moved.any() else region
+
+
+def _halves(region: Mask) -> list[Mask]:
+    """Its top, bottom, left and right halves."""
+    firsts = [places < np.median(places[region]) for places in np.indices(region.shape)]
+    return [half for first in firsts for half in (region & first, region & ~first)]
+
+
+def _nearness(points_mm: Array, plane: Grid) -> Array:
+    """1 in the plane, and 0 far from it."""
+    return np.exp(-0.5 * np.square((points_mm - plane.origin_mm) @ plane.axes[:, 2] / _REACH_MM))
+
+
+def _own_shares(mask: Image, grid: Grid, plane: Grid) -> Array:
+    """How much of a structure's own shift each voxel of `grid` takes."""
+    spacing_mm = np.array(mask.grid.spacing_mm[::-1])
+    near = mask.crop(bounding_box(mask.array, np.ceil(_OWN_MM[1] / spacing_mm).astype(int) + 1) or ())
+    distance_mm = ndimage.distance_transform_edt(~near.array, spacing_mm)
+    shares = np.interp(distance_mm, _OWN_MM, (1, 0)) * _nearness(near.grid.points_mm(), plane)
+    return Image(shares.astype(np.float32), near.grid).on(grid).array
