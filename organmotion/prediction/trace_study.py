@@ -12,7 +12,7 @@ from organmotion.core.progress import Progress
 from organmotion.prediction.settings import TraceSettings
 from organmotion.prediction.trace_result import TraceForecast
 from organmotion.signals.baselines import KernelForecaster, linear_forecasts
-from organmotion.signals.breaths import DIRECTIONS, direction_of_inhale, find_breaths
+from organmotion.signals.breaths import direction_of_inhale, find_breaths
 from organmotion.signals.forecast import GAP_IN_INTERVALS, Forecaster
 from organmotion.signals.patterns import STEP_S, stride_of
 
@@ -34,11 +34,10 @@ def study_trace(trace: Trace, settings: TraceSettings, progress: Progress) -> Tr
                 f"The trace does not show clearly which way is inhale. It is taken to be {inhale}, which matters to "
                 "the baseline and its drift. Give `inhale` to be sure."
             )
-    sign = _sign_for_forecasts(trace[:first], settings.inhale)
 
     def ours(part: Trace, ahead_s: float) -> tuple[Array, Array]:
-        values, spreads = Forecaster(ahead_s, interval_s).follow(part.times_s, sign * part.values)
-        return sign * values[:, 0], spreads
+        values, spreads = Forecaster(ahead_s, interval_s).follow(part.times_s, part.values)
+        return values[:, 0], spreads
 
     start, stop = np.searchsorted(times_s, times_s[first] + np.array([-_LEARNT_S, _COMPARED_S]))
     with progress.stage("Forecasting", until=0.5):
@@ -85,14 +84,6 @@ def _first_forecast(times_s: Array, settings: TraceSettings) -> int:
             "`until_s`, or a longer trace."
         )
     return first
-
-
-def _sign_for_forecasts(learnt: Trace, inhale: str | None) -> int:
-    """The forecaster does best with inhale upward. No later sample may decide that, or it would not be causal."""
-    try:
-        return DIRECTIONS[direction_of_inhale(learnt, inhale, lambda message: None)[0]]
-    except InputError:  # too few breaths so far
-        return DIRECTIONS[inhale or "up"]
 
 
 def _scores(

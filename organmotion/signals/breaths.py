@@ -10,7 +10,7 @@ from organmotion.core.arrays import Array
 from organmotion.core.cine import Trace
 from organmotion.core.errors import InputError
 
-DIRECTIONS = {"up": 1, "down": -1}
+_SIGNS = {"up": 1, "down": -1}
 """Which way a trace goes at inhale, and the sign that turns it upward."""
 _SMOOTHING_S, _BASELINE_S = 0.15, 10.0
 _LEAST_SWING = 0.3
@@ -94,7 +94,7 @@ class Breaths:
 
 def find_breaths(trace: Trace, inhale: str = "up") -> Breaths:
     """A breath with a gap of over a second in it is left out. A trace with fewer than three breaths is refused."""
-    sign, times_s, gaps_s = DIRECTIONS[inhale], trace.times_s, np.diff(trace.times_s)
+    sign, times_s, gaps_s = _SIGNS[inhale], trace.times_s, np.diff(trace.times_s)
     interval_s = float(np.median(gaps_s))
     smooth = ndimage.gaussian_filter1d(sign * trace.values, _SMOOTHING_S / interval_s, mode="nearest")
     fine = ndimage.gaussian_filter1d(sign * trace.values, _SMOOTHING_S / 3 / interval_s, mode="nearest")
