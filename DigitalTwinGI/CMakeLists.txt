@@ -9,6 +9,7 @@ slicerMacroBuildScriptedModule(
     ${MODULE_NAME}Lib/AnatomyLogic.py
     ${MODULE_NAME}Lib/Commands.py
     ${MODULE_NAME}Lib/Criteria.py
+    ${MODULE_NAME}Lib/DailyControls.py
     ${MODULE_NAME}Lib/Design.py
     ${MODULE_NAME}Lib/Evaluation.py
     ${MODULE_NAME}Lib/EvaluationControls.py

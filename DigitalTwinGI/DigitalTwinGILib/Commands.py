@@ -35,4 +35,5 @@ def buildCommand(design: Design, inputs: Path) -> Command:
     command += [f"--set={name}={value}" for name, value in design.changes.items()]
     command += [f"--breathing={design.breathingSource}"] * bool(settings.breathing)
     command += [f"--bag={design.bag}"] * bool(settings.bag)
-    return [*command, *options_of(TwinSettings(preset=settings.preset, phases=settings.phases, still=settings.still))]
+    command += [f"--phases={settings.phases}"]  # whose default depends on the preset
+    return [*command, *options_of(TwinSettings(preset=settings.preset, still=settings.still))]

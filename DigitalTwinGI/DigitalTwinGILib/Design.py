@@ -18,13 +18,14 @@ from organmotion.scene.segmentations import SEGMENTATION, segment_called, segmen
 from organmotion.scene.space import Node
 from organmotion.scene.state import State
 from organmotion.scene.volumes import SCALAR_VOLUME, is_scan
-from organmotion.twin.settings import Organ, TwinSettings, twin_settings
+from organmotion.twin.fractions import Daily, Fraction, plan_fractions
+from organmotion.twin.settings import Organ, TwinSettings, preset_phases, twin_settings
 from organmotion.twin.waves import Wave
 
 ORGAN_TITLES = {"stomach": _("Stomach"), "duodenum": _("Duodenum"), "colon": _("Colon")}
 RETURNED = ("fields", "inverseFields", "contours", "warpedDoses", "warpedImages")
 """What another system can give back. Each is a keyword of `evaluate`, and has a path box in the form."""
-_NOT_OF_A_PRESET = ("breathing.", "bag.", "noise_sd", "seed")
+_NOT_OF_A_PRESET = ("breathing.", "bag.", "scanner.", "appearance", "noise_sd", "seed")
 
 
 class Design:
@@ -116,10 +117,28 @@ class Design:
     def setPreset(self, preset: str) -> None:
         """Start again from a preset."""
         if preset != self.state["preset"]:
-            self.state["preset"] = preset
-            self.state.reset("fitSummary")
-            changes = self.state["changes"]
-            self.state["changes"] = {name: changes[name] for name in changes if name.startswith(_NOT_OF_A_PRESET)}
+            with self.state.batch():
+                self.state["phases"], self.state["preset"] = self.phasesWith(preset), preset
+                self.state.reset("fitSummary")
+                changes = self.state["changes"]
+                self.state["changes"] = {name: changes[name] for name in changes if name.startswith(_NOT_OF_A_PRESET)}
+
+    def phasesWith(self, preset: str) -> int:
+        """A number of phases is not kept as a number of fractions, nor the reverse."""
+        isAlike = preset_phases(preset) == preset_phases(self.state["preset"])
+        return self.state["phases"] if isAlike else preset_phases(preset)
+
+    def fractions(self) -> list[Fraction]:
+        """Those that the twin will have. There are none unless the preset is daily."""
+        settings = self._forAllOrgans()
+        return (
+            plan_fractions(settings.daily, self.state["phases"], settings.seed, self.organs) if settings.daily else []
+        )
+
+    def shownFraction(self) -> int:
+        """The one that the user chose for the preview, or else the fullest."""
+        fillings = [next(iter(fraction.filling.values()), 1) for fraction in self.fractions()] or [1]
+        return self.state["fraction"] if self.state["fraction"] in range(len(fillings)) else int(np.argmax(fillings))
 
     def change(self, name: str, value: Any) -> None:
         """Depart from the preset in one setting, such as "stomach.amplitude_mm" or "reach_mm"."""
@@ -127,14 +146,17 @@ class Design:
 
     @property
     def changes(self) -> dict[str, Any]:
-        owners = ["", *self.organs] + ["breathing"] * bool(self.state["breathing"]) + ["bag"] * bool(self.bag)
+        parts = {"breathing": self.state["breathing"], "bag": self.bag, "scanner": self.value("appearance") != "scan"}
+        owners = ["", "daily", *self.organs, *filter(parts.get, parts)]
         return {name: value for name, value in self.state["changes"].items() if name.rpartition(".")[0] in owners}
 
     def value(self, name: str) -> Any:
         """A setting as it now is, whether or not its organ is to move."""
         kind, _dot, field = name.rpartition(".")
         everything = self._forAllOrgans()
-        owner = everything.organs[KINDS.index(kind)] if kind in KINDS else getattr(everything, kind, everything)
+        owner = (
+            everything.organs[KINDS.index(kind)] if kind in KINDS else getattr(everything, kind, everything) or Daily()
+        )
         return getattr(owner if hasattr(owner, field) else self.wave(kind), field)
 
     def wave(self, kind: str) -> Wave:

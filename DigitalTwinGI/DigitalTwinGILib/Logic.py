@@ -59,6 +59,7 @@ class DigitalTwinGILogic(AnatomyLogic):
         "still": [],
         "adjusted": "stomach",
         "animate": True,
+        "fraction": -1,
         "methods": ["bspline"],
         "phase": "worst",
         "minutes": DEFAULT_MINUTES,
@@ -90,6 +91,7 @@ class DigitalTwinGILogic(AnatomyLogic):
         points: Mapping[str, Node] | None = None,
         preset: str | None = None,
         phases: int | None = None,
+        appearance: str | None = None,
         changes: Mapping[str, Any] | None = None,
         dose: Node = None,
         breathing: PathLike | None = None,
@@ -104,7 +106,9 @@ class DigitalTwinGILogic(AnatomyLogic):
         design, source = self.design, segmentation or self.design.segmentation
         chosen = {kind: find_segment(source, segment) for kind, segment in (organs or {}).items()}
         pointsMm = {kind: points_of(node) for kind, node in (points or {}).items()}
-        preset, phases = preset or self.state["preset"], self.state["phases"] if phases is None else phases
+        preset = preset or self.state["preset"]
+        phases = design.phasesWith(preset) if phases is None else phases
+        changes = {**(changes or {}), **({"appearance": appearance} if appearance else {})}
         bagId = None if bag is None else "" if bag == "" else find_segment(source, bag)
         kinds = chosen or dict.fromkeys(KINDS, "")
         extras: dict[str, Any] = {"breathing": "regular", "bag": ""}  # so that changes to these are checked too
@@ -122,7 +126,7 @@ class DigitalTwinGILogic(AnatomyLogic):
                 design.setPoints(kind, placed)
             design.setPreset(preset)
             self.state["phases"] = phases
-            for name, value in (changes or {}).items():
+            for name, value in changes.items():
                 design.change(name, value)
 
     def build(self, *arguments: Any, wait: bool = True, **options: Any) -> Nodes | Job[Nodes]:
@@ -147,6 +151,7 @@ class DigitalTwinGILogic(AnatomyLogic):
                 self.state.reset("evaluation")
                 twin = load_run(run)
                 built = {"fingerprint": fingerprint, "organs": organs, "kinds": kinds, "warnings": twin.warnings}
+                built |= {"fractions": len(twin.fractions), "appearance": twin.settings.appearance}
                 self.state["built"] = built
                 self.state.set_node("builtFrom", volume if volume.GetScene() else None)
                 self.player.go_to(twin.worst_phase)

@@ -8,6 +8,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from DigitalTwinGILib.AnatomyLogic import PREVIEW
+from DigitalTwinGILib.DailyControls import DailyControls
 from DigitalTwinGILib.Design import ORGAN_TITLES
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
 from organmotion.anatomy.gi_organs import KINDS
@@ -23,6 +24,7 @@ _PAUSE_MS = 50
 _FRAME_MS = 60
 _SPEED_UP = 3
 
+_PRESETS = {"physiological": _("Physiological"), "paper": _("As in the paper"), "daily": _("Daily fractions")}
 _CHOICES = {
     "pattern": {
         "peristalsis": _("Peristalsis"),
@@ -45,7 +47,8 @@ class OrganControls:
         self._placingEnds = False
         self._status = panel.status(self._ui.organStatus)
         ui = self._ui
-        set_choices(ui.presetBox, {"physiological": _("Physiological"), "paper": _("As in the paper")}.items())
+        self._daily = DailyControls(panel, logic, self._previewed)
+        set_choices(ui.presetBox, _PRESETS.items())
         panel.bind.custom(ui.presetBox, lambda: logic.state["preset"], self._previewed(self._design.setPreset))
         panel.bind.custom(ui.adjustedBox, lambda: self.kind, self._previewed(self._adjust))
         panel.bind.value(ui.animateBox, "animate")
@@ -78,6 +81,9 @@ class OrganControls:
         unused = self._design.wave(self.kind).unused_settings
         for name in _SETTINGS:
             set_visible(name not in unused, getattr(ui, name), getattr(ui, f"{name}Label"))
+        self._daily.update()
+        ui.dailySection.enabled = not self.obstacle()
+        preview.followFraction()
         self._watchInputs()
         self._design.showLabelsOf(self.kind)
         if self._placingEnds and len(self._design.points(self.kind)) >= 2:
@@ -132,7 +138,7 @@ class OrganControls:
             self._logic.preview.animate(_SPEED_UP * time.monotonic())
             self._frameTimer.start()  # only now, so that a slow graphics card cannot starve the panel
         else:
-            self._logic.preview.rest()
+            self._logic.preview.animate(None)
 
     def _previewed(self, act: Any) -> Any:
         """The action, followed by a switch to the preview."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from organmotion.scene.colours import segment_colour
 from organmotion.scene.segmentations import mask_of, segment_names, segment_version
 from organmotion.scene.volumes import image_of
 from organmotion.scene.waiting import in_background
+from organmotion.twin.fractions import Fraction
 
 if TYPE_CHECKING:
     from organmotion.twin.geometry.lumen import Lumen
@@ -39,6 +40,7 @@ class Preview:
         self.warnings: dict[str, list[str]] = {}
         self._lumens: dict[str, tuple[Any, Lumen]] = {}
         self._fittedTo: dict[str, Any] = {}
+        self._fraction: Fraction | None = None
 
     def isStale(self) -> bool:
         return any(self._inputs(kind) != self._fittedTo.get(kind) for kind in KINDS)
@@ -55,18 +57,20 @@ class Preview:
         shapes = [(len(each.voxels), (np.round(each.points_mm.mean(axis=0), 1) + 0.0).tolist()) for each in lumens]
         return repr((asdict(self._design.settings()), str(self._design.breathingSource), shapes))
 
-    def animate(self, timeS: float) -> None:
+    def followFraction(self) -> None:
+        """Give the surfaces the filling and shifts of the fraction that is chosen."""
+        fractions = self._design.fractions()
+        fraction = fractions[self._design.shownFraction()] if fractions else None
+        if fraction != self._fraction:
+            self._fraction = fraction
+            self.animate(None)
+
+    def animate(self, timeS: float | None) -> None:
+        """Without a time, the waves are at rest."""
         with views.one_render():
             for kind, tract in self.tracts.items():
                 if model := self._group[f"{kind}Surface"]:
-                    wave = self._design.wave(kind)
-                    walls = tract.walls_at(wave, timeS % (3 * wave.cycle_s(tract.length_mm)))  # a decay starts anew
-                    model.SetAndObservePolyData(meshes.joined(map(meshes.tube_mesh, walls)))
-
-    def rest(self) -> None:
-        for kind, tract in self.tracts.items():
-            if self._group[f"{kind}Surface"]:
-                self._draw(kind, tract)
+                    model.SetAndObservePolyData(self._surface(kind, tract, timeS))
 
     def setVisible(self, visible: bool) -> None:
         for role in self._group.nodes():
@@ -148,8 +152,19 @@ class Preview:
             place = 1 + int(np.count_nonzero(arcsMm[1:-2] < arcsMm[-1]))
         self._design.setPoints(kind, np.insert(points[:-1], place, points[-1], axis=0))
 
+    def _surface(self, kind: str, tract: Tract, timeS: float | None) -> Any:
+        wave, fraction = self._design.wave(kind), self._fraction
+        if timeS is None or not self._design.value("daily.peristalsis"):
+            wave, timeS = replace(wave, amplitude_mm=0), 0
+        timeS %= 3 * wave.cycle_s(tract.length_mm)  # a decay starts anew
+        walls = tract.walls_at(wave, timeS, fraction.filling.get(kind, 1) if fraction else 1)
+        if fraction:
+            centreMm = next(iter(self.tracts.values())).lumen.points_mm.mean(axis=0)  # near enough the isocentre
+            walls = [fraction.set_up(wall + fraction.shifts_mm.get(kind, 0), centreMm) for wall in walls]
+        return meshes.joined(map(meshes.tube_mesh, walls))
+
     def _draw(self, kind: str, tract: Tract) -> None:
-        surface = meshes.joined(meshes.tube_mesh(tube.wall_mm) for tube in tract.tubes)
+        surface = self._surface(kind, tract, None)
         arrows = meshes.joined(meshes.arrow_mesh(tube.centerline_mm, _WIRE_RADIUS_MM) for tube in tract.tubes)
         for part, name, mesh, colour, opacity in (
             ("Surface", _("{0} surface"), surface, segment_colour(kind), 0.5),

@@ -1,4 +1,4 @@
-"""The settings of step 3, with breathing, a bowel bag, and a wave that is fitted to measured motion."""
+"""The settings of step 3, with its appearance, breathing, a bowel bag, and a wave that is fitted to measured motion."""
 
 from functools import partial
 from typing import Any
@@ -16,10 +16,18 @@ from organmotion.twin.fitting.settings import WaveFitSettings
 from organmotion.twin.settings import PARTS, Bag, TwinSettings
 
 _SETTINGS = {
-    **{name: TwinSettings.described()[name] for name in ("reach_mm", "hold_bone", "hold_skin", "noise_sd")},
+    **{
+        name: TwinSettings.described()[name]
+        for name in ("reach_mm", "hold_bone", "hold_skin", "noise_sd", "appearance")
+    },
     "seed": TwinSettings.described()["seed"]._replace(limits=(0, 2**31 - 1)),  # all that a spin box holds
-    **{f"{part}.{name}": one for part in ("breathing", "bag") for name, one in PARTS[part].described().items()},
+    **{
+        f"{part}.{name}": one
+        for part in ("breathing", "bag", "scanner")
+        for name, one in PARTS[part].described().items()
+    },
 }
+_APPEARANCES = {"scan": _("Like the scan"), "cbct": _("As CBCT"), "mr": _("As another MR")}
 _BREATHING = {"": _("None"), "regular": _("Regular"), "trace": _("A recorded trace"), "run": _("The motion of a run")}
 _SHOWN_FOR = {
     "breathingPathEdit": ("trace", "run"),
@@ -46,7 +54,7 @@ class RealismControls:
         bind.value(ui.breathingPathEdit, "breathingPath")
         bind.value(ui.bagBox, "bag")
         bind.setting(ui.phasesBox, TwinSettings, "phases")
-        ui.phasesBox.minimum = 2
+        set_choices(ui.appearance, _APPEARANCES.items())
         bind.custom(ui.stillBox, lambda: next(iter(logic.state["still"]), ""), self._holdStill)
         for name, setting in _SETTINGS.items():
             describe(control := getattr(ui, name.replace(".", "_")), setting)
@@ -73,6 +81,9 @@ class RealismControls:
         shown = {name: state["breathing"] in sources for name, sources in _SHOWN_FOR.items()}
         shown |= {f"bag_{name}": bool(self._logic.design.bag) for name in Bag.described()}
         shown |= {f"{name}Box": state["measured"] == "fields" for name in _OF_FIELDS}
+        appearance = self._logic.design.value("appearance")
+        shown |= dict.fromkeys(("scanner_diameter_mm", "scanner_length_mm"), appearance == "cbct")
+        shown |= {"scanner_artefacts": appearance != "scan"}
         for name, visible in shown.items():
             set_visible(visible, getattr(ui, name), getattr(ui, f"{name}Label"))
         paths = ctk.ctkPathLineEdit

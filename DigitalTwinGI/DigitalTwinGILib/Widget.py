@@ -53,6 +53,8 @@ class DigitalTwinGIWidget(MotionWidget):
     def update_controls(self) -> None:
         for part in (self.anatomy, self.organ, self.lostRun, self.playback, self.realism, self.evaluation, self.output):
             part.update()
+        if self.logic.player.motion and self.logic.state["built"].get("fractions"):
+            self.playback.time_label.text = _("Fraction {0}").format(self.logic.player.state)
         self.buildStatus.say(self._buildObstacle() or self._twinNotes())
 
     def cleanup(self) -> None:
@@ -70,4 +72,7 @@ class DigitalTwinGIWidget(MotionWidget):
             return _("This twin is of another volume than step 1 shows. Build it again.")
         if built["fingerprint"] != self.logic.preview.fingerprint():
             return _("The organs or settings have changed since the twin was built. Build it again to use them.")
-        return "\n".join(in_panel_words(each, {"--still": _("And this segment")}) for each in built["warnings"])
+        notes = [in_panel_words(each, {"--still": _("And this segment")}) for each in built["warnings"]]
+        if built.get("fractions") or built.get("appearance", "scan") != "scan":
+            notes.append(_("The views show the motion alone. The report and exports have any gas and appearance too."))
+        return "\n".join(notes)

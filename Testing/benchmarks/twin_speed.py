@@ -53,8 +53,8 @@ def simpleitk_seconds(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--phases", type=int, default=21)
-    parser.add_argument("--presets", nargs="+", default=["physiological", "paper"])
+    parser.add_argument("--phases", type=int, default=21, help="but the daily preset has its five fractions")
+    parser.add_argument("--presets", nargs="+", default=["physiological", "paper", "daily"])
     parser.add_argument("--keep", type=Path, help="keep the inputs here, and use them again")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -65,7 +65,7 @@ def main():
         for preset in arguments.presets:
             inputs = (folder / "scan.nrrd", "--segmentation", folder / "organs.seg.nrrd")
             organs = ("--organ", "stomach=stomach", "--organ", "colon=colon")
-            settings = ("--preset", preset, "--phases", arguments.phases)
+            settings = ("--preset", preset, "--phases", 5 if preset == "daily" else arguments.phases)
             shutil.rmtree(folder / "twin", ignore_errors=True)
             build_s, build_gb = timed_command("twin", "build", *inputs, *organs, *settings, "--out", folder / "twin")
             export_s, export_gb = timed_command("export", folder / "twin", "--what", "image", "--out", folder / "out")

@@ -14,6 +14,7 @@ from organmotion.core.errors import InputError, SettingError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
+from organmotion.learning.twin_samples import TwinSource
 from organmotion.twin.fractions import Daily, plan_fractions
 from organmotion.twin.imaging.cbct import as_cbct
 from organmotion.twin.imaging.mr import as_mr
@@ -186,3 +187,18 @@ def test_the_daily_preset_has_five_fractions_and_settings_that_do_not_apply_are_
     mr = Image(np.ones((9, 9, 9)), Grid((9, 9, 9)))
     with pytest.raises(InputError, match="is no CT"):
         organmotion.build_twin(mr, Structures.from_masks([("stomach", mr.array > 0)], mr.grid), appearance="cbct")
+
+
+def test_training_pairs_of_a_daily_twin_move_by_centimetres_and_their_true_field_fits(twin, monkeypatch):
+    monkeypatch.setattr("organmotion.learning.twin_samples._FRACTIONS", 3)
+    source = TwinSource(twin, {"stomach": twin.structures.mask("stomach")}, ["stomach"], 4.0, {"stomach": [60]})
+    rng, inner, before, after, largest_mm = np.random.default_rng(0), (..., *[slice(5, -5)] * 3), 0, 0, 0
+    for _ in range(8):
+        sample = source.sample(rng, 24, with_field=True)
+        warped = ndimage.map_coordinates(sample.moving[1], np.indices((24, 24, 24)) + sample.true_field, order=1)
+        before += np.square(sample.moving[1] - sample.fixed[1])[inner].sum()
+        after += np.square(warped - sample.fixed[1])[inner].sum()
+        largest_mm = max(largest_mm, 4 * np.linalg.norm(sample.true_field, axis=0).max())
+        assert np.isfinite(sample.fixed).all()
+    assert after < 0.1 * before
+    assert largest_mm > 15

@@ -1,10 +1,13 @@
 """Training pairs from one twin: each patch is deformed by its own random waves.
 
 The organs' shells are found once. A wave on them is then one multiplication and a blur, over the patch only.
+If the twin has fractions or an appearance, the pair's other image comes from a few new fractions of the same kind.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,11 +19,14 @@ from organmotion.core.image import Image
 from organmotion.fields.distance import nearest_marked
 from organmotion.fields.smooth import gaussian
 from organmotion.fields.warp import warp_image
-from organmotion.learning.canonical import canonical_grid, standardised
+from organmotion.learning.canonical import averaged_on, canonical_grid, standardised
 from organmotion.learning.samples import PatchPair, PatchPlacer, cut, stacked
+from organmotion.twin.fractions import plan_fractions
 from organmotion.twin.geometry.lumen import Lumen
 from organmotion.twin.geometry.tract import fit_tract
 from organmotion.twin.motion import limits, voxelise
+from organmotion.twin.motion.breathing import carrier_grid
+from organmotion.twin.motion.daily import Abdomen
 from organmotion.twin.result import Twin
 from organmotion.twin.waves import PATTERNS, Wave
 
@@ -38,6 +44,14 @@ _MARGIN_MM = 12.0  # around a patch, for tissue that moves into it
 _LEAST_JACOBIAN = 0.25
 _MOST_REPAIRS = 4
 _ARC_STEP_MM = 0.5
+_FRACTIONS, _FRACTION_MARGIN_MM = 12, 24.0
+_TRAINING_SEED = 2**32 + 1  # no twin can have it, so none is scored on a fraction that a network has seen
+
+
+class _Day(NamedTuple):
+    image: Array
+    forward: Field
+    backward: Field
 
 
 class TwinSource:
@@ -72,14 +86,20 @@ class TwinSource:
         self._full_height_mm = np.zeros((3, *grid.shape), np.float32)
         self._full_height_mm[:, near] = shells.vectors_mm[nearest].T * (1 - distances / fading_voxels)
         self._places = PatchPlacer(shells.marked, image >= image.mean())
+        self._grid, self._days = grid, list(_other_days(twin, grid))
 
     def sample(self, rng: np.random.Generator, side: int, with_field: bool) -> PatchPair:
-        margin = math.ceil(_MARGIN_MM / self._spacing_mm)
+        margin = math.ceil((_FRACTION_MARGIN_MM if self._days else _MARGIN_MM) / self._spacing_mm)
         corner, wide = self._places.corner(rng, side) - margin, side + 2 * margin
         forward = self._random_field(rng, corner, wide)
         backward = forward.invert(tolerance_mm=0.05, check=False)
         rest = cut(self._stack, corner, wide)
-        moved = np.stack([warp_image(Image(channel, forward.grid), backward).array for channel in rest])
+        moved = _warped(rest, backward)
+        if self._days:
+            day = self._days[rng.integers(len(self._days))]
+            to_day, from_day = (field.zero_padded().on(forward.grid) for field in (day.forward, day.backward))
+            rest = np.concatenate([cut(day.image, corner, wide)[None].astype(np.float32), _warped(rest[1:], from_day)])
+            forward, backward = from_day.compose(forward.zero_padded()), backward.compose(to_day.zero_padded())
         fixed, moving, truth = (rest, moved, forward) if rng.random() < 0.5 else (moved, rest, backward)
         inner = (slice(None), *[slice(margin, -margin)] * 3)
         voxels = np.moveaxis(truth.vectors_mm, -1, 0)[::-1][inner] / self._spacing_mm
@@ -93,7 +113,7 @@ class TwinSource:
         height = np.concatenate(heights, dtype=np.float32)[cut(self._place, corner, side)]
         vectors_mm = np.moveaxis(cut(self._full_height_mm, corner, side) * height, 0, -1)
         vectors_mm = gaussian(vectors_mm, voxelise.BLUR_MM / self._spacing_mm)
-        grid = Grid([side] * 3, [self._spacing_mm] * 3)
+        grid = Grid([side] * 3, self._grid.spacing_mm, self._grid.to_mm(corner[::-1]))
         for _ in range(_MOST_REPAIRS):
             squeezed = Field(vectors_mm, grid).jacobian().array < _LEAST_JACOBIAN
             if not squeezed.any():
@@ -108,6 +128,27 @@ class TwinSource:
         arcs_mm = self._arcs_mm if rng.random() < 0.5 else length_mm - self._arcs_mm
         weights = wave.weights([rng.uniform(0, _LONGEST_TIME_S)], length_mm)[0]
         return weights @ wave.shapes(arcs_mm, length_mm, voxelise.BLUR_MM) * wave.amplitude_mm / AMPLITUDES_MM[1]
+
+
+def _other_days(twin: Twin, grid: Grid) -> Iterator[_Day]:
+    settings = twin.settings
+    if not settings.daily and settings.appearance == "scan":
+        return
+    scan, backwards = Image(averaged_on(twin.reference, grid), grid), [Field.zero(carrier_grid(grid))] * _FRACTIONS
+    if daily := settings.daily:
+        abdomen = Abdomen(twin.reference, twin.structures, settings.segments, still=settings.still, prone=daily.prone)
+        fractions = plan_fractions(daily, _FRACTIONS, _TRAINING_SEED, settings.segments)
+        backwards = [abdomen.backward(fraction, np.array(twin.isocentre_mm)) for fraction in fractions]
+    motion = replace(twin.motion, reference=scan, structures=twin.structures.on(grid), times_s=np.arange(_FRACTIONS))
+    motion = replace(motion, settings=replace(settings, seed=(settings.seed + 1) % 2**32))
+    for number, backward in enumerate(backwards):
+        image = standardised([scan, motion.image(number, backward.zero_padded().on(grid))], grid)[1]
+        yield _Day(image.astype(np.float16), backward.invert(check=False), backward)
+
+
+def _warped(channels: Array, backward: Field) -> Array:
+    moved = [warp_image(Image(channel, backward.grid), backward).array for channel in channels]
+    return np.reshape(np.array(moved, np.float32), channels.shape)
 
 
 def random_wave(rng: np.random.Generator, held_out_mm: Sequence[float]) -> Wave:

@@ -51,7 +51,7 @@ def states_picture(twin: Twin) -> Picture:
         if state is not None:
             backward = motion.backward(state)
             image, moved = motion.image(state, backward), [motion.contours(state, backward).mask(segment)]
-        window = (-400, 300) if scan.is_ct and image.is_ct else slices.grey_window(image)
+        window = (-500, 300) if scan.is_ct and image.is_ct else slices.grey_window(image)
         for axes, plane in zip(column, planes, strict=True):
             slices.draw_scan(axes, plane, image, window)
             slices.draw_outlines(axes, plane, [planned])
@@ -72,8 +72,9 @@ def _organ_table(twin: Twin) -> Table:
 def _setup_table(twin: Twin) -> Table:
     centre = ", ".join(f"{mm:.1f}" for mm in twin.isocentre_mm)
     return Table(
-        f"The set-up and the level of breath. The patient turns about ({centre}) mm in LPS: right-handed about the "
-        "left (pitch), posterior (yaw) and superior (roll) axes, in that order. The shift follows.",
+        f"The set-up, and the level of breath as asked. The patient turns about ({centre}) mm in LPS: "
+        "right-handed about the left (pitch), posterior (yaw) and superior (roll) axes, in that order. "
+        "The shift follows.",
         ("Fraction", "Left (mm)", "Posterior (mm)", "Superior (mm)", "Pitch (°)", "Yaw (°)", "Roll (°)", "Inhale (mm)"),
         [(n, *each.translation_mm, *each.rotation_deg, each.breath_mm) for n, each in enumerate(twin.fractions)],
         (0, 1, 1, 1, 2, 2, 2, 1),

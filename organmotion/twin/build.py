@@ -108,6 +108,8 @@ def build(
         summaries[kind] = statistics.organ_summary(tract, wave, peak)
         for warning in tract.warnings(kind):
             progress.warn(warning)
+    for warning in statistics.filling_warnings(phases.changes, fractions):
+        progress.warn(warning)
     return Twin(
         reference=scan,
         structures=structures,

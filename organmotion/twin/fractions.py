@@ -70,6 +70,10 @@ class Fraction:
     def rotation(self) -> Array:
         return Rotation.from_euler("xyz", self.rotation_deg, degrees=True).as_matrix()
 
+    def set_up(self, points_mm: Array, isocentre_mm: Array) -> Array:
+        """Where the set-up takes these points."""
+        return isocentre_mm + (points_mm - isocentre_mm) @ self.rotation.T + self.translation_mm
+
 
 def plan_fractions(daily: Daily, count: int, seed: int = 0, kinds: Collection[str] = ()) -> list[Fraction]:
     """Fractions that span the whole range of filling and breath, in a random order. A single one is the fullest.

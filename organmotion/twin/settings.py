@@ -16,7 +16,7 @@ from organmotion.twin.waves import Wave
 S = TypeVar("S", bound=Settings)
 BAG = "bowel bag"
 MAX_POINTS = 50
-FRACTIONS, MAX_FRACTIONS = 5, 50
+MAX_PHASES, MAX_FRACTIONS = 1000, 50
 
 _PAPER_STOMACH = Wave(amplitude_mm=16 / math.sqrt(3), wavelength_mm=55.0, speed_mm_s=5.0, contraction_only=False)
 PRESETS = {
@@ -105,7 +105,7 @@ class TwinSettings(Settings):
 
     organs: tuple[Organ, ...] = ()
     preset: str = setting("physiological", "the organs' waves; daily makes treatment fractions", choices=PRESETS)
-    phases: int = setting(21, "the number of phases in the longest cycle, or of fractions (then 5)", (1, 1000))
+    phases: int = setting(21, "the number of phases in the longest cycle, or of fractions (then 5)", (1, MAX_PHASES))
     appearance: str = setting("scan", "what the states look like", choices=("scan", "cbct", "mr"))
     reach_mm: float = setting(30.0, "the gut moves nothing that is farther than this from an organ", (15, 60))
     hold_bone: bool | None = setting(None, "hold ribs and spine still, as all presets but the paper's do")
@@ -125,12 +125,16 @@ class TwinSettings(Settings):
         if self.preset == "daily":
             check_count("`phases`", self.phases, 1, MAX_FRACTIONS)
         else:
-            check_count("`phases`", self.phases, 2, 1000)
+            check_count("`phases`", self.phases, 2, MAX_PHASES)
 
     @property
     def segments(self) -> dict[str, str]:
         """The segment of each organ, and of any bowel bag."""
         return {organ.kind: organ.segment for organ in self.organs} | ({BAG: self.bag.segment} if self.bag else {})
+
+
+def preset_phases(preset: str | None) -> int:
+    return 5 if preset == "daily" else TwinSettings.phases
 
 
 def preset_organ(kind: str, preset: str = TwinSettings.preset) -> Organ:
@@ -157,8 +161,8 @@ def twin_settings(
     for name in changes.get("", ()):
         check_choice("setting", name, TwinSettings.described())
     own = {name: value for name, value in keywords.items() if value is not None} | changes.pop("", {})
-    if own.get("preset") == "daily" and not settings:
-        own.setdefault("phases", FRACTIONS)
+    if not settings:
+        own.setdefault("phases", preset_phases(own.get("preset")))
     given = TwinSettings.of(settings, **own)
     if settings and settings.organs and given.preset != settings.preset:
         raise SettingError("`preset` cannot replace the organs that `settings` holds. Give one of the two.")

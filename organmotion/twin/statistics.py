@@ -1,6 +1,6 @@
 """How much a twin moves: by organ and phase (the paper's tables 2 and 3), and along each organ."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import Any
 
@@ -10,12 +10,14 @@ from organmotion.core.arrays import Array, Mask
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
+from organmotion.twin.fractions import Fraction
 from organmotion.twin.geometry.tract import Tract
 from organmotion.twin.result import AmplitudeRow, ChangeRow, MotionRow
 from organmotion.twin.waves import Wave
 
 WHOLE_SCAN = "whole scan"
 _LIMITED_BELOW = 0.75
+_MOST_VOLUME_MISS = 0.2
 
 
 def motion_rows(phase: int, time_s: float, forward: Field, voxels: dict[str, Array], scan: Grid) -> list[MotionRow]:
@@ -40,6 +42,19 @@ def change_rows(fraction: int, forward: Field, organs: dict[str, Mask]) -> list[
         left, back, up = vectors_mm.mean(axis=0).tolist()
         rows.append(ChangeRow(fraction, kind, 100 * float(volumes.mean()), left, back, up, float(dice)))
     return rows
+
+
+def filling_warnings(rows: list[ChangeRow], fractions: list[Fraction]) -> Iterator[str]:
+    """For each organ whose volume is far from what was asked, in its worst fraction."""
+
+    def miss(row: ChangeRow) -> float:
+        return abs(row.volume_percent / 100 / fractions[row.fraction].filling[row.structure] - 1)
+
+    for row in {row.structure: row for row in sorted(rows, key=miss) if miss(row) > _MOST_VOLUME_MISS}.values():
+        yield (
+            f"In fraction {row.fraction} the {row.structure} has {row.volume_percent:.0f}% of its volume, not "
+            f"{fractions[row.fraction].filling[row.structure]:.0%}: bone or the skin leaves it too little room."
+        )
 
 
 def worst_phase(rows: list[MotionRow], organs: dict[str, Mask]) -> int:

@@ -44,7 +44,9 @@ def test_each_number_is_taken_as_it_is_typed(host, panel, monkeypatch):
         segmentation = slicer.mrmlScene.AddNewNodeByClass(SEGMENTATION)
         panel.logic.design.setSegmentation(segmentation)
         state["breathing"], state["bag"] = "regular", segmentation.GetSegmentation().AddEmptySegment()
+        state["preset"], state["phases"] = "daily", 5
         name, choices = "changes", [{"stomach.pattern": each} for each in ("peristalsis", "propagating", "tonic")]
+        choices.append({"appearance": "cbct"})
     else:
         name, choices = "source", ["radial", "phases"]
     for choice in choices:

@@ -90,12 +90,13 @@ class Tract:
         """Of the organ's own voxels."""
         return self.locate(self.lumen.points_mm)
 
-    def walls_at(self, wave: Wave, time_s: float) -> list[Array]:
-        """Each tube's wall at a moment, before neighbours and held structures limit it."""
+    def walls_at(self, wave: Wave, time_s: float, filling: float = 1) -> list[Array]:
+        """Each tube's wall at a moment, with `filling` times its volume, before neighbours and bone limit it."""
         walls = []
         for tube in self.tubes:
             outward_mm = tube.amplitudes_mm(wave.amplitude_mm) * wave.at(tube.arc_mm, self.length_mm, time_s)[:, None]
-            walls.append(tube.wall_mm + (outward_mm / (tube.radii_mm + 1e-9))[..., None] * tube.spokes_mm)
+            widening = (1 + outward_mm / (tube.radii_mm + 1e-9)) * filling**0.5 - 1
+            walls.append(tube.wall_mm + widening[..., None] * tube.spokes_mm)
         return walls
 
     def locate(self, points_mm: Array) -> TubeCoordinates:
