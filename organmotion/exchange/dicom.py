@@ -15,7 +15,7 @@ from organmotion.io.dicom.layout import standard_layout, unsheared
 from organmotion.io.dicom.write_images import SOP_CLASSES, PixelEncoding, encoding_for, write_series
 from organmotion.io.dicom.write_registration import write_registration
 from organmotion.io.dicom.write_rt import write_rt_dose, write_structure_set
-from organmotion.io.dicom.writing import DicomStudy, Scan, qa_identity, read_identity
+from organmotion.io.dicom.writing import Scan, new_study, qa_identity, read_identity
 from organmotion.io.images import PathLike
 
 _MR_STATES = PixelEncoding("MR", np.int16, 1, (500, 1000))
@@ -35,7 +35,7 @@ class DicomWriter:
         modality = settings.modality or ("CT" if image.is_ct else "MR")
         patient, position = read_identity(Path(identity_from)) if identity_from else (qa_identity(key.hex()[:8]), "HFS")
         self._image, self._key, self.field_grid = image, key, unsheared(image.grid)
-        self._study = DicomStudy(patient, new_uid(key, EVERY_STATE), position)
+        self._study, self._position = new_study(patient, new_uid(key, EVERY_STATE)), position
         self._shared_frame = new_uid(key, EVERY_STATE) if settings.frames == "one" else None
         self._layout = standard_layout(image.grid, keep_thick_slices=modality == "MR")
         own = encoding_for(image.array, modality)
@@ -55,7 +55,7 @@ class DicomWriter:
             folder.mkdir()
         structure_set_uid = None
         if image:
-            write_series(scan, self._layout.arranged(image.array), self._encodings[state], folder)
+            write_series(scan, self._layout.arranged(image.array), self._encodings[state], self._position, folder)
         if structures:
             layers = tuple(np.ascontiguousarray(self._layout.arranged(layer)) for layer in structures.layers)
             arranged = Structures(layers, structures.segments, scan.grid)

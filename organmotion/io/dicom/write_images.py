@@ -49,10 +49,10 @@ def encoding_for(reference: Array, modality: str) -> PixelEncoding:
     return PixelEncoding(modality, dtype, slope, (40, 400) if modality == "CT" else (most / 2, max(most, 1)))
 
 
-def write_series(scan: Scan, array: Array, encoding: PixelEncoding, folder: Path) -> None:
+def write_series(scan: Scan, array: Array, encoding: PixelEncoding, position: str, folder: Path) -> None:
     """Write a file for each slice of `array`, which lies on the scan's grid."""
     dataset = new_object(scan, scan.sop_class, "", **_ACQUISITION[encoding.modality])
-    dataset.SeriesInstanceUID, dataset.PatientPosition = scan.series_uid, scan.study.position
+    dataset.SeriesInstanceUID, dataset.PatientPosition = scan.series_uid, position
     dataset.ImageComments = dataset.DerivationDescription = SYNTHETIC
     dataset.WindowCenter, dataset.WindowWidth = decimals(encoding.window)
     if encoding.modality == "CT" or encoding.slope != 1:

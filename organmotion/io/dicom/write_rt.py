@@ -34,17 +34,17 @@ _MOST_DOSE_STEPS = 65_000  # 16 bits: 0.001 Gy in a dose of 65 Gy
 
 def write_structure_set(scan: Scan, structures: Structures, path: Path) -> str:
     """Write `structures`, which lie on the scan's grid, and return the object's UID."""
-    names = [long_string(segment.name) for segment in structures]
     labels = [segment.label for segment in structures]
     numbers = labels if len(set(labels)) == len(labels) and max(labels) < 2**31 else range(1, len(labels) + 1)
     series = item(SeriesInstanceUID=scan.series_uid, ContourImageSequence=scan.slices())
-    study = reference_to(_STUDY_CLASS, scan.study.uid, RTReferencedSeriesSequence=[series])
+    study = reference_to(_STUDY_CLASS, scan.study.StudyInstanceUID, RTReferencedSeriesSequence=[series])
     dataset = new_object(scan, RTStructureSetStorage, "structures", ApprovalStatus="UNAPPROVED")
     dataset.StructureSetLabel, dataset.StructureSetDescription = f"SYN {scan.name}"[:16], SYNTHETIC
     frame = item(FrameOfReferenceUID=scan.frame, RTReferencedStudySequence=[study])
     dataset.ReferencedFrameOfReferenceSequence = [frame]
     dataset.StructureSetROISequence, dataset.ROIContourSequence, dataset.RTROIObservationsSequence = [], [], []
-    for number, name, segment in zip(numbers, names, structures, strict=True):
+    for number, segment in zip(numbers, structures, strict=True):
+        name = long_string(segment.name)
         roi = item(ROINumber=number, ROIName=name, ROIGenerationAlgorithm="AUTOMATIC")
         roi.ReferencedFrameOfReferenceUID = scan.frame
         observation = item(ObservationNumber=number, ReferencedROINumber=number, ROIInterpreter="")
@@ -52,7 +52,7 @@ def write_structure_set(scan: Scan, structures: Structures, path: Path) -> str:
         dataset.StructureSetROISequence.append(roi)
         dataset.RTROIObservationsSequence.append(observation)
         dataset.ROIContourSequence.append(_roi_contours(number, segment, structures.mask(segment), scan))
-    save(dataset, path, names)
+    save(dataset, path)
     return dataset.SOPInstanceUID
 
 

@@ -1,7 +1,8 @@
 """What every exported DICOM object has in common: whose it is, and that it is synthetic."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -35,20 +36,10 @@ _PROTECTED = str.maketrans(dict.fromkeys([*map(chr, range(32)), "\x7f"], " ") | 
 
 
 @dataclass(frozen=True)
-class DicomStudy:
-    """The study of an export. `patient` holds attributes of the Patient module."""
-
-    patient: Mapping[str, str]
-    uid: str
-    position: str = "HFS"
-    made: datetime = field(default_factory=datetime.now)
-
-
-@dataclass(frozen=True)
 class Scan:
     """One image series of an export, with its RT objects. `new_uid` makes the UIDs of all of these."""
 
-    study: DicomStudy
+    study: Dataset
     name: str
     number: int
     frame: str
@@ -91,40 +82,56 @@ def reference_to(sop_class: str, instance_uid: str, **more: Any) -> Dataset:
     return item(ReferencedSOPClassUID=sop_class, ReferencedSOPInstanceUID=instance_uid, **more)
 
 
+def new_study(patient: Mapping[str, str], study_uid: str) -> Dataset:
+    """The attributes that all objects of an export share. `patient` holds those of the Patient module."""
+    study = item(
+        StudyInstanceUID=study_uid,
+        StudyID="SYNTHETIC",
+        StudyDescription="SYNTHETIC OrganMotion QA, not for treatment",
+        Manufacturer="OrganMotion",
+        ManufacturerModelName="OrganMotion",
+        DeviceSerialNumber="0",
+        SoftwareVersions=VERSION,
+        **dict.fromkeys(_EMPTY, ""),
+        **_now("Study"),
+    )
+    for keyword, value in patient.items():  # as the hospital wrote it, even against the standard
+        study.add(DataElement(keyword, dictionary_VR(keyword), value, validation_mode=IGNORE))
+    return study
+
+
 def new_object(scan: Scan, sop_class: str, what: str, **attributes: Any) -> Dataset:
     """The first object of a new series in the frame of `scan`. `what` ends the description of the series."""
     modality, series_offset, dated = _KINDS[sop_class]
-    date, time = scan.study.made.strftime("%Y%m%d"), scan.study.made.strftime("%H%M%S")
     dataset = item(
         SOPClassUID=sop_class,
         SOPInstanceUID=scan.new_uid(),
         InstanceNumber=1,
-        StudyInstanceUID=scan.study.uid,
-        StudyID="SYNTHETIC",
-        StudyDescription="SYNTHETIC OrganMotion QA, not for treatment",
         Modality=modality,
         SeriesInstanceUID=scan.new_uid(),
         SeriesNumber=10 * scan.number + series_offset,
         SeriesDescription=f"SYNTHETIC {scan.name} {what}".strip(),
         FrameOfReferenceUID=scan.frame,
-        Manufacturer="OrganMotion",
-        ManufacturerModelName="OrganMotion",
-        DeviceSerialNumber="0",
-        SoftwareVersions=VERSION,
-        **dict.fromkeys((*_EMPTY, "OperatorsName" if modality.startswith("RT") else "Laterality"), ""),
+        **{"OperatorsName" if modality.startswith("RT") else "Laterality": ""},
+        **_now("InstanceCreation", "Series", dated),
+        **attributes,
     )
-    for event in ("InstanceCreation", "Study", "Series", dated):
-        attributes |= {f"{event}Date": date, f"{event}Time": time}
-    dataset.update(item(**attributes))
-    for keyword, value in scan.study.patient.items():  # as the hospital wrote it, even against the standard
-        dataset.add(DataElement(keyword, dictionary_VR(keyword), value, validation_mode=IGNORE))
+    dataset.update(deepcopy(scan.study))  # a name remembers the character set in which it was written
     return dataset
 
 
-def save(dataset: Dataset, path: Path | BinaryIO, texts: Sequence[str] = ()) -> None:
-    """Write in implicit VR, which every system reads, and in UTF-8 only if the patient's name or `texts` need it."""
-    names = "".join([*(str(dataset.get(keyword, "")) for keyword in _IDENTITY), *texts])
-    dataset.SpecificCharacterSet = "ISO_IR 100" if max(names, default="") <= "\xff" else "ISO_IR 192"
+def _now(*events: str) -> dict[str, str]:
+    now = datetime.now()
+    return {
+        event + part: f"{now:{form}}" for event in events for part, form in (("Date", "%Y%m%d"), ("Time", "%H%M%S"))
+    }
+
+
+def save(dataset: Dataset, path: Path | BinaryIO) -> None:
+    """Write in implicit VR, which every system reads, and in UTF-8 only if a name needs it."""
+    names = [str(dataset.get(keyword, "")) for keyword in _IDENTITY]
+    names += [roi.ROIName for roi in dataset.get("StructureSetROISequence", ())]
+    dataset.SpecificCharacterSet = "ISO_IR 100" if max("".join(names), default="") <= "\xff" else "ISO_IR 192"
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
     dataset.save_as(path, enforce_file_format=True)
