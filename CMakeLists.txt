@@ -52,6 +52,7 @@ set(LIBRARY_SCRIPTS
   organmotion/api/prediction/simulation.py
   organmotion/api/prediction/traces.py
   organmotion/api/prediction/training.py
+  organmotion/api/propagation.py
   organmotion/api/registration.py
   organmotion/api/segmentation.py
   organmotion/api/study.py
@@ -71,6 +72,7 @@ set(LIBRARY_SCRIPTS
   organmotion/cli/predict/live.py
   organmotion/cli/predict/scans.py
   organmotion/cli/progress.py
+  organmotion/cli/propagate.py
   organmotion/cli/register.py
   organmotion/cli/surrogate.py
   organmotion/cli/train.py
@@ -114,6 +116,7 @@ set(LIBRARY_SCRIPTS
   organmotion/exchange/__init__.py
   organmotion/exchange/dicom.py
   organmotion/exchange/origin.py
+  organmotion/exchange/patient.py
   organmotion/exchange/settings.py
   organmotion/exchange/states.py
   organmotion/exchange/uids.py
@@ -141,6 +144,7 @@ set(LIBRARY_SCRIPTS
   organmotion/io/dicom/frames.py
   organmotion/io/dicom/layout.py
   organmotion/io/dicom/neighbours.py
+  organmotion/io/dicom/own_series.py
   organmotion/io/dicom/phase_labels.py
   organmotion/io/dicom/phases.py
   organmotion/io/dicom/pixels.py
@@ -170,6 +174,7 @@ set(LIBRARY_SCRIPTS
   organmotion/io/kspace/stream.py
   organmotion/io/kspace/twix.py
   organmotion/io/kspace/write.py
+  organmotion/io/landmarks.py
   organmotion/io/lengths.py
   organmotion/io/markups.py
   organmotion/io/mask_names.py
@@ -190,6 +195,7 @@ set(LIBRARY_SCRIPTS
   organmotion/kernels/correction.py
   organmotion/kernels/cut.py
   organmotion/kernels/distance.py
+  organmotion/kernels/dose_range.py
   organmotion/kernels/flow.py
   organmotion/kernels/gather.py
   organmotion/kernels/inversion.py
@@ -306,6 +312,18 @@ set(LIBRARY_SCRIPTS
   organmotion/prediction/trace_result.py
   organmotion/prediction/trace_study.py
   organmotion/prediction/trained.py
+  organmotion/propagation/__init__.py
+  organmotion/propagation/breathing.py
+  organmotion/propagation/dose.py
+  organmotion/propagation/error_bar.py
+  organmotion/propagation/motion.py
+  organmotion/propagation/propagate.py
+  organmotion/propagation/quality.py
+  organmotion/propagation/registering.py
+  organmotion/propagation/result.py
+  organmotion/propagation/rows.py
+  organmotion/propagation/settings.py
+  organmotion/propagation/twins.py
   organmotion/radial/__init__.py
   organmotion/radial/calibration.py
   organmotion/radial/gridding.py
@@ -370,6 +388,9 @@ set(LIBRARY_SCRIPTS
   organmotion/report/prediction/pictures.py
   organmotion/report/prediction/scans.py
   organmotion/report/prediction/trace.py
+  organmotion/report/propagation/__init__.py
+  organmotion/report/propagation/page.py
+  organmotion/report/propagation/pictures.py
   organmotion/report/slices.py
   organmotion/report/surrogate.py
   organmotion/report/surrogate_pictures.py

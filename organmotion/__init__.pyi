@@ -17,6 +17,7 @@ from organmotion.api.prediction.traces import predict_trace as predict_trace
 from organmotion.api.prediction.training import train_cine_predictor as train_cine_predictor
 from organmotion.api.prediction.training import train_contour_predictor as train_contour_predictor
 from organmotion.api.prediction.training import train_predictor as train_predictor
+from organmotion.api.propagation import propagate as propagate
 from organmotion.api.registration import register as register
 from organmotion.api.segmentation import segment_organs as segment_organs
 from organmotion.api.study import run_study as run_study
@@ -92,6 +93,8 @@ from organmotion.prediction.trace_result import TraceForecast as TraceForecast
 from organmotion.prediction.trained import CinePredictorModel as CinePredictorModel
 from organmotion.prediction.trained import ContourPredictorModel as ContourPredictorModel
 from organmotion.prediction.trained import RadialPredictorModel as RadialPredictorModel
+from organmotion.propagation.result import Propagation as Propagation
+from organmotion.propagation.settings import PropagationSettings as PropagationSettings
 from organmotion.registration.bspline.settings import BSplineSettings as BSplineSettings
 from organmotion.runs.result import Result as Result
 from organmotion.runs.result import load_run as load_run

@@ -35,6 +35,8 @@ JOBS = {
     "drift-prediction": "predict drift --scan 0=@0.nrrd --scan 30=@30.nrrd --segmentation @planning_masks "
     "--target {tumour} --dose @planned.nrrd",
     "trace-prediction": "predict trace @belt.csv#z --until-s 62",
+    "propagation": "propagate @phases --reference-phase 2 --segmentation @planning_masks --target {tumour} "
+    "--dose @planned.nrrd --fractions 5",
     "clinic-sample": "predict sample",
     "simulated-scan": f"predict simulate --trace @belt.csv#z {_SCAN}",
     "reconstruction": "predict reconstruct $simulated-scan/scan.h5 --until-s 61",

@@ -15,7 +15,7 @@ _CT_TISSUE_HU = -500
 """Half way from air to water."""
 _LEAST_TISSUE, _SHARE_OF_NEARBY = 0.06, 0.35
 """MR is darker far from the coil. So tissue is a share of the brightest nearby, and above the noise of air."""
-_LUNG_SHARE = 0.3
+_LUNG_SHARE, _CHEST_SHARE = 0.3, 0.15
 
 
 def body_mask(image: Image) -> Mask:
@@ -37,6 +37,15 @@ def lung_mask(image: Image) -> Mask:
     air, tissue = np.percentile(values, 5), np.percentile(values[inner], 70)
     is_dark = inner & (values < air + _LUNG_SHARE * (tissue - air))
     return largest_pieces(dilated(eroded(is_dark, _reach(image, 10)), _reach(image, 10)), 0.2)
+
+
+def is_chest_ct(scan: Image, point_mm: Array | None = None) -> bool:
+    """Whether a CT is best seen in a lung window: much of the body, or of the point's surroundings, is lung."""
+    if not scan.is_ct:
+        return False
+    box = () if point_mm is None else scan.grid.box_around(point_mm, 30)
+    values = scan.array[box][body_mask(scan)[box]]
+    return bool(np.count_nonzero(values < _CT_TISSUE_HU) > _CHEST_SHARE * values.size)
 
 
 def _reach(image: Image, width_mm: float) -> Array:

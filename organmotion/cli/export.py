@@ -13,7 +13,12 @@ def add_commands(commands: Commands, summary: str) -> None:
     parser.add_argument("run", type=Path, metavar="RUN")
     parser.add_argument("--dose", type=Path, metavar="FILE", help="export this dose instead of the run's own")
     parser.add_argument(
-        "--identity-from", type=Path, metavar="DICOM", help="use this patient's name and ID (default: a QA identity)"
+        "--identity-from",
+        type=Path,
+        nargs="+",
+        action="extend",
+        metavar="DICOM",
+        help="use this patient's name and ID (default: a QA identity); after propagate, the folders of their scans",
     )
     states = {"type": number_list, "nargs": None, "metavar": "0,5,10-12"}
     what = {"type": comma_list, "action": "store", "choices": None, "metavar": "LIST"}

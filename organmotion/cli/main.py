@@ -18,6 +18,7 @@ _COMMANDS = {
     "twin": "build a digital twin with known gut motion, and score registrations on it",
     "surrogate": "model breathing motion from the signals in a 2D cine",
     "predict": "forecast 3D motion from radial MRI, or from a 4D scan and a cine",
+    "propagate": "carry contours and dose across a patient's own scans or a 4D scan, with an error bar",
     "register": "find the DVF u on FIXED with FIXED(x) = MOVING(x + u(x))",
     "train": "train a registration network on twins or on pairs",
     "export": "write a run's states as images, contours and DVFs",

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from organmotion.core.arrays import Array
 from organmotion.core.cine import time_span
 from organmotion.core.field import Field
+from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
 
@@ -48,6 +49,10 @@ class Motion(ABC):
         """Whether the states look like MR, whatever the reference is."""
         return False
 
+    def grid_of(self, state: int) -> Grid:
+        """The reference's grid, unless the state is a scan with a grid of its own."""
+        return self.reference.grid
+
     def image(self, state: int, backward: Field | None = None) -> Image:
-        """The state, on the reference's grid. Pass its `backward` field if that is at hand."""
-        return (backward or self.backward(state)).warp_with_edge(self.reference, self.reference.grid)
+        """The state, on its grid. Pass its `backward` field if that is at hand."""
+        return (backward or self.backward(state)).warp_with_edge(self.reference, self.grid_of(state))

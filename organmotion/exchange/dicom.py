@@ -14,7 +14,7 @@ from organmotion.exchange.uids import EVERY_STATE, REFERENCE, new_uid
 from organmotion.io.dicom.layout import standard_layout, unsheared
 from organmotion.io.dicom.write_images import SOP_CLASSES, PixelEncoding, encoding_for, write_series
 from organmotion.io.dicom.write_registration import write_registration
-from organmotion.io.dicom.write_rt import write_rt_dose, write_structure_set
+from organmotion.io.dicom.write_rt import write_plan, write_rt_dose, write_structure_set
 from organmotion.io.dicom.writing import Scan, new_study, qa_identity, read_identity
 from organmotion.io.images import PathLike
 
@@ -61,7 +61,7 @@ class DicomWriter:
             arranged = Structures(layers, structures.segments, scan.grid)
             structure_set_uid = write_structure_set(scan, arranged, folder / "RTSTRUCT.dcm")
         if dose:
-            write_rt_dose(scan, dose, structure_set_uid, folder / "RTDOSE.dcm", folder / "RTPLAN.dcm")
+            write_rt_dose(scan, dose, write_plan(scan, structure_set_uid, folder / "RTPLAN.dcm"), folder / "RTDOSE.dcm")
 
     def field(self, folder: Path, state: int, direction: str, field: Field) -> None:
         fixed, moving = map(self._scan, (REFERENCE, state) if direction == "forward" else (state, REFERENCE))

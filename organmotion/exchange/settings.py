@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from organmotion.core.errors import SettingError
 from organmotion.core.settings import Settings, setting
 
-MAPS = ("matched", "gas")
+MAPS = ("matched", "gas", "uncertainty")
 """The contents that only some runs have: see `Motion.maps`."""
 
 
@@ -16,8 +16,8 @@ class ExportSettings(Settings):
     states: tuple[int, ...] | None = setting(None, "the states to write; by default all")
     what: tuple[str, ...] | None = setting(
         None,
-        "any of image, segmentation, forward, backward and dose, or a twin's masks matched and gas; by default the "
-        "first two, and as DICOM any dose",
+        "any of image, segmentation, forward, backward and dose, a twin's masks matched and gas, and after propagate "
+        "uncertainty; by default images, contours, and as DICOM any dose",
         choices=("image", "segmentation", "forward", "backward", "dose", *MAPS),
     )
     model: str | None = setting(None, "the surrogate model to follow, from the run's ranking; by default the best")

@@ -1,6 +1,6 @@
-"""Any Motion's states as files, on the reference's whole grid."""
+"""Any Motion's states as files, each on its whole grid."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from organmotion.core.structures import Structures
 from organmotion.exchange.settings import MAPS, ExportSettings
 from organmotion.fields.warp import warp_structures
 from organmotion.io.images import write_image
+from organmotion.propagation.motion import MeasuredMotion, carried
 from organmotion.runs.staging import check_free_space
 from organmotion.runs.tables import write_table
 
@@ -37,15 +38,19 @@ class Writer(Protocol):
     def field(self, folder: Path, state: int, direction: str, field: Field) -> None: ...
 
 
-def export_states(
-    motion: Motion, dose: Image | None, settings: ExportSettings, writer: Writer, folder: Path, progress: Progress
-) -> None:
+def chosen_states(motion: Motion, settings: ExportSettings) -> Sequence[int]:
     if settings.states is None and len(motion) > MOST_STATES_UNASKED:
         raise SettingError(f"There are {len(motion)} states. Above {MOST_STATES_UNASKED}, choose some with `states`.")
     states = range(len(motion)) if settings.states is None else list(dict.fromkeys(settings.states))
     for state in states:
         check_count("A state", state, 0, len(motion) - 1)
-    what, grid = settings.what or (), motion.reference.grid
+    return states
+
+
+def export_states(
+    motion: Motion, dose: Image | None, settings: ExportSettings, writer: Writer, folder: Path, progress: Progress
+) -> None:
+    states, what = chosen_states(motion, settings), settings.what or ()
     maps = [name for name in MAPS if name in what]
     if lacking := [name for name in maps if name not in motion.maps]:
         raise SettingError(f"This run has no {lacking[0]}. Leave it out of `what`.")
@@ -68,11 +73,17 @@ def export_states(
                 write(writer.field, state, "forward", motion.forward(state).on(writer.field_grid))
             if not {"backward", "image", "segmentation"} & set(what):
                 continue
-            backward = motion.backward(state)
+            backward, grid = motion.backward(state), motion.grid_of(state)
             if "backward" in what:
-                write(writer.field, state, "backward", backward.on(writer.field_grid))
+                write(
+                    writer.field,
+                    state,
+                    "backward",
+                    backward.on(writer.field_grid if grid is motion.reference.grid else grid),
+                )
             image = motion.image(state, backward) if "image" in what else None
-            moved = warp_structures(structures, backward, grid) if structures and not settings.blind else None
+            carry = carried if isinstance(motion, MeasuredMotion) else warp_structures
+            moved = carry(structures, backward, grid) if structures and not settings.blind else None
             write(writer.state, state, image, moved, dose)
         for future in pending:
             future.result()

@@ -14,6 +14,8 @@ KINDS = {
     # Commissioning and learned registration
     "twin-evaluation": ("commissioning.result:Evaluation", "report.commissioning.evaluation:evaluation_report"),
     "weights": ("learning.weights:Weights", "report.training:weights_report"),
+    # The patient's own scans
+    "propagation": ("propagation.result:Propagation", "report.propagation.page:propagation_report"),
     # Surrogate models
     "surrogate": ("surrogate.result:SurrogateModel", "report.surrogate:surrogate_report"),
     "surrogate-tracking": ("surrogate.result:Tracking", "report.surrogate:tracking_report"),

@@ -11,7 +11,7 @@ from pydicom.uid import UID, CTImageStorage, MRImageStorage
 
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
-from organmotion.io.dicom.writing import SYNTHETIC, Scan, decimals, new_object, save, set_pixels
+from organmotion.io.dicom.writing import Scan, decimals, new_object, save, set_pixels
 
 SOP_CLASSES = {"CT": CTImageStorage, "MR": MRImageStorage}
 # What each modality requires. Nothing was acquired, so what may be empty is.
@@ -53,7 +53,7 @@ def write_series(scan: Scan, array: Array, encoding: PixelEncoding, position: st
     """Write a file for each slice of `array`, which lies on the scan's grid."""
     dataset = new_object(scan, scan.sop_class, "", **_ACQUISITION[encoding.modality])
     dataset.SeriesInstanceUID, dataset.PatientPosition = scan.series_uid, position
-    dataset.ImageComments = dataset.DerivationDescription = SYNTHETIC
+    dataset.ImageComments = dataset.DerivationDescription = scan.marking.text
     dataset.WindowCenter, dataset.WindowWidth = decimals(encoding.window)
     if encoding.modality == "CT" or encoding.slope != 1:
         dataset.RescaleSlope, dataset.RescaleIntercept = decimals([encoding.slope, 0])

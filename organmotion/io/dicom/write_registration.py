@@ -31,12 +31,17 @@ def write_registration(fixed: Scan, moving: Scan, field: Field, path: Path) -> N
     deformed.PreDeformationMatrixRegistrationSequence = deformed.PostDeformationMatrixRegistrationSequence = [identity]
     dataset = new_object(fixed, DeformableSpatialRegistrationStorage, f"to {moving.name} field")
     dataset.SeriesNumber = 10 * max(fixed.number, moving.number) + 4 + (fixed.number > moving.number)
-    dataset.ContentLabel, dataset.ContentCreatorName = "SYNTHETIC", ""
+    dataset.ContentLabel, dataset.ContentCreatorName = fixed.marking.word, ""
     dataset.ContentDescription = f"Fixed: {fixed.name}. Moving: {moving.name}."
     dataset.DeformableRegistrationSequence = [_source(fixed), deformed]
-    dataset.ReferencedSeriesSequence = [
+    own, other = (
         item(SeriesInstanceUID=scan.series_uid, ReferencedInstanceSequence=scan.slices()) for scan in (fixed, moving)
-    ]
+    )
+    is_one_study = moving.study.StudyInstanceUID == fixed.study.StudyInstanceUID
+    dataset.ReferencedSeriesSequence = [own, other] if is_one_study else [own]
+    if not is_one_study:
+        study = item(StudyInstanceUID=moving.study.StudyInstanceUID, ReferencedSeriesSequence=[other])
+        dataset.StudiesContainingOtherReferencedInstancesSequence = [study]
     save(dataset, path)
 
 

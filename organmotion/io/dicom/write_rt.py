@@ -16,7 +16,6 @@ from organmotion.core.planar_contours import outlines
 from organmotion.core.structures import Segment, Structures
 from organmotion.io.dicom.layout import standard_layout, unsheared
 from organmotion.io.dicom.writing import (
-    SYNTHETIC,
     Scan,
     decimals,
     item,
@@ -32,14 +31,17 @@ _OUTLINE_NAMES = ("body", "external")
 _MOST_DOSE_STEPS = 65_000  # 16 bits: 0.001 Gy in a dose of 65 Gy
 
 
-def write_structure_set(scan: Scan, structures: Structures, path: Path) -> str:
-    """Write `structures`, which lie on the scan's grid, and return the object's UID."""
+def write_structure_set(scan: Scan, structures: Structures, path: Path, origins_mm: Array | None = None) -> str:
+    """Write `structures`, whose slices are the scan's, and return the object's UID.
+
+    `origins_mm` holds the position of each slice, if they are not evenly spaced.
+    """
     labels = [segment.label for segment in structures]
     numbers = labels if len(set(labels)) == len(labels) and max(labels) < 2**31 else range(1, len(labels) + 1)
     series = item(SeriesInstanceUID=scan.series_uid, ContourImageSequence=scan.slices())
     study = reference_to(_STUDY_CLASS, scan.study.StudyInstanceUID, RTReferencedSeriesSequence=[series])
     dataset = new_object(scan, RTStructureSetStorage, "structures", ApprovalStatus="UNAPPROVED")
-    dataset.StructureSetLabel, dataset.StructureSetDescription = f"SYN {scan.name}"[:16], SYNTHETIC
+    dataset.StructureSetLabel, dataset.StructureSetDescription = _label(scan), scan.marking.text
     frame = item(FrameOfReferenceUID=scan.frame, RTReferencedStudySequence=[study])
     dataset.ReferencedFrameOfReferenceSequence = [frame]
     dataset.StructureSetROISequence, dataset.ROIContourSequence, dataset.RTROIObservationsSequence = [], [], []
@@ -51,31 +53,33 @@ def write_structure_set(scan: Scan, structures: Structures, path: Path) -> str:
         observation.RTROIInterpretedType = "EXTERNAL" if name.casefold() in _OUTLINE_NAMES else "ORGAN"
         dataset.StructureSetROISequence.append(roi)
         dataset.RTROIObservationsSequence.append(observation)
-        dataset.ROIContourSequence.append(_roi_contours(number, segment, structures.mask(segment), scan))
+        dataset.ROIContourSequence.append(_roi_contours(number, segment, structures.mask(segment), scan, origins_mm))
     save(dataset, path)
     return dataset.SOPInstanceUID
 
 
-def write_rt_dose(scan: Scan, dose: Image, structure_set_uid: str | None, dose_path: Path, plan_path: Path) -> None:
+def write_rt_dose(
+    scan: Scan, dose: Image, plan_uid: str, path: Path, what: str = "static dose", dose_type: str = "PHYSICAL"
+) -> None:
     dose = dose.on(unsheared(dose.grid), outside=0)
     layout = standard_layout(dose.grid)
     scaling = decimals(float(dose.array.max()) / _MOST_DOSE_STEPS if dose.array.max() > 0 else 1)[0]
     steps = np.rint(layout.arranged(dose.array).clip(min=0).astype(float) / float(scaling)).astype(np.uint16)
-    dataset = new_object(scan, RTDoseStorage, "dose", DoseUnits="GY", DoseType="PHYSICAL", DoseSummationType="PLAN")
+    dataset = new_object(scan, RTDoseStorage, what, DoseUnits="GY", DoseType=dose_type, DoseSummationType="PLAN")
     set_pixels(dataset, layout.grid, steps)
-    dataset.DoseComment = "SYNTHETIC: a static dose for testing, not for treatment"
+    dataset.DoseComment = f"{scan.marking.word}: {what}, not for treatment"
     dataset.DoseGridScaling = scaling
     dataset.NumberOfFrames, dataset.FrameIncrementPointer = len(steps), Tag("GridFrameOffsetVector")
     dataset.GridFrameOffsetVector = decimals(np.arange(len(steps)) * layout.grid.spacing_mm[2])
-    dataset.ReferencedRTPlanSequence = [reference_to(RTPlanStorage, _write_plan(scan, structure_set_uid, plan_path))]
-    save(dataset, dose_path)
+    dataset.ReferencedRTPlanSequence = [reference_to(RTPlanStorage, plan_uid)]
+    save(dataset, path)
 
 
-def _write_plan(scan: Scan, structure_set_uid: str | None, path: Path) -> str:
+def write_plan(scan: Scan, structure_set_uid: str | None, path: Path) -> str:
     """Write an RTPLAN and return its UID. It has no beam and no fraction, so no machine can deliver it."""
     dataset = new_object(scan, RTPlanStorage, "plan, not for treatment", ApprovalStatus="UNAPPROVED")
-    dataset.RTPlanLabel, dataset.RTPlanDescription = f"SYN {scan.name}"[:16], SYNTHETIC
-    dataset.RTPlanName, dataset.PlanIntent = "SYNTHETIC, NOT FOR TREATMENT", "RESEARCH"
+    dataset.RTPlanLabel, dataset.RTPlanDescription = _label(scan), scan.marking.text
+    dataset.RTPlanName, dataset.PlanIntent = f"{scan.marking.word}, NOT FOR TREATMENT", "RESEARCH"
     dataset.RTPlanGeometry = "PATIENT" if structure_set_uid else "TREATMENT_DEVICE"
     if structure_set_uid:
         dataset.ReferencedStructureSetSequence = [reference_to(RTStructureSetStorage, structure_set_uid)]
@@ -83,11 +87,19 @@ def _write_plan(scan: Scan, structure_set_uid: str | None, path: Path) -> str:
     return dataset.SOPInstanceUID
 
 
-def _roi_contours(number: int, segment: Segment, mask: Image, scan: Scan) -> Dataset:
+def _label(scan: Scan) -> str:
+    return f"{scan.marking.label} {scan.name}"[:16]
+
+
+def _roi_contours(number: int, segment: Segment, mask: Image, scan: Scan, origins_mm: Array | None) -> Dataset:
     colour = segment.colour or hsv_to_rgb(number * 0.618 % 1, 0.7, 1)  # neighbours in the list differ most
     roi = item(ReferencedROINumber=number, ROIDisplayColor=[round(255 * part) for part in colour[:3]])
     # As bytes, since pydicom takes seconds over thousands of contours. The syntax writes no VR, so none is wrong.
-    if contours := [_contour(points_mm, scan.sop_class, scan.slice_uids[z]) for z, points_mm in outlines(mask)]:
+    contours = []
+    for z, points_mm in outlines(mask):
+        shift_mm = 0 if origins_mm is None else origins_mm[z] - mask.grid.to_mm((0, 0, z))
+        contours.append(_contour(points_mm + shift_mm, scan.sop_class, scan.slice_uids[z]))
+    if contours:
         roi.add_new("ContourSequence", "OB", b"".join(contours))
     return roi
 

@@ -1,11 +1,11 @@
-"""What every exported DICOM object has in common: whose it is, and that it is synthetic."""
+"""What every exported DICOM object has in common: whose it is, and that it is not for treatment."""
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,9 +20,9 @@ from organmotion.io.dicom.scan import datasets_at, reading
 from organmotion.io.dicom.signature import is_dicom
 from organmotion.version import VERSION
 
-SYNTHETIC = "SYNTHETIC: made by OrganMotion for testing. Not an image of the patient. Not for diagnosis or treatment."
 _IDENTITY = ("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "IssuerOfPatientID")
 _EMPTY = (*_IDENTITY[:4], "AccessionNumber", "ReferringPhysicianName", "PositionReferenceIndicator")
+_STUDY = ("StudyID", "StudyDate", "StudyTime", "StudyDescription", "AccessionNumber", "ReferringPhysicianName")
 _KINDS: dict[str, tuple[str, int, str]] = {
     uid.CTImageStorage: ("CT", 0, "Content"),
     uid.MRImageStorage: ("MR", 0, "Content"),
@@ -35,9 +35,25 @@ _KINDS: dict[str, tuple[str, int, str]] = {
 _PROTECTED = str.maketrans(dict.fromkeys([*map(chr, range(32)), "\x7f"], " ") | {"\\": "/"})
 
 
+class Marking(NamedTuple):
+    """What an object is: a `word` that starts its descriptions, the start of its labels, and a sentence."""
+
+    word: str
+    label: str
+    text: str
+
+
+SYNTHETIC = Marking(
+    "SYNTHETIC",
+    "SYN",
+    "SYNTHETIC: made by OrganMotion for testing. Not an image of the patient. Not for diagnosis or treatment.",
+)
+RESEARCH = Marking("RESEARCH", "RES", "UNAPPROVED RESEARCH RESULT of OrganMotion. Not for diagnosis or treatment.")
+
+
 @dataclass(frozen=True)
 class Scan:
-    """One image series of an export, with its RT objects. `new_uid` makes the UIDs of all of these."""
+    """One image series, exported or the patient's own, with its RT objects. `new_uid` makes their UIDs."""
 
     study: Dataset
     name: str
@@ -48,9 +64,10 @@ class Scan:
     sop_class: str
     series_uid: str
     slice_uids: Sequence[str]
+    marking: Marking = SYNTHETIC
 
     def slices(self) -> list[Dataset]:
-        return [reference_to(self.sop_class, each) for each in self.slice_uids]
+        return [reference_to(self.sop_class, each) for each in dict.fromkeys(self.slice_uids)]
 
 
 def qa_identity(case: str) -> dict[str, str]:
@@ -83,7 +100,7 @@ def reference_to(sop_class: str, instance_uid: str, **more: Any) -> Dataset:
 
 
 def new_study(patient: Mapping[str, str], study_uid: str) -> Dataset:
-    """The attributes that all objects of an export share. `patient` holds those of the Patient module."""
+    """The attributes that all objects of an export share. `patient` holds those that are taken from their DICOM."""
     study = item(
         StudyInstanceUID=study_uid,
         StudyID="SYNTHETIC",
@@ -100,6 +117,12 @@ def new_study(patient: Mapping[str, str], study_uid: str) -> Dataset:
     return study
 
 
+def existing_study(image: Dataset) -> Dataset:
+    """As `new_study`, for objects that join the study of one of the patient's own images."""
+    own = {keyword: str(image.get(keyword) or "") for keyword in (*_IDENTITY, *_STUDY)}
+    return new_study(own, str(image.StudyInstanceUID))
+
+
 def new_object(scan: Scan, sop_class: str, what: str, **attributes: Any) -> Dataset:
     """The first object of a new series in the frame of `scan`. `what` ends the description of the series."""
     modality, series_offset, dated = _KINDS[sop_class]
@@ -110,7 +133,7 @@ def new_object(scan: Scan, sop_class: str, what: str, **attributes: Any) -> Data
         Modality=modality,
         SeriesInstanceUID=scan.new_uid(),
         SeriesNumber=10 * scan.number + series_offset,
-        SeriesDescription=f"SYNTHETIC {scan.name} {what}".strip(),
+        SeriesDescription=f"{scan.marking.word} {scan.name} {what}".strip(),
         FrameOfReferenceUID=scan.frame,
         **{"OperatorsName" if modality.startswith("RT") else "Laterality": ""},
         **_now("InstanceCreation", "Series", dated),
@@ -129,7 +152,7 @@ def _now(*events: str) -> dict[str, str]:
 
 def save(dataset: Dataset, path: Path | BinaryIO) -> None:
     """Write in implicit VR, which every system reads, and in UTF-8 only if a name needs it."""
-    names = [str(dataset.get(keyword, "")) for keyword in _IDENTITY]
+    names = [str(dataset.get(keyword, "")) for keyword in (*_IDENTITY, *_STUDY)]
     names += [roi.ROIName for roi in dataset.get("StructureSetROISequence", ())]
     dataset.SpecificCharacterSet = "ISO_IR 100" if max("".join(names), default="") <= "\xff" else "ISO_IR 192"
     dataset.file_meta = FileMetaDataset()

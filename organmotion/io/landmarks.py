@@ -1,0 +1,40 @@
+"""Landmarks, from a markups file or a table."""
+
+from pathlib import Path
+
+import numpy as np
+
+from organmotion.core.arrays import Array
+from organmotion.core.errors import InputError, naming
+from organmotion.io.columns import read_lines, split_columns
+from organmotion.io.images import PathLike
+from organmotion.io.markups import read_points
+
+_HEADINGS = {"xyz": (1, 1, 1), "lps": (1, 1, 1), "ras": (-1, -1, 1)}
+
+
+def read_landmarks(path: PathLike) -> Array:
+    """Points in order, as [n, 3] in LPS mm. A table heads its columns x, y, z (in LPS), or l, p, s, or r, a, s."""
+    if (path := Path(path)).suffix.lower() == ".json":
+        return read_points(path)
+    with naming(path):
+        lines = read_lines(path)
+        is_ras = any(
+            line.replace(" ", "").lower() in ("#coordinatesystem=ras", "#coordinatesystem=0") for line in lines
+        )
+        lines = [line.removeprefix("# columns = ") for line in lines]  # as in Slicer's .fcsv
+        table = split_columns([line for line in lines if not line.startswith("#")])
+        names = (
+            [name.strip().lower().removesuffix("mm)").removesuffix("mm").strip(" _(") for name in table.headings[-1]]
+            if table.headings
+            else []
+        )
+        for letters, signs in _HEADINGS.items():
+            if set(letters) <= set(names):
+                columns = [names.index(letter) for letter in letters]
+                for column in columns:
+                    table.check(column)
+                if not np.isfinite(points_mm := table.values[columns].T).all():
+                    raise InputError("A landmark lacks a coordinate. Remove it from the files of all scans.")
+                return points_mm * (_HEADINGS["ras"] if is_ras else signs)
+        raise InputError("Its columns are not named. Head them x_mm, y_mm and z_mm, in DICOM patient space (LPS).")
