@@ -10,7 +10,7 @@ from organmotion.report.figures import picture
 from organmotion.report.page import Picture, Section, Table
 from organmotion.twin.result import Twin
 
-_VOXEL_MM = 2.5  # the pictures need no more, and whole states take seconds
+_VOXEL_MM = 3.0  # the pictures need no more, and whole states take seconds
 _LOOKS = {"scan": "", "cbct": " as a CBCT", "mr": " in another contrast"}
 
 
@@ -49,7 +49,7 @@ def states_picture(twin: Twin) -> Picture:
     for column, state in zip(panels.T, (None, *states), strict=True):
         image, moved = scan, []
         if state is not None:
-            backward = motion.backward(state)
+            backward = twin.preview.backward(state).zero_padded().on(scan.grid)
             image, moved = motion.image(state, backward), [motion.contours(state, backward).mask(segment)]
         window = (-500, 300) if scan.is_ct and image.is_ct else slices.grey_window(image)
         for axes, plane in zip(column, planes, strict=True):

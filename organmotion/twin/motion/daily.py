@@ -1,7 +1,7 @@
 """One fraction's deformation: the organs fill, then they shift and the diaphragm moves, then the patient is set up."""
 
 from collections.abc import Collection, Mapping
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from organmotion.core.structures import Segment, Structures
 from organmotion.fields.jacobian import least_corner_jacobians
 from organmotion.fields.shrink import blur, shrink
 from organmotion.fields.smooth import gaussian, smooth_noise
+from organmotion.kernels.slabs import one_blas_thread
 from organmotion.twin.fractions import Fraction
 from organmotion.twin.geometry.tract import Tract
 from organmotion.twin.imaging.gas import FINE_MM, lungs_and_gas
@@ -54,6 +55,7 @@ class Abdomen:
         self._segments = {kind: self._structures.find(name) for kind, name in (organs or {}).items()}
         self._tracts, self._still, self._prone = tracts or {}, still, prone
 
+    @one_blas_thread()
     def backward(self, fraction: Fraction, isocentre_mm: Array | None = None) -> Field:
         """The fraction's backward DVF, on a coarse grid over the whole scan. It is lowered until it does not fold."""
         grid = carrier_grid(self._scan.grid)
@@ -77,7 +79,7 @@ class Abdomen:
         grid, gains = self._flow.grid, dict.fromkeys(wanted, 1.0)
 
         def velocity() -> Array:
-            return np.sum([np.float32(gains[kind] * wanted[kind]) * self._swellings[kind] for kind in wanted], axis=0)
+            return reduce(np.add, (float(gains[kind] * wanted[kind]) * self._swellings[kind] for kind in wanted))
 
         for _ in range(2):
             jacobians = carried_on(Field.zero(grid.crop(box)), Field(velocity(), grid)).jacobian().array

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from organmotion.anatomy.masks import dilated
 from organmotion.core.arrays import Array
 from organmotion.core.field import Field
 from organmotion.core.image import Image
@@ -13,6 +14,8 @@ from organmotion.core.modes import Modes
 from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
 from organmotion.fields.warp import warp_structures
+from organmotion.kernels import composition
+from organmotion.kernels.slabs import over_slices
 from organmotion.twin.imaging.cbct import as_cbct, cbct_view
 from organmotion.twin.imaging.gas import Gas
 from organmotion.twin.imaging.mr import as_mr, with_noise
@@ -55,7 +58,7 @@ class TwinMotion(Motion):
         if (carrier := self.carrier(state)) is None:
             gut = gut_backward.zero_padded().on(scan.crop(scan.box_around(gut_backward.grid.corners_mm)))
             return replace(gut, is_zero_outside=True)
-        return compose_locally(carrier.zero_padded().on(scan), gut_backward)
+        return compose_locally(carrier.zero_padded().on(scan), gut_backward, in_place=True)
 
     def forward(self, state: int) -> Field:
         return self.backward(state).invert(check=False)
@@ -116,13 +119,16 @@ class TwinMotion(Motion):
         return np.random.default_rng((self.settings.seed, range(len(self))[state], *purpose))
 
 
-def compose_locally(first: Field, then: Field) -> Field:
+def compose_locally(first: Field, then: Field, in_place: bool = False) -> Field:
     """As `Field.compose`, for large DVFs: `then` repeats its edge, and is sampled only where `first` can reach it."""
-    if not then.vectors_mm.any():
+    moves = then.vectors_mm[..., 0] != 0
+    moves |= (then.vectors_mm[..., 1] != 0) | (then.vectors_mm[..., 2] != 0)
+    if not moves.any():
         return first
-    reach_mm = 2 * max(first.vectors_mm.max(), -first.vectors_mm.min())
-    box, total = first.grid.box_around(then.grid.corners_mm, reach_mm), first.vectors_mm.copy()
-    near = first.crop(box)
-    for part in range(3):
-        total[box][..., part] += near.warp_with_edge(Image(then.vectors_mm[..., part], then.grid)).array
+    sparse = first.vectors_mm[::3, ::3, ::3]
+    box = first.grid.box_around(then.grid.corners_mm, 2 * float(np.abs(sparse).max()) + 2 * max(first.grid.spacing_mm))
+    total, ends = first.vectors_mm if in_place else first.vectors_mm.copy(), [(part.start, part.stop) for part in box]
+    matrices = first.grid.index_map(then.grid), then.grid.inverse_affine[:3, :3].astype(np.float32)
+    arguments = total, np.array(ends), then.vectors_mm, dilated(moves, 1), *matrices
+    over_slices(composition.append, len(total[box]), total[box].size, *arguments)
     return Field(total, first.grid)
