@@ -66,6 +66,8 @@ def test_a_deep_breath_is_irregular_and_a_gap_is_no_breath():
 def test_the_direction_is_known_only_if_it_is_stated_or_clear():
     wave, notes = om.Trace(TIMES_S, np.sin(1.5 * TIMES_S)), []
     assert not direction_of_inhale(wave, None, notes.append)[1]
+    holds_at_inhale = om.Trace(TIMES_S, np.minimum(4 * np.sin(np.pi * TIMES_S / 18) ** 2, 1))
+    assert not direction_of_inhale(holds_at_inhale, None, notes.append)[1]
     assert direction_of_inhale(wave, "down", notes.append) == ("down", True) and not notes
     assert direction_of_inhale(om.Trace(TIMES_S, belt(TIMES_S)), "up", notes.append) == ("up", True)
     assert "Check `inhale`" in notes[0]

@@ -98,3 +98,9 @@ def test_the_radius_holds_the_misses_of_every_signal():
     forecasts = [forecaster.update(*sample) for sample in zip(TIMES_S[400:-2], signals[400:-2], strict=True)]
     misses = np.linalg.norm([each.values for each in forecasts] - signals[402:], axis=1)
     assert 0.9 <= np.mean(misses <= [each.radii(vectors)[0] for each in forecasts]) <= 0.99
+
+
+def test_it_recovers_from_a_wild_sample():
+    seen = breath(TIMES_S[:560])
+    values, _ = Forecaster(0.4, 0.2).follow(TIMES_S[:560], np.where(np.arange(560) == 300, 1e6, seen))
+    assert np.abs(values[460:-2, 0] - seen[462:]).mean() < 0.2

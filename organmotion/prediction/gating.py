@@ -14,8 +14,7 @@ from organmotion.core.image import Image
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.settings import ForecastSettings, GateSettings
 from organmotion.signals.flags import closing_flags, raised_flags
-from organmotion.signals.forecast import GAP_IN_INTERVALS
-from organmotion.signals.patterns import STEP_S
+from organmotion.signals.forecast import longest_gap_s
 
 STALE_IN_INTERVALS = 2
 """A forecast governs the beam until the next, and for no more than this many sample intervals."""
@@ -137,7 +136,7 @@ class FlagMonitor:
         margin_mm, self._breath_mm = RANGE_MARGIN * model.breath_mm, model.breath_mm
         trained_mm = model.depths_mm.min() - margin_mm, model.depths_mm.max() + margin_mm
         self._lowest_mm, self._highest_mm = trained_mm if range_mm is None else range_mm
-        self._gap_s = GAP_IN_INTERVALS * max(model.interval_s, STEP_S)
+        self._gap_s = longest_gap_s(model.interval_s)
         self._recent_mm: deque[float] = deque(maxlen=max(round(hold_s / model.interval_s), 1) + 1)
         self._last_s, self._is_held = -np.inf, False
         self._raised_s: dict[str, float] = {}

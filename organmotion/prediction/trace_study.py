@@ -13,12 +13,13 @@ from organmotion.prediction.settings import TraceSettings
 from organmotion.prediction.trace_result import TraceForecast
 from organmotion.signals.baselines import KernelForecaster, linear_forecasts
 from organmotion.signals.breaths import direction_of_inhale, find_breaths
-from organmotion.signals.forecast import GAP_IN_INTERVALS, Forecaster
-from organmotion.signals.patterns import STEP_S, stride_of
+from organmotion.signals.forecast import Forecaster, longest_gap_s
+from organmotion.signals.patterns import stride_of
 
 SWEEP_S = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1.0)
 _COMPARED_S, _LEARNT_S = 300, 120
 """The sweep, and each other forecaster, take so much of the trace after `until_s` and before it."""
+_SHORTEST_BREATH_S = 1.5
 _LEAST_LEARNING_S, _USUAL_LEARNING_S, _LEAST_FORECASTS = 20, 60, 10
 
 
@@ -29,7 +30,11 @@ def study_trace(trace: Trace, settings: TraceSettings, progress: Progress) -> Tr
     with progress.stage("Finding the breaths", until=0.1):
         inhale, is_known = direction_of_inhale(trace, settings.inhale, progress.warn)
         breaths = find_breaths(trace, inhale)
-        if not is_known:
+        if breaths.period_s < _SHORTEST_BREATH_S:
+            progress.warn(
+                f"A period of {breaths.period_s:.1f} s is too short for breathing. Check the column and the times."
+            )
+        elif not is_known:
             progress.warn(
                 f"The trace does not show clearly which way is inhale. It is taken to be {inhale}, which matters to "
                 "the baseline and its drift. Give `inhale` to be sure."
@@ -92,7 +97,7 @@ def _scores(
     """Of the forecasts from the sample `first` on, but for those whose moment lies in a gap or after the end."""
     times_s, gaps_s = trace.times_s, np.diff(trace.times_s)
     due_s = times_s[first:] + horizon_s
-    longest_s = GAP_IN_INTERVALS * max(float(np.median(gaps_s)), STEP_S)
+    longest_s = longest_gap_s(float(np.median(gaps_s)))
     is_seen = np.r_[0, gaps_s, np.inf][np.searchsorted(times_s, due_s - 1e-6)] <= longest_s
     if not is_seen.any():
         raise InputError("Every moment forecast lies in a gap of the trace. Give another `until_s`.")

@@ -12,13 +12,14 @@ from organmotion.core.errors import InputError
 
 _SIGNS = {"up": 1, "down": -1}
 """Which way a trace goes at inhale, and the sign that turns it upward."""
-_SMOOTHING_S, _BASELINE_S = 0.15, 10.0
-_LEAST_SWING = 0.3
-"""Of the usual swing. A smaller one is not a breath."""
+_SMOOTHING_S, _WINDOW_S = 0.15, 8.0
+_LEAST_SWING = 0.25
+"""Of the usual swing within a window, which neither holds nor spikes decide. A smaller one is not a breath."""
 _LONGEST_GAP_S = 1.0
 _FEWEST_BREATHS = 3
+_LONGEST_FREE_BREATH_S = 10
 _REGULAR_WITHIN = 0.25
-_CLEAR_DWELL, _CLEAR_VOTE = 0.6, 0.85
+_EVEN_DWELL, _CLEAR_DWELL, _CLEAR_VOTE = 0.47, 0.6, 0.85
 
 
 class Turns:
@@ -98,8 +99,9 @@ def find_breaths(trace: Trace, inhale: str = "up") -> Breaths:
     interval_s = float(np.median(gaps_s))
     smooth = ndimage.gaussian_filter1d(sign * trace.values, _SMOOTHING_S / interval_s, mode="nearest")
     fine = ndimage.gaussian_filter1d(sign * trace.values, _SMOOTHING_S / 3 / interval_s, mode="nearest")
-    baseline = ndimage.uniform_filter1d(smooth, max(round(_BASELINE_S / interval_s), 1))
-    turns = Turns(_LEAST_SWING * np.ptp(np.percentile(smooth - baseline, (5, 95))) + 1e-9 * np.abs(smooth).max())
+    window = max(round(_WINDOW_S / interval_s), 2)
+    swings = ndimage.maximum_filter1d(smooth, window) - ndimage.minimum_filter1d(smooth, window)
+    turns = Turns(_LEAST_SWING * np.percentile(swings, 70) + 1e-9 * np.abs(smooth).max())
     found = [
         turn[0] for sample in zip(times_s.tolist(), smooth.tolist(), strict=True) if (turn := turns.update(*sample))
     ]
@@ -123,9 +125,10 @@ def direction_of_inhale(trace: Trace, stated: str | None, warn: Callable[[str], 
 
     Free breathing rests longest at exhale. That is not so in every patient, so only a clear case is relied on.
     """
-    dwells = find_breaths(trace).dwells
-    dwells, likely = (dwells, "up") if np.median(dwells) >= 0.5 else (1 - dwells, "down")
+    dwells = (breaths := find_breaths(trace)).dwells
+    dwells, likely = (dwells, "up") if np.median(dwells) >= _EVEN_DWELL else (1 - dwells, "down")
     is_clear = bool(np.median(dwells) >= _CLEAR_DWELL and np.mean(dwells > 0.5) >= _CLEAR_VOTE)
+    is_clear &= breaths.period_s <= _LONGEST_FREE_BREATH_S  # breath-holds may be at either end
     if not (stated := stated or trace.inhale):
         return likely, is_clear
     if is_clear and stated != likely:

@@ -12,15 +12,13 @@ from organmotion.core.errors import InputError
 from organmotion.signals.patterns import LARGEST, PAST_STEPS, PatternRegression, patterns_of, stride_of
 
 LONGEST_HORIZON_S = 2.0
-GAP_IN_INTERVALS = 1.6
-"""Samples further apart than this have lost one between them."""
 _COVERAGE = 0.96
 """Of past misses. They come in runs, so this holds about 95% of those to come."""
 _LESSON_STEPS = 8
 """It learns from its newest forecasts once in so many steps."""
 _LEAST_EXAMPLES, _LEAST_SCORES, _SCORES = 24, 40, 400
 _TRAINING_S = 240
-_LONGEST_GAP_S = 1.0
+_JOINED_GAP_S = 1.0
 """After a longer gap, the past is joined on as if the gap had been this long."""
 _UNIT_S, _RECENT_S = 60.0, 2.5
 _NOISE = (0.05, 1.5, 0.3, 0.6)
@@ -28,8 +26,15 @@ _NOISE = (0.05, 1.5, 0.3, 0.6)
 _RECENT_SHARE = 0.4
 """Of the interval's size. The rest comes from the misses at similar moments."""
 _LEAST_MISS = 0.02
+_SPIKE = 8
+"""A change of more than this many usual ones counts as no more than that in the usual change."""
 _HOLD, _STILL = 3.0, 0.2
 """A forecast change is halved once hold-last misses `_HOLD` times less than it, or than `_STILL` units."""
+
+
+def longest_gap_s(interval_s: float) -> float:
+    """The longest time between two samples that can be bridged: one may be lost, or several of a fast signal."""
+    return 2.4 * stride_of(interval_s) * interval_s
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,8 +156,8 @@ class Forecaster:
 
     def _remember(self, times_s: Array, values: Array) -> Array:
         """Add samples to the past. Returns their times on the forecaster's own clock."""
-        gaps_s, longest_s = np.diff(times_s, prepend=self._last_s), GAP_IN_INTERVALS * self._step_s
-        steps = np.column_stack([np.minimum(gaps_s, max(_LONGEST_GAP_S, longest_s)), gaps_s > longest_s])
+        gaps_s, longest_s = np.diff(times_s, prepend=self._last_s), longest_gap_s(self._interval_s)
+        steps = np.column_stack([np.minimum(gaps_s, max(_JOINED_GAP_S, longest_s)), gaps_s > longest_s])
         rows = np.hstack([self._past[-1:, :2].sum(axis=0) + steps.cumsum(axis=0), values])
         self._past, self._last_s = np.vstack([self._past, rows]), times_s[-1]
         return rows[:, 0]
@@ -189,7 +194,8 @@ class Forecaster:
             if len(self._scores) >= _LEAST_SCORES:
                 self._bound = float(_covering(np.abs(self._scores[:, 0])))
 
-        pace, share = self._made["pace"][-lesson:].mean(axis=0), lesson / self._count
+        paces, share = self._made["pace"][-lesson:], lesson / self._count
+        pace = np.minimum(paces, _SPIKE * np.maximum(self._units, np.median(paces, axis=0))).mean(axis=0)
         self._lifelong_units += share * (pace - self._lifelong_units)
         self._units += max(share, lesson * self._interval_s / _UNIT_S) * (pace - self._units)
         self._units = np.maximum(self._units, self._lifelong_units / 3 + 1e-12)  # a long breath-hold leaves them usable
