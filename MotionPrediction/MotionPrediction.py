@@ -22,9 +22,9 @@ class MotionPrediction(MotionModule):
         super().__init__(parent, sample="RadialScanPhantom")
         self.parent.title = _("Motion Prediction")
         self.parent.helpText = _(
-            "Learn a patient's breathing from a radial MRI scan, or from a 4D scan and a cine, then watch forecasts of "
-            "the target and the bowel run ahead of the recording. Or forecast drift alone, from a few 3D scans. "
-            "Work from the top down, or press Load the sample to try it."
+            "Forecast where the target and the organs will be, and gate on it: from a cine and one contour, a 4D scan, "
+            "a trace, a radial MRI scan or a few 3D scans, replayed or live. Say what you have, and work from the top "
+            "down, or press Load the sample to try it."
         )
 
     def load_sample(self, logic: MotionPredictionLogic) -> None:

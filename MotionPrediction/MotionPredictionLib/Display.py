@@ -3,25 +3,29 @@
 from pathlib import Path
 from typing import Any, ClassVar
 
+import slicer
 from slicer.i18n import tr as _
 
-from MotionPredictionLib import Contours, Phases, Radial, Route
+from MotionPredictionLib import Cine, Contours, Phases, Radial, Route
 from MotionPredictionLib.Anatomy import BREATHING, CHECKS, PLANNING, REFERENCE, SLOW, Anatomy
 from MotionPredictionLib.Drift import DriftRoute
+from MotionPredictionLib.Live import LIVE, LiveSession
 from MotionPredictionLib.Playback import BACKDROPS, ForecastMotion, ForecastPlayer
-from MotionPredictionLib.Route import DRIFT, PHASES, RADIAL
+from MotionPredictionLib.Route import CINE, DRIFT, PHASES, RADIAL, TRACE
 from MotionPredictionLib.Scores import ERROR, METHODS, Scores
 from MotionPredictionLib.TimedScans import refuse
+from MotionPredictionLib.Trace import TraceRoute
 from organmotion.api.job import as_result
 from organmotion.core.checks import check_choice
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.panels.logic import MOTION, SEQUENCE, MotionLogic
+from organmotion.panels.logic import ASIDE, MOTION, SEQUENCE, MotionLogic
 from organmotion.prediction.result import Prediction
 from organmotion.runs.record import content_hash
 from organmotion.runs.result import load_run
 from organmotion.scene import meshes, views
 from organmotion.scene.space import Node
+from organmotion.scene.volumes import image_of
 from organmotion.scene.waiting import in_background, waiting
 
 Nodes = dict[str, Node]
@@ -37,6 +41,7 @@ class Display(MotionLogic):
     derived_runs = ("reconstruction", "carried", "model")
     defaults: ClassVar = {
         **Route.DEFAULTS,
+        **Cine.DEFAULTS,
         **Radial.DEFAULTS,
         **Phases.DEFAULTS,
         **Contours.DEFAULTS,
@@ -45,22 +50,25 @@ class Display(MotionLogic):
         "backdrop": "newest",
         "method": "forecast",
         "axis": "z",
-        "summary": "",
+        **dict.fromkeys(("headline", "gateSummary", "summary"), ""),
     }
 
     def __init__(self) -> None:
         super().__init__()
         self.player = ForecastPlayer(self.player.group, self._show_if_hidden)
         self.contours, self.anatomy = Contours.Contours(self.state), Anatomy(self.state)
-        self.scores = Scores(self.state)
+        self.scores, self.live, self.layout = Scores(self.state), LiveSession(self.state), views.CineLayout(self.state)
         parts = self.state, self.contours, self.anatomy
         self.radial, self.phases = Radial.RadialRoute(*parts), Phases.PhaseRoute(*parts, "laterScan")
         self.drift = DriftRoute(*parts, "driftScan")
+        self.cine, self.trace = Cine.CineRoute(*parts), TraceRoute(*parts)
+        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self.layout.restore)
 
     @property
     def route(self) -> Route.Route:
         """The one that the panel shows."""
-        return {RADIAL: self.radial, PHASES: self.phases, DRIFT: self.drift}[self.state["source"]]
+        routes = {CINE: self.cine, PHASES: self.phases, TRACE: self.trace, RADIAL: self.radial, DRIFT: self.drift}
+        return routes[self.state["source"]]
 
     @property
     def replay(self) -> ForecastMotion | None:
@@ -97,12 +105,14 @@ class Display(MotionLogic):
             return "" if self.anatomy.series[view]["browser"] else _("Reconstruct a free-breathing scan first.")
         if view in (MOTION, ERROR):
             return "" if self.player.group["browser"] else _("Predict first.")
+        if view == LIVE:
+            return "" if self.live.group["image"] else _("Start a live session first.")
         if view == PLANNING:
             return "" if self.state.node("planningVolume") else _("Choose a planning scan.")
         return "" if view != REFERENCE or self.route.reference else self.route.referenceProblem()
 
     def show(self, view: str) -> None:
-        check_choice("view", view, (REFERENCE, BREATHING, SLOW, PLANNING, *CHECKS, MOTION, ERROR, SEQUENCE))
+        check_choice("view", view, (REFERENCE, BREATHING, SLOW, PLANNING, *CHECKS, MOTION, ERROR, LIVE, SEQUENCE))
         refuse(self.viewProblem(view))
         super().show(view)
 
@@ -116,6 +126,7 @@ class Display(MotionLogic):
             with waiting(_("Reading the registration")):
                 anatomy.showCheck(view, load_run(run), self.route.reference)
         self.scores.arrange(view)
+        self.live.arrange(view)
         super().arrange(view)
         group.set_visible("measured", view == MOTION and state["showContours"] and state["showMeasured"])
         group.set_visible("gate", view == MOTION and state["showContours"])
@@ -124,6 +135,10 @@ class Display(MotionLogic):
             views.show_in_slices(self.route.reference if view == REFERENCE else state.node("planningVolume"))
         if view == MOTION and group["browser"]:
             views.show_in_slices(group["image"], None if state["backdrop"] == "forecast" else group["cine"], opacity=1)
+        if view != ASIDE and state["source"] == CINE and anatomy.reference:
+            self.layout.face(image_of(anatomy.reference))
+        else:
+            self.layout.restore()
 
     def _showReference(self) -> None:
         self.show(REFERENCE)
@@ -135,6 +150,7 @@ class Display(MotionLogic):
             if replay.run.is_drift_alone:
                 self._forgetOtherScan(voxelHash(replay.reference))
             self.scores.load(replay, like)
+            self.layout.restore()  # so that a cine's plane is faced anew
             self.show_motion(folder, like=like, opened=replay)
             self.state["predicted"] = fingerprint
             views.fit_slices()
@@ -148,16 +164,16 @@ class Display(MotionLogic):
         if isOther := self.state["scanHash"] != scanHash:
             self._forgetForecasts()
             self.anatomy.clear()
-            for name in (*self.derived_runs, "reconstructed", "trained", "carryWarnings", "phasesLoaded"):
+            for name in (*self.derived_runs, "reconstructed", "trained", "carryWarnings", "phasesLoaded", "cineLoaded"):
                 self.state.reset(name)
             self.state["scanHash"] = scanHash
         return isOther
 
     def _forgetForecasts(self) -> None:
         self.player.detach()
-        for group in (self.player.group, self.scores.group, self.anatomy.checks):
+        for group in (self.player.group, self.scores.group, self.live.group, self.anatomy.checks):
             group.clear()
-        for name in ("run", "predicted", "summary"):
+        for name in ("run", "predicted", "headline", "gateSummary", "summary"):
             self.state.reset(name)
 
 

@@ -1,5 +1,6 @@
 """Step 4 of the panel: predict, play the forecasts beside what was measured, and see how good they were."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,19 +11,30 @@ from MotionPredictionLib.Forms import Form
 from MotionPredictionLib.Logic import MotionPredictionLogic
 from MotionPredictionLib.Playback import BACKDROPS, ForecastMotion
 from MotionPredictionLib.Scores import METHODS
-from organmotion.panels.bindings import set_choices, set_visible, silenced
+from organmotion.panels.bindings import Widget, set_choices, set_visible, silenced
 from organmotion.panels.logic import MOTION
 from organmotion.panels.output_controls import LostRunNotice
 from organmotion.panels.playback_controls import PlaybackControls
 from organmotion.panels.plot import BLUE, GREEN, GREY, RED, Curve, Plot, spans_where
+from organmotion.panels.status import in_panel_words, note_label
 from organmotion.panels.tables import fill_table
 from organmotion.panels.widget import MotionWidget
+from organmotion.prediction.live.log import LIVE_FLAGS
 from organmotion.prediction.settings import ForecastSettings
 from organmotion.scene import views
-from organmotion.signals.flags import FLAGS
+from organmotion.signals.flags import closing_flags
 
 _AXES = {"z": _("Toward the head"), "y": _("Toward the back"), "x": _("Toward the left")}
 _LATER = _("Another recording of this patient, in the same position and protocol. Leave it empty for that of step 1.")
+_CHART = _(
+    "What each margin would have given. Coverage is the share of the beam's time in which the target was inside the "
+    "boundary. Click to choose a margin."
+)
+_MARGIN_CURVES = (
+    (_("Duty cycle"), "forecast", 1, BLUE),
+    (_("Coverage"), "forecast", 2, GREEN),
+    (_("Coverage, no gate"), "none", 2, GREY),
+)
 _PAGE_S = 30
 _LAMP = "color: white; font-weight: bold; border-radius: 3px; padding: 3px; background: rgb({}, {}, {})"
 
@@ -31,6 +43,7 @@ class ForecastControls:
     def __init__(self, panel: MotionWidget, logic: MotionPredictionLogic) -> None:
         self._panel, self._logic, self._state, self._ui = panel, logic, logic.state, panel.ui
         self._plotted: Any = None
+        self._charted: Any = None
         self._structures: list[str] = []
         ui, bind = self._ui, panel.bind
         self.status = panel.status(ui.predictStatus, "prediction")
@@ -39,13 +52,22 @@ class ForecastControls:
         self.lostRun = LostRunNotice(panel, ui.lostRunPlace, predict, self._obstacle)
         set_choices(ui.axisBox, _AXES.items())
         form = Form(panel, ui.forecastSection)
-        for keyword in ("horizon_s", "margin_mm", "allowed_outside_percent"):
-            form.setting(ForecastSettings, keyword)
+        form.setting(ForecastSettings, "horizon_s")
         form.path(_("Later recording"), "later", _LATER)
+        form = Form(panel, ui.gateSection)
+        form.row(gateNote := note_label(), name="gateSummaryLabel")
+        gateNote.toolTip = _("Wrongly means that the target was outside the boundary, as measured afterwards.")
+        self.marginChart = Plot(form.place(), self._pickMargin, along="mm")
+        self.marginChart.toolTip = _CHART
+        form.setting(ForecastSettings, "margin_mm")
+        form.setting(ForecastSettings, "allowed_outside_percent")
+        form.setting(ForecastSettings, "breath_hold_s", unset=_("Free breathing"), decimals=1)
+        for keyword in ("beam_on_latency_s", "beam_off_latency_s"):
+            form.setting(ForecastSettings, keyword, unset=_("The horizon"))
 
         self.playback = PlaybackControls(panel, ui.playbackPlace)
         self.plot = Plot(ui.tracePlace, logic.goToTime)
-        ui.momentLabel.setFixedHeight(2 * ui.momentLabel.fontMetrics().lineSpacing())  # nothing jumps in play
+        twoLines(ui.momentLabel)
         bind.value(ui.showMeasuredBox, "showMeasured")  # first, so that the views are arranged by the new value
         ui.showMeasuredBox.connect("toggled(bool)", lambda _on: logic.show(MOTION))
         panel.action(ui.nextFlagButton, self._goToNextFlag, self._flagObstacle)
@@ -63,8 +85,12 @@ class ForecastControls:
         set_visible(replay is not None, ui.traceControls)
         set_visible(replay and replay.cine, ui.backdropBox)
         set_visible(replay and replay.hasScans, ui.scanOverlayButton, ui.scanJacobianButton)
-        set_visible(logic.scores.group["table"], ui.metricsTable, ui.measureBox)
-        ui.summaryLabel.text = self._state["summary"]
+        set_visible(logic.scores.group["table"], ui.scoresSection)
+        for name in ("headline", "gateSummary", "summary"):
+            label = getattr(ui, f"{name}Label")
+            label.text = in_panel_words(self._state[name], self._panel.option_controls)
+            set_visible(label.text, label)
+        self._drawMargins(replay)
         if logic.scores.group["table"]:
             self._fillTable()
         if replay:
@@ -83,6 +109,18 @@ class ForecastControls:
             fill_table(ui.metricsTable, header, rows)
             if ui.metricsTable.currentRow() != (row := self._structures.index(self._state["structure"])):
                 ui.metricsTable.selectRow(row)
+
+    def _drawMargins(self, replay: ForecastMotion | None) -> None:
+        if replay is not self._charted:
+            self._charted, curves = replay, []
+            for title, method, column, colour in _MARGIN_CURVES if replay and replay.run.margin_points else ():
+                points = np.array([each[1:] for each in replay.run.margin_points or () if each.method == method])
+                curves.append(Curve(title, points[:, 0], points[:, column], colour))
+            self.marginChart.draw(curves, unit="%", from_zero=True)
+        self.marginChart.set_cursor(self._state["marginMm"])
+
+    def _pickMargin(self, marginMm: float) -> None:
+        self._state["marginMm"] = round(2 * marginMm) / 2
 
     def _drawTrace(self, replay: ForecastMotion, state: int) -> None:
         """Plot the centroid in pages of about half a minute, so that each breath can be read."""
@@ -105,19 +143,15 @@ class ForecastControls:
 
     def _describe(self, replay: ForecastMotion, state: int) -> None:
         ui, run, name = self._ui, replay.run, self._state["structure"]
-        lamp = _("Gate open") if run.gate_open[state] else _("Gate closed")
         set_visible(run.training.target, ui.gateLabel)
-        if lamp != ui.gateLabel.text:
-            ui.gateLabel.text = lamp
-            ui.gateLabel.styleSheet = _LAMP.format(*(round(255 * c) for c in (GREEN if run.gate_open[state] else RED)))
+        showLamp(ui.gateLabel, run.gate_open[state])
         errorMm = np.linalg.norm(run.centroids_mm(name)[state] - run.centroids_mm(name, "measured")[state])
         text = _("{0}: {1:.1f} mm from measured").format(name, errorMm)
         if run.times_s[state] > replay.measuredUntilS:
             text = _("{0:.0f} s past the last scan").format(run.times_s[state] - replay.measuredUntilS)
         if np.isfinite(intervalMm := run.intervals_mm(name)[state]):
             text += _("; its 95% interval is {0:.1f} mm").format(intervalMm)
-        flags = [f"{FLAGS[flag]}." for flag in replay.flags[state]]
-        ui.momentLabel.text = ui.momentLabel.toolTip = " ".join([_("Flagged:"), *flags]) if flags else f"{text}."
+        ui.momentLabel.text = ui.momentLabel.toolTip = describeFlags(replay.flags[state], f"{text}.")
 
     def _traceSelectedStructure(self) -> None:
         self._state["structure"] = name = self._structures[self._ui.metricsTable.currentRow()]
@@ -143,3 +177,20 @@ class ForecastControls:
         if predicted and predicted != self._logic.route.replayFingerprint():
             return _("The scan or settings have changed since these forecasts were made. Predict again to use them.")
         return ""
+
+
+def showLamp(label: Widget, isOpen: bool) -> None:
+    if (text := _("Gate open") if isOpen else _("Gate closed")) != label.text:
+        label.text, label.styleSheet = text, _LAMP.format(*(round(255 * part) for part in (GREEN if isOpen else RED)))
+
+
+def describeFlags(flags: Sequence[str], otherwise: str) -> str:
+    """The flags that close the gate; or else the other text, and any flags that do not."""
+    closing = closing_flags(flags)
+    return " ".join([_("Flagged:") if closing else otherwise, *(f"{LIVE_FLAGS[flag]}." for flag in closing or flags)])
+
+
+def twoLines(label: Widget) -> Widget:
+    """So that nothing jumps as its text changes."""
+    label.setFixedHeight(2 * label.fontMetrics().lineSpacing())
+    return label

@@ -10,24 +10,38 @@ import slicer
 from slicer.i18n import tr as _
 
 from MotionPredictionLib.Route import UNSET_AT_ZERO
+from organmotion.core.cine import DAY_S
 from organmotion.core.settings import Settings
 from organmotion.panels.bindings import Widget, describe, set_choices
 from organmotion.panels.column import push_button, side_by_side
+from organmotion.panels.output_controls import open_path
 from organmotion.panels.settings import state_name
 from organmotion.panels.widget import MotionWidget
 
 LABELS = {
     "allowed_outside_percent": _("Allowed outside"),
     "angles": _("Spoke angles"),
+    "beam_off_latency_s": _("Beam off after"),
+    "beam_on_latency_s": _("Beam on after"),
+    "breath_hold_s": _("Breath-hold"),
     "frame_interval_s": _("Frame interval"),
     "from_s": _("Replay"),
     "gi": _("Organs"),
     "horizon_s": _("Horizon"),
+    "host": _("Address"),
+    "inhale": _("Inhale is"),
     "margin_mm": _("Margin"),
+    "mrd_port": _("Port for spokes"),
+    "plane": _("Plane"),
+    "port": _("Port"),
+    "reference_frame": _("Reference frame"),
+    "reference_phase": _("Reference phase"),
     "spoke_interval_s": _("Spoke interval"),
     "states": _("Forecasts"),
     "tick_ms": _("Time stamp unit"),
+    "times": _("Frame times"),
     "trace_offset_s": _("Trace offset"),
+    "trust_phase": _("Keep the phase"),
     "until_s": _("Train until"),
     "voxel_mm": _("Voxel"),
 }
@@ -81,6 +95,19 @@ class Form:
         )
         return control
 
+    def trainUntil(self, name: str) -> None:
+        box = qt.QDoubleSpinBox()
+        box.decimals, box.singleStep, box.maximum, box.suffix = 0, 10, DAY_S, _(" s")
+        box.keyboardTracking, box.specialValueText = False, _("Automatic")
+        box.toolTip = _("The recording until this time is trained on, and the rest is forecast. Automatic is 60 s.")
+        self.row(box, label=LABELS["until_s"], name=name)
+        self._panel.bind.value(box, "trainUntilS")
+
+    def report(self, key: str) -> Widget:
+        """For a `row`: a button that opens the report of a remembered run."""
+        offerReport(self._panel, button := push_button(_("Report"), _("Open the report, with all its figures.")), key)
+        return button
+
     def path(
         self, label: str, key: str, toolTip: str, write: Callable[[str], None] | None = None, *, folder: bool = False
     ) -> None:
@@ -120,6 +147,13 @@ class Form:
         section.text, section.toolTip, section.collapsed = title, toolTip, True
         self.row(section)
         return Form(self._panel, section, self._prefix)
+
+
+def offerReport(panel: MotionWidget, button: Widget, key: str) -> None:
+    missing = _("There is no report: this step has not been run, or its folder has gone.")
+    panel.action(
+        button, lambda: open_path(panel.logic.report(key)), lambda: "" if panel.logic.folder_of(key) else missing
+    )
 
 
 def chooseFolder(pathEdit: Widget) -> None:

@@ -1,9 +1,13 @@
 """All that the panel does, for the Python console too: slicer.util.getModuleLogic("MotionPrediction").
 
-Training and predicting are here. `Preparation` has the steps before them, and `Display` what the views show.
+Training, predicting and live use are here. `Preparation` has the steps before them, and `Display` what the views show.
 """
 
+import secrets
+import time
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +15,33 @@ from slicer.i18n import tr as _
 
 from MotionPredictionLib.Anatomy import inScanSpace
 from MotionPredictionLib.Display import Nodes, voxelHash
-from MotionPredictionLib.Preparation import Preparation
-from MotionPredictionLib.Route import PHASES, RADIAL
+from MotionPredictionLib.Live import LIVE
+from MotionPredictionLib.Radial import requireExtra
+from MotionPredictionLib.Route import CINE, PHASES, RADIAL, TRACE
+from MotionPredictionLib.Samples import Samples
 from MotionPredictionLib.TimedScans import refuse
 from organmotion.api.job import as_result
+from organmotion.cli.options import options_of
 from organmotion.core.checks import check_range
 from organmotion.core.cine import DAY_S
+from organmotion.core.errors import OrganMotionError
 from organmotion.core.grid import Grid
 from organmotion.io.images import PathLike
 from organmotion.panels.logic import Command
-from organmotion.panels.settings import keep_settings
+from organmotion.panels.settings import keep_settings, settings_in
 from organmotion.panels.worker import Job
-from organmotion.prediction.settings import ForecastSettings
-from organmotion.prediction.trained import CinePredictorModel, PredictorModel
+from organmotion.prediction.live.settings import LiveSettings
+from organmotion.prediction.settings import ForecastSettings, TraceSettings
+from organmotion.prediction.trace_result import TraceForecast
+from organmotion.prediction.trained import CinePredictorModel, ContourPredictorModel, PredictorModel
+from organmotion.registration.methods import Extra
+from organmotion.runs.result import load_run
 from organmotion.scene import views
 from organmotion.scene.space import Node
 from organmotion.scene.waiting import in_background, waiting
 
 
-class MotionPredictionLogic(Preparation):
+class MotionPredictionLogic(Samples):
     """An argument that is left out keeps the value that the panel shows; one that is given appears there."""
 
     def modelFingerprint(self, grid: Grid) -> list[Any]:
@@ -62,13 +74,15 @@ class MotionPredictionLogic(Preparation):
         trained = self.state["trained"]
         return trained if trained and trained["source"] == self.state["source"] else None
 
+    def modelProblem(self) -> str:
+        if not self.trained:
+            return _("Train the model first.")
+        return "" if self.folder_of("model") else _("The model's folder has gone. Open it, or train again.")
+
     def predictProblem(self) -> str:
-        if self.route is not self.drift:
-            if not self.trained:
-                return _("Train the model first.")
-            if not self.folder_of("model"):
-                return _("The model's folder has gone. Open it, or train again.")
-        return self.route.replayProblem()
+        if self.route is self.trace:
+            return _("A trace alone is forecast by predictTrace.")
+        return ("" if self.route is self.drift else self.modelProblem()) or self.route.replayProblem()
 
     def predict(
         self,
@@ -99,7 +113,7 @@ class MotionPredictionLogic(Preparation):
             self.drift.followReference()
         refuse(self.predictProblem())
         if route is self.radial:
-            self.radial.requireReplayReader()
+            self.radial.requireReader(Path(str(route.recording)))
         fingerprint = route.replayFingerprint()
 
         def prepare(inputs: Path) -> Command:
@@ -107,6 +121,68 @@ class MotionPredictionLogic(Preparation):
             return ["predict", *start, *route.replayArguments(inputs)]
 
         return self.run_job("prediction", prepare, lambda run: self._play(run, fingerprint), wait=wait)
+
+    def predictTrace(
+        self, trace: PathLike | None = None, *, trainUntilS: float | None = None, wait: bool = True, **settings: Any
+    ) -> TraceForecast | Job[TraceForecast]:
+        """Measure and forecast a trace alone. The `settings` are `inhale` and `horizonS`."""
+        check_range("trainUntilS", trainUntilS or 0, 0, DAY_S)
+        self.setSource(TRACE)
+        if trace is not None:
+            self.trace.setTrace(trace)
+        keep_settings(self.state, TraceSettings, **settings)
+        self._set(trainUntilS=trainUntilS)
+        refuse(self.trace.replayProblem())
+        options = self.trace.replayOptions()
+
+        def load(folder: Path) -> TraceForecast:
+            self.remember("traceRun", folder)
+            self.state["tracePredicted"] = options
+            return _traceForecast(folder)
+
+        return self.run_job("trace-prediction", lambda inputs: ["predict", "trace", *options], load, wait=wait)
+
+    @property
+    def traceForecast(self) -> TraceForecast | None:
+        """The last one, if its folder is there."""
+        with suppress(OrganMotionError):
+            return _traceForecast(folder) if (folder := self.folder_of("traceRun")) else None
+        return None
+
+    def startLive(self, play: PathLike | bool = False, *, untilS: float | None = None, **settings: Any) -> Job[Nodes]:
+        """Listen for a stream, and show its forecasts as they come. `live` has them too.
+
+        `play` is a recording to try it with, or True for that of step 1. The `settings` are those of `predict`, with
+        `host`, `port`, `mrdPort` and `pace`. Once the session has ended, the job gives what `predict` does.
+        """
+        keep_settings(self.state, LiveSettings, **settings)
+        refuse(self.modelProblem() or (self.route.replayProblem() if play is True else ""))
+        requireExtra(Extra("live", "pyigtl"), _("A live session needs {0}. Install it."))
+        chosen = settings_in(self.state, LiveSettings, *LiveSettings.described().keys() - {"until_s"})
+        model, recording = self.folder_of("model"), self.route.recording if play is True else play and Path(play)
+        results = (self._temporary_folder or self.results_folder).absolute()
+        folder = results / f"received-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+        options = [f"--record={folder}", *options_of(LiveSettings.of(chosen, until_s=untilS))]
+        options += [f"--play={recording.absolute()}"] if recording else []
+        options += options_of(self.radial.rawOptions()) if self.route is self.radial else []
+        if recording and self.route is self.radial:
+            self.radial.requireReader(recording)
+
+        def prepare(_inputs: Path) -> Command:
+            with views.one_render(), self.state.batch():
+                self.live.show(load_run(str(model)), chosen, like=self.route.reference)
+                self.show(LIVE)
+                views.jump_slices(next(iter(self.live.restMm.values())))
+            return ["predict", "live", str(model), *options]
+
+        job = self.run_job("live", prepare, lambda run: self._play(run, None), wait=False)
+        assert isinstance(job, Job)
+        self.live.follow(job, folder)
+        return job
+
+    def stopLive(self) -> None:
+        """End the session. Its job then scores what was received."""
+        self.live.stop()
 
     def openPrediction(self, folder: PathLike) -> Nodes:
         """Show the forecasts of a run folder.
@@ -123,6 +199,8 @@ class MotionPredictionLogic(Preparation):
         source, notes = RADIAL, [_("Trained on the first {0:.0f} s.").format(run.trained_until_s)]
         if isinstance(run, CinePredictorModel):
             source, notes = PHASES, [*notes, run.set_up]
+        elif isinstance(run, ContourPredictorModel):
+            source, notes = CINE, [run.summary()]
         with views.one_render(), self.state.batch():
             self.setSource(source)
             self._forgetOtherScan(rawHash or voxelHash(reference))
@@ -132,3 +210,8 @@ class MotionPredictionLogic(Preparation):
             self.state["trained"] = {"source": source, "fingerprint": fingerprint, "notes": notes + run.warnings}
             self._showReference()
         return folder
+
+
+@lru_cache(1)
+def _traceForecast(folder: Path) -> TraceForecast:
+    return as_result(folder, TraceForecast, _("the folder of a trace's forecast"))

@@ -7,6 +7,7 @@ from slicer.i18n import tr as _
 from MotionPredictionLib.Anatomy import REFERENCE
 from MotionPredictionLib.Forms import Form, chooseFolder
 from MotionPredictionLib.Logic import MotionPredictionLogic
+from organmotion.panels.bindings import set_visible
 from organmotion.panels.widget import MotionWidget
 from organmotion.prediction.settings import CinePredictorSettings
 from organmotion.scene.cines import holds_volumes
@@ -31,11 +32,16 @@ class PhaseControls:
         form = Form(panel, ui.clinicSection, keptLast=1)
         form.path(_("Cine"), "cine", _("A 2D cine in one plane or several: DICOM, NRRD, NIfTI or MHA."), folder=True)
         form.setting(CinePredictorSettings, "frame_interval_s", unset=_("As recorded"), decimals=3)
-        form.path(_("Or a trace"), "trace", _TRACE)
-        Form(panel, ui.clinicAdvancedSection).setting(CinePredictorSettings, "trace_offset_s")
+        form.path(_("Or a trace"), "trace", _TRACE, logic.phases.setTrace)
+        form.setting(CinePredictorSettings, "inhale", unset=_("As the trace shows"))
+        rare = Form(panel, ui.clinicAdvancedSection)
+        rare.trainUntil("cineUntilSBox")
+        rare.setting(CinePredictorSettings, "trace_offset_s")
+        rare.setting(CinePredictorSettings, "trust_phase")
 
     def update(self) -> None:
         self._ui.phasesEdit.enabled = self._ui.phasesFolderButton.enabled = not self._state.node("phaseSequence")
+        set_visible(self._logic.phases.hasTraceAlone, self._ui.inhaleBox, self._ui.inhaleBoxLabel)
         problem = self._obstacle() or self._logic.phases.referenceProblem()
         self.status.say(problem or "\n".join(self._state["phasesLoaded"]["notes"]))
 

@@ -2,15 +2,13 @@
 
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from slicer.i18n import tr as _
 
-from MotionPredictionLib.Route import Route
+from MotionPredictionLib.Route import Loaded, Route
 from organmotion.core.errors import InputError
-from organmotion.core.image import Image
 from organmotion.core.phases import Phase
-from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike, write_image
 from organmotion.io.phases import choose_reference, held_phases, list_phases, phase_drawn_on
 from organmotion.io.segmentations import read_segmentation
@@ -25,17 +23,9 @@ AUTOMATIC = -1
 PATHS = ("phases", "phaseContours", "cine", "trace")
 DEFAULTS = {
     "referencePhase": AUTOMATIC,
-    **state_defaults(CinePredictorSettings, "trace_offset_s"),
+    **state_defaults(CinePredictorSettings, "trace_offset_s", "inhale", "trust_phase"),
     **dict.fromkeys(PATHS, ""),
 }
-_TRAINING_S = 60.0
-
-
-class Loaded(NamedTuple):
-    number: int
-    reference: Image
-    structures: Structures | None
-    notes: list[str]
 
 
 class PhaseRoute(Route):
@@ -100,15 +90,25 @@ class PhaseRoute(Route):
     def replayProblem(self) -> str:
         return "" if self.path("later") else self._recordingProblem()
 
+    @property
+    def recording(self) -> Path | None:
+        return self.path("later") or self.path("trace") or self.path("cine")
+
     def replayOptions(self) -> list[str]:
-        return [str(self.path("later") or self.path("trace") or self.path("cine")), *self.options(CineReplaySettings)]
+        return [str(self.recording), *self.options(CineReplaySettings)]
+
+    @property
+    def hasTraceAlone(self) -> bool:
+        """Then no image shows which way it goes at inhale."""
+        return bool(self.path("trace") and not self.path("cine"))
 
     def _recordingProblem(self) -> str:
         return "" if self.path("cine") or self.path("trace") else _("Choose a cine, or a trace.")
 
     def _trainingOptions(self) -> list[str]:
-        timing, untilS = ("frame_interval_s", "trace_offset_s"), self.state["trainUntilS"] or _TRAINING_S
-        return self.pathOptions("cine", "trace", "dose") + self.options(CinePredictorSettings, *timing, until_s=untilS)
+        names = ["frame_interval_s", "trace_offset_s", "trust_phase", *["inhale"] * self.hasTraceAlone]
+        settings = self.options(CinePredictorSettings, *names, until_s=self.trainUntilS)
+        return self.pathOptions("cine", "trace", "dose") + settings
 
     def _sequenced(self) -> list[Phase]:
         sequence = self.state.node("phaseSequence")

@@ -1,6 +1,7 @@
 """Play the forecasts at the scan's own speed, beside the measured contours and the gate."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,9 +10,12 @@ from slicer.i18n import tr as _
 
 from organmotion.core.arrays import Array
 from organmotion.core.field import Field
+from organmotion.core.image import Image
 from organmotion.core.motion import Motion
 from organmotion.panels.plot import GREEN, RED
+from organmotion.prediction.settings import GateSettings, PredictorSettings
 from organmotion.scene import meshes
+from organmotion.scene.group import Group
 from organmotion.scene.playback import Player
 from organmotion.scene.segmentations import SEGMENTATION
 from organmotion.scene.space import Node
@@ -55,10 +59,7 @@ class ForecastMotion(Motion):
 
     @property
     def drawn(self) -> list[str]:
-        """The structures that have a role, the target first. If the user gave none a role, the first few."""
-        roles = self.run.training
-        others = roles.gi if roles.target or roles.gi else self.run.names[:_MOST_DRAWN]
-        return [name for name in dict.fromkeys((roles.target, roles.liver, *others)) if name]
+        return drawnStructures(self.run.training, self.run.names)
 
     @property
     def mainStructure(self) -> str:
@@ -112,7 +113,7 @@ class ForecastPlayer(Player):
         if motion.cine:
             set_image(self.group.add("cine", SCALAR_VOLUME, _("Cine frame")), motion.cine.frame(0))
         if target := motion.run.training.target:
-            self._addGate(motion, target)
+            addGate(self.group, motion.structures.mask(target), motion.run.settings)
         return anchorsMm
 
     def draw(self, motion: Motion, state: int) -> None:
@@ -123,14 +124,28 @@ class ForecastPlayer(Player):
         if (frame := self.group["cine"]) and (cine := motion.cine):
             timesS = motion.times_s if self.group.state["backdrop"] == "later" else motion.run.issued_s
             set_voxels(frame, cine.frames[abs(cine.times_s - timesS[state]).argmin()], cine.grid)
-        if gate := self.group["gate"]:
-            gate.GetDisplayNode().SetColor(*(GREEN if motion.run.gate_open[state] else RED))
+        showGate(self.group, motion.run.gate_open[state])
 
-    def _addGate(self, motion: ForecastMotion, target: str) -> None:
-        from organmotion.prediction.gating import Gate
 
-        boundary = meshes.level_mesh(Gate(motion.structures.mask(target), motion.run.settings).beyond_mm, 0)
-        display = meshes.set_mesh(self.group.add("gate", meshes.MODEL, _("Gate boundary")), boundary)
-        display.SetOpacity(_GATE_OPACITY)
-        display.SetVisibility2D(True)
-        display.SetSliceIntersectionThickness(2)
+def drawnStructures(roles: PredictorSettings, names: list[str]) -> list[str]:
+    """The structures that have a role, the target first. If the user gave none a role, the first few."""
+    others = roles.gi if roles.target or roles.gi else names[:_MOST_DRAWN]
+    return [name for name in dict.fromkeys((roles.target, roles.liver, *others)) if name]
+
+
+def addGate(group: Group, target: Image, settings: GateSettings) -> None:
+    from organmotion.prediction.gating import Gate
+
+    beyondMm = Gate(target, settings).beyond_mm
+    if (grid := beyondMm.grid).size[2] == 1:  # one slice has no isosurface, and three give a wall across the plane
+        thick = replace(grid, size=(*grid.size[:2], 3), origin_mm=tuple(grid.to_mm((0, 0, -1))))
+        beyondMm = Image(beyondMm.array.repeat(3, axis=0), thick)
+    display = meshes.set_mesh(group.add("gate", meshes.MODEL, _("Gate boundary")), meshes.level_mesh(beyondMm, 0))
+    display.SetOpacity(_GATE_OPACITY)
+    display.SetVisibility2D(True)
+    display.SetSliceIntersectionThickness(2)
+
+
+def showGate(group: Group, isOpen: bool) -> None:
+    if gate := group["gate"]:
+        gate.GetDisplayNode().SetColor(*(GREEN if isOpen else RED))

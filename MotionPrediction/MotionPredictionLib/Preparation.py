@@ -7,27 +7,26 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from slicer.i18n import tr as _
 
-from MotionPredictionLib.Anatomy import PLANNING
+from MotionPredictionLib.Anatomy import PLANNING, REFERENCE
 from MotionPredictionLib.Contours import segmentationOption
 from MotionPredictionLib.Display import Display, Nodes, voxelHash
-from MotionPredictionLib.Route import DRIFT, PHASES, RADIAL
+from MotionPredictionLib.Route import CINE, DRIFT, PHASES, RADIAL, SOURCES
 from MotionPredictionLib.TimedScans import refuse
-from organmotion.cli.options import options_of
 from organmotion.core.checks import check_choice, check_range
 from organmotion.core.cine import DAY_S
 from organmotion.core.errors import warn_user
+from organmotion.core.image import Image
 from organmotion.core.structures import Structures
 from organmotion.io.images import PathLike, write_image
 from organmotion.io.kspace.options import RawOptions
 from organmotion.io.notes import Warn
 from organmotion.io.segmentations import read_segmentation
 from organmotion.panels.dependencies import require_packages
-from organmotion.panels.inputs import add_inputs, add_segmentation
+from organmotion.panels.inputs import add_segmentation
 from organmotion.panels.logic import Command
 from organmotion.panels.settings import keep_settings
 from organmotion.panels.worker import Job
-from organmotion.phantom.settings import SimulationSettings
-from organmotion.prediction.settings import PredictorSettings
+from organmotion.prediction.settings import CinePredictorSettings, PredictorSettings
 from organmotion.runs.result import load_run
 from organmotion.scene import views
 from organmotion.scene.group import is_result
@@ -41,30 +40,64 @@ if TYPE_CHECKING:
 
 Segment = str | int
 
-_TO_DRAW = {RADIAL: ("Liver", "Target"), PHASES: ("Target",), DRIFT: ("Stomach",)}
-_RADIAL_SAMPLE = {"duration_s": 190, "cough_s": 150}
+_TO_DRAW = {RADIAL: ("Liver", "Target"), DRIFT: ("Stomach",)}
 
 
 class Preparation(Display):
     def setSource(self, source: str) -> None:
-        """Predict from a "radial" scan, from a 4D scan's "phases", or "drift" alone. Each has contours of its own."""
-        check_choice("source", source, (RADIAL, PHASES, DRIFT))
-        if source != self.state["source"]:
-            with self.state.batch():
-                self.route.forget("later", "trainUntilS", "fromS", "untilS")
-                self.state["source"] = source
+        """Predict from a "cine", a 4D scan's "phases", a "trace", a "radial" scan, or "drift" alone.
 
-    def loadSample(self, settings: Mapping[str, Any] | None = None, *, wait: bool = True) -> Nodes | Job[Nodes]:
-        """Simulate what the chosen source needs into the results folder, and choose it.
-
-        Returns the anatomy as `volume`, and its `segmentation`. `settings` are those of `predict simulate`, for a
-        radial scan.
+        Each has contours of its own.
         """
-        source = self.state["source"]
-        changes = options_of(SimulationSettings.of(settings or _RADIAL_SAMPLE))
-        command = ["predict", "simulate", *changes] if source == RADIAL else ["predict", "sample"]
-        load = {RADIAL: self._loadRadialSample, PHASES: self._loadPhaseSample, DRIFT: self._loadDriftSample}[source]
-        return self.run_job("prediction-sample", lambda inputs: command, load, wait=wait)
+        check_choice("source", source, SOURCES)
+        with self.state.batch():
+            if source != self.state["source"]:
+                self.route.forget("later", "trainUntilS", "fromS", "untilS")
+                self.layout.restore()
+            self.state["source"] = source
+
+    @property
+    def isSourceChosen(self) -> bool:
+        """Version 0.1.0 did not ask, and saved no answer for a radial scan."""
+        return bool(self.state.parameter_node.GetParameter("source") or self.state["raw"] or self.state["trained"])
+
+    def loadCine(
+        self,
+        cine: PathLike | None = None,
+        contours: PathLike | None = None,
+        *,
+        referenceFrame: int | None = None,
+        plane: str | None = None,
+        frameIntervalS: float | None = None,
+        times: PathLike | None = None,
+        dose: PathLike | None = None,
+    ) -> Nodes:
+        """Load a cine, for `train`. Returns its reference frame as `volume`, and any `segmentation` on it."""
+        state, route = self.state, self.cine
+        check_range("frameIntervalS", frameIntervalS or 0, 0, DAY_S)
+        self.setSource(CINE)
+        if cine is not None:
+            route.setCine(cine)
+        self._set(cineContours=contours, referenceFrame=referenceFrame, plane=plane, times=times, dose=dose)
+        self._set(frameIntervalS=frameIntervalS)
+        refuse(route.scanProblem())
+        require_packages()
+        with waiting(_("Reading the cine")):
+            _number, frame, structures, notes = route.read()
+            with views.one_render(), state.batch():
+                state["lastCine"] = str(route.path("cine"))
+                self._showFrame(frame, notes)
+                if structures:
+                    self._adoptContours(_("Contours"), structures)
+        return {"volume": route.reference, "segmentation": self.contours.segmentation}
+
+    def setReferenceFrame(self, number: int) -> None:
+        """A cine that is loaded shows it at once, under the same contours. A model of another frame is cleared."""
+        frame = self.cine.cine and not self.cine.referenceProblem() and self.cine.frame(number)
+        with views.one_render(), self.state.batch():
+            self.state["referenceFrame"] = number
+            if frame:
+                self._showFrame(frame, self.state["cineLoaded"]["notes"])
 
     def loadDicom(self, folder: PathLike, image: str | int = "", segmentation: str | int | None = "") -> Nodes:
         """Load a planning scan as `volume`, with its `segmentation`, and choose them for `carryContours`.
@@ -90,6 +123,7 @@ class Preparation(Display):
         frameIntervalS: float | None = None,
         trace: PathLike | None = None,
         traceOffsetS: float | None = None,
+        inhale: str | None = None,
         dose: PathLike | None = None,
     ) -> Nodes:
         """Load a 4D scan, from a path or a sequence, for `train`. Returns its reference `volume` and `segmentation`.
@@ -104,7 +138,10 @@ class Preparation(Display):
             route.setScan(phases)
         elif phases:
             route.setScan(sequence=phases)
-        self._set(phaseContours=contours, cine=cine, trace=trace, dose=dose)
+        if trace is not None:
+            route.setTrace(trace)
+        keep_settings(state, CinePredictorSettings, inhale=inhale)
+        self._set(phaseContours=contours, cine=cine, dose=dose)
         self._set(referencePhase=referencePhase, frameIntervalS=frameIntervalS, traceOffsetS=traceOffsetS)
         refuse(route.scanProblem())
         require_packages()
@@ -213,7 +250,7 @@ class Preparation(Display):
         """Choose a new segmentation on the reference, with empty segments to draw."""
         refuse(self.route.referenceProblem())
         grid = image_of(self.route.reference).grid
-        masks = ((name, np.zeros(grid.shape, bool)) for name in _TO_DRAW[self.state["source"]])
+        masks = ((name, np.zeros(grid.shape, bool)) for name in _TO_DRAW.get(self.state["source"], ["Target"]))
         return self._adoptContours(_("Contours"), Structures.from_masks(masks, grid))
 
     def carryProblem(self) -> str:
@@ -246,30 +283,11 @@ class Preparation(Display):
 
         return self.run_job("contours", prepare, load, wait=wait)
 
-    def _loadRadialSample(self, folder: Path) -> Nodes:
-        scan = load_run(folder)
-        names = {"volume": _("Phantom at rest"), "segmentation": _("Phantom contours")}
-        nodes = add_inputs(names, scan.rest, scan.structures)
-        with views.one_render(), self.state.batch():
-            self.contours.show(None)
-            self.configure(scan.raw, nodes["segmentation"], trainUntilS=0, options=RawOptions())
-            self._adoptPlanning(nodes)
-        return self._withSurfaces(nodes)
-
-    def _loadPhaseSample(self, folder: Path) -> Nodes:
-        number = load_run(folder).reference_phase
-        paths = {"cine": folder / "cine.seq.nrrd", "trace": "", "dose": folder / "dose.nrrd"}
-        chosen: dict[str, Any] = {"referencePhase": number, "frameIntervalS": 0, **paths}
-        return self._withSurfaces(self.loadPhases(folder / "phases", folder / "segmentation.seg.nrrd", **chosen))
-
-    def _loadDriftSample(self, folder: Path) -> Nodes:
-        scans = {timeS: folder / f"scan_{timeS}.nrrd" for timeS in load_run(folder).scan_times_s}
-        return self._withSurfaces(self.loadScans(scans, folder / "segmentation.seg.nrrd", dose=folder / "dose.nrrd"))
-
-    def _withSurfaces(self, nodes: Nodes) -> Nodes:
-        nodes["segmentation"].CreateClosedSurfaceRepresentation()
-        views.look_at(image_of(nodes["volume"]).grid.corners_mm)
-        return nodes
+    def _showFrame(self, frame: Image, notes: list[str]) -> None:
+        self._forgetOtherScan(voxelHash(frame))
+        self.anatomy.setReference(frame)
+        self.state["cineLoaded"] = {"fingerprint": self.cine.scanFingerprint(), "notes": notes}
+        self.show(REFERENCE)
 
     def _set(self, **values: Any) -> None:
         with self.state.batch():

@@ -68,7 +68,7 @@ class RadialRoute(Route):
         """A file that is not a whole radial scan is refused here, before any job starts."""
         if not (raw := self.raw) or not _isFile(raw):
             raise InputError(self.rawProblem())
-        _requireReader(raw)
+        self.requireReader(raw)
         with waiting(_("Reading the header")):
             return in_background(_readHeader, raw, self.rawOptions(), raw.stat().st_mtime_ns)
 
@@ -110,28 +110,33 @@ class RadialRoute(Route):
             *self.trainingOptions(),
         ]
 
+    @property
+    def recording(self) -> Path | None:
+        return self.path("later") or self.raw
+
     def replayProblem(self) -> str:
         return _fileProblem(later) if (later := self.path("later")) else self.rawProblem()
 
     def replayOptions(self) -> list[str]:
-        return [str(self.path("later") or self.raw), *self.options(ReplaySettings)]
+        return [str(self.recording), *self.options(ReplaySettings)]
 
     def replayArguments(self, inputs: Path) -> list[str]:
         return self.replayOptions() + options_of(self.rawOptions())
 
-    def requireReplayReader(self) -> None:
-        _requireReader(Path(self.replayOptions()[0]))
+    def requireReader(self, raw: Path) -> None:
+        require_packages()
+        if raw.suffix.lower() == ".dat":
+            requireExtra(_TWIX, _("A Siemens twix file needs {0}. Install it, or convert the file to ISMRMRD."))
 
 
 def _fileProblem(path: Path) -> str:
     return "" if _isFile(path) else _("There is no file {0}. Choose the raw file again.").format(path.name)
 
 
-def _requireReader(raw: Path) -> None:
-    require_packages()
-    if raw.suffix.lower() == ".dat" and not _TWIX.is_installed() and not install_packages(extras=[_TWIX.requirement]):
-        message = _("A Siemens twix file needs {0}. Install it, or convert the file to ISMRMRD.")
-        raise MissingPackageError(message.format(_TWIX.requirement))
+def requireExtra(extra: Extra, message: str) -> None:
+    """Offer to install it. The message is for a user who declines."""
+    if not extra.is_installed() and not install_packages(extras=[extra.requirement]):
+        raise MissingPackageError(message.format(extra.requirement))
 
 
 @lru_cache(1)

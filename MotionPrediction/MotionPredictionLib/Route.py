@@ -1,7 +1,7 @@
-"""What the three routes to a prediction share: from a radial scan, from a 4D scan, and from timed 3D scans."""
+"""What the routes to a prediction share: from a cine, a 4D scan, a trace, a radial scan, or timed 3D scans."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from slicer.i18n import tr as _
 
@@ -10,22 +10,37 @@ from MotionPredictionLib.Contours import Contours
 from MotionPredictionLib.TimedScans import TimedScans
 from organmotion.cli.options import options_of
 from organmotion.core.grid import Grid
+from organmotion.core.image import Image
 from organmotion.core.settings import Settings
+from organmotion.core.structures import Structures
+from organmotion.io.images import PathLike
 from organmotion.panels.bindings import typed_path
 from organmotion.panels.settings import state_defaults, state_name
+from organmotion.prediction.live.settings import LinkSettings
 from organmotion.prediction.settings import ForecastSettings
 from organmotion.scene.space import Node
 from organmotion.scene.state import State
 from organmotion.scene.volumes import image_of
 
-RADIAL, PHASES, DRIFT = "radial", "phases", "drift"
+CINE, PHASES, TRACE, RADIAL, DRIFT = SOURCES = "cine", "phases", "trace", "radial", "drift"
 UNSET_AT_ZERO = ("trainUntilS", "fromS", "untilS", "frameIntervalS", "tickMs", "spokeIntervalS", "pixelMm", "sliceMm")
 DEFAULTS = {
     "source": RADIAL,
     **state_defaults(ForecastSettings),
+    **state_defaults(LinkSettings),
     **dict.fromkeys(("later", "dose"), ""),
     **dict.fromkeys(UNSET_AT_ZERO, 0.0),
 }
+_TRAINING_S = 60.0
+
+
+class Loaded(NamedTuple):
+    """The reference phase or frame, with any contours that were named for it."""
+
+    number: int
+    reference: Image
+    structures: Structures | None
+    notes: list[str]
 
 
 class Route:
@@ -53,6 +68,23 @@ class Route:
             self.contours.forget()
             for name in ("dose", *names):
                 self.state.reset(name)
+
+    def setTrace(self, path: PathLike) -> None:
+        """Another device's trace may run the other way."""
+        with self.state.batch():
+            if str(path) != self.state["trace"]:
+                self.state.reset("inhale")
+            self.state["trace"] = str(path)
+
+    @property
+    def trainUntilS(self) -> float:
+        """For a cine or a trace."""
+        return self.state["trainUntilS"] or _TRAINING_S
+
+    @property
+    def recording(self) -> Path | None:
+        """What is replayed, or played to a live session."""
+        return None
 
     def referenceProblem(self) -> str:
         raise NotImplementedError

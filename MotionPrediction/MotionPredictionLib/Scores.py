@@ -27,6 +27,7 @@ _DELIVERIES = {
     "gated": _("{0:.1f} Gy with it"),
 }
 _MEASURES = {
+    ("all", "independent"): _("Independent centroid error, mean (mm)"),
     ("all", "centroid_mean_mm"): _("Centroid error, mean (mm)"),
     ("all", "centroid_p95_mm"): _("Centroid error, 95th percentile (mm)"),
     ("all", "centroid_median_lr_mm"): _("Left–right error, median (mm)"),
@@ -67,6 +68,7 @@ class Scores:
         contours = self.group.add("contours", SEGMENTATION, _("Reference contours"))
         show_as_surfaces(set_structures(contours, run.structures, replay.drawn)).SetVisibility3D(False)
         self.heatmaps.add(errors, _("RMSE"), legend, error_scale(shared_top(errors.values())), surface)
+        self._state["headline"], self._state["gateSummary"] = _headline(replay), _gateSummary(run)
         self._state["summary"] = "\n".join([_summary(replay), *_doseNotes(run), *notes])
         self._state["structure"] = replay.mainStructure
 
@@ -91,10 +93,13 @@ class Scores:
 
 
 def _table(run: "Prediction", first: list[str]) -> tuple[list[str], list[list[Any]]]:
-    scored = {(motion, metric) for (_m, motion, _s, metric), value in run.metrics.items() if not math.isnan(value)}
+    found = run.independent.errors_mm if run.independent else {}
+    metrics = {(method, "all", name, "independent"): mm for name in found for method, mm in found[name].items()}
+    metrics |= run.metrics
+    scored = {(motion, metric) for (_m, motion, _s, metric), value in metrics.items() if not math.isnan(value)}
     measures = [measure for measure in _MEASURES if measure in scored]
     rows = [
-        [name, title, *(run.metrics.get((method, motion, name, metric), math.nan) for motion, metric in measures)]
+        [name, title, *(metrics.get((method, motion, name, metric), math.nan) for motion, metric in measures)]
         for name in dict.fromkeys([*first, *run.names])
         for method, title in METHODS.items()
     ]
@@ -109,18 +114,33 @@ def _doseNotes(run: "Prediction") -> list[str]:
     return [(_("The target's D95 is {0}. ").format(", ".join(parts)) if parts else "") + _("The report has the DVHs.")]
 
 
+def _headline(replay: ForecastMotion) -> str:
+    """The main structure's error against what the model did not make, where the run has that."""
+    run, (against, errorsMm) = replay.run, replay.run.headline
+    name = replay.mainStructure if replay.mainStructure in errorsMm else next(iter(errorsMm))
+    forecastMm, heldMm = errorsMm[name][:2]
+    held = _(" (hold last: {0:.1f} mm)").format(heldMm) if math.isfinite(heldMm) else ""
+    text = _("The error of {0} is {1:.1f} mm{2}, against {3}.").format(name, forecastMm, held, against)
+    if run.unseen_direction:
+        text += _(" Motion across the plane ({0}) is not measured.").format(run.unseen_direction)
+    return text + _(" There are warnings, under Scores and notes.") * bool(run.warnings)
+
+
 def _summary(replay: ForecastMotion) -> str:
     run = replay.run
     text = _("{0} forecasts, {1:.0f} ms ahead").format(len(replay), 1000 * run.settings.horizon_s)
     if run.is_drift_alone:
         text = _("{0} forecasts from {1} scans, scored until the last").format(len(replay), len(run.scan_times_s))
-    text += _("; {0:.1f}% are flagged.").format(run.flagged_percent)
+    return text + _("; {0:.1f}% are flagged.").format(run.flagged_percent)
+
+
+def _gateSummary(run: "Prediction") -> str:
     if not (target := run.training.target):
-        return text
-    gating = _("The gate is open {0:.0f}% of the time, and wrongly for {1:.1f} s (hold last: {2:.0f}% and {3:.1f} s).")
+        return ""
+    text = _("At {0:g} mm the beam is on {1:.0f}% of the time, wrongly for {2:.1f} s (hold last: {3:.0f}%, {4:.1f} s).")
     values = (
         run.metrics.get((method, "gating", target, metric), math.nan)
         for method in ("forecast", "hold-last")
         for metric in ("duty_cycle_percent", "wrongly_on_s")
     )
-    return f"{text} {gating.format(*values)}"
+    return text.format(run.settings.margin_mm, *values)

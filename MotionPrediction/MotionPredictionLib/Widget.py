@@ -1,4 +1,4 @@
-"""The panel: scan, contours, model and prediction, from the top down."""
+"""The panel: what the user has, then its scan, contours, model, prediction and live use, from the top down."""
 
 from functools import partial
 from typing import ClassVar
@@ -9,33 +9,39 @@ import slicer
 from slicer.i18n import tr as _
 
 from MotionPredictionLib.Anatomy import BREATHING, CHECKS, PLANNING, REFERENCE, SLOW
+from MotionPredictionLib.CineControls import CineControls
 from MotionPredictionLib.ContourControls import ContourControls
 from MotionPredictionLib.ForecastControls import ForecastControls
-from MotionPredictionLib.Forms import LABELS
+from MotionPredictionLib.Forms import LABELS, offerReport
+from MotionPredictionLib.LiveControls import LiveControls
 from MotionPredictionLib.Logic import MotionPredictionLogic
 from MotionPredictionLib.PhaseControls import PhaseControls
+from MotionPredictionLib.Question import Question
 from MotionPredictionLib.RadialControls import RadialControls
-from MotionPredictionLib.Route import DRIFT, PHASES, RADIAL
+from MotionPredictionLib.Route import CINE, DRIFT, PHASES, RADIAL, SOURCES, TRACE
 from MotionPredictionLib.ScanListControls import ScanListControls
 from MotionPredictionLib.Scores import ERROR
+from MotionPredictionLib.TraceControls import TraceControls
 from organmotion.panels.bindings import set_choices, set_visible
 from organmotion.panels.logic import MOTION
-from organmotion.panels.output_controls import OutputControls, open_path
+from organmotion.panels.output_controls import OutputControls
 from organmotion.panels.status import in_panel_words
 from organmotion.panels.widget import MotionWidget
 from organmotion.scene import views
 from organmotion.scene.volumes import image_of
 
-_SOURCES = {
-    RADIAL: _("From a radial MRI scan"),
-    PHASES: _("From a 4D scan and a cine"),
-    DRIFT: _("Drift alone, from 3D scans"),
-}
 _SHOWN_FOR = {
-    (RADIAL,): ("scanSection", "planningSection", "liverBox", "presetBox"),
+    SOURCES: ("sourceBox", "sampleButton", "outputSection"),
+    (CINE,): ("cineSection",),
     (PHASES,): ("clinicSection", "laterScansSection"),
+    (TRACE,): ("traceSection",),
+    (RADIAL,): ("scanSection", "planningSection", "liverBox", "presetBox"),
     (DRIFT,): ("driftSection",),
-    (RADIAL, PHASES): ("modelSection", "horizonSBox", "fromSBox", "laterEdit"),
+    (CINE, PHASES, RADIAL, DRIFT): ("contourSection", "predictionSection"),
+    (CINE, PHASES, RADIAL): (
+        *("modelSection", "liveSection", "horizonSBox", "fromSBox", "laterEdit"),
+        *("breathHoldSBox", "beamOnLatencySBox", "beamOffLatencySBox"),
+    ),
 }
 _OWN_RANGES = ("trainUntilS", "pixelMm", "sliceMm", "referencePhase", "fromS", "untilS")
 _PATHS = ("phaseContours", "dose")
@@ -56,12 +62,11 @@ class MotionPredictionWidget(MotionWidget):
 
     def connect_controls(self) -> None:
         ui, logic = self.ui, self.logic
-        set_choices(ui.sourceBox, _SOURCES.items())
-        self.bind.custom(ui.sourceBox, lambda: logic.state["source"], logic.setSource)
+        self.question = Question(self, logic)
         self.sampleStatus = self.status(ui.sampleStatus, "prediction-sample")
         self.action(ui.sampleButton, partial(logic.loadSample, wait=False), self.job_obstacle)
-        self.radial = RadialControls(self, logic)
-        self.phases = PhaseControls(self, logic)
+        self.cine, self.phases = CineControls(self, logic), PhaseControls(self, logic)
+        self.trace, self.radial = TraceControls(self, logic), RadialControls(self, logic)
         self.driftScans = ScanListControls(self, ui.driftScansPlace, logic.drift.scans, self._followScans)
         self.view_button(ui.firstScanButton, REFERENCE, logic.drift.referenceProblem)
         self.laterScans = ScanListControls(self, ui.laterScansPlace, logic.phases.scans)
@@ -72,14 +77,13 @@ class MotionPredictionWidget(MotionWidget):
         self.action(ui.trainButton, partial(logic.train, wait=False), self._trainObstacle)
         self.action(ui.openModelButton, self._openModel, self.job_obstacle)
 
-        self.forecasts = ForecastControls(self, logic)
+        self.forecasts, self.live = ForecastControls(self, logic), LiveControls(self, logic)
         self._bindSettings()
         self._connectViews()
         self.output = OutputControls(self, ui.outputSection, _("Forecasts"))
 
     def _bindSettings(self) -> None:
         ui, bind = self.ui, self.bind
-        bind.value(ui.cineUntilSBox, "trainUntilS")
         for name in (*_OWN_RANGES, "preset", "axis", "measure"):
             bind.value(getattr(ui, f"{name}Box"), name)
         for name in ("raw", "phases", *_PATHS):
@@ -91,30 +95,22 @@ class MotionPredictionWidget(MotionWidget):
         for view in (REFERENCE, BREATHING, SLOW, PLANNING, *CHECKS, MOTION, ERROR):
             self.view_button(getattr(self.ui, f"{view}Button"), view, partial(self.logic.viewProblem, view))
         for key, button in _REPORT_BUTTONS.items():
-            self.action(getattr(self.ui, button), partial(self._openReport, key), partial(self._reportObstacle, key))
-
-    def _openReport(self, key: str) -> None:
-        open_path(self.logic.report(key))
-
-    def _reportObstacle(self, key: str) -> str:
-        missing = _("There is no report: this step has not been run, or its folder has gone.")
-        return "" if self.logic.folder_of(key) else missing
+            offerReport(self, getattr(self.ui, button), key)
 
     def propose_inputs(self) -> None:
         self.logic.contours.propose(self.logic.route.reference)
 
     def update_controls(self) -> None:
-        source = self.logic.state["source"]
+        source = self.logic.state["source"] if self.logic.isSourceChosen else None
         if source == DRIFT:
             self.logic.drift.followReference()
         for sources, names in _SHOWN_FOR.items():
             for control in (getattr(self.ui, name + end, None) for name in names for end in ("", "Label")):
                 if control:
                     set_visible(source in sources, control)
-        self.ui.sourceBox.enabled = not self.logic.busy
         self.ui.predictionSection.text = _("3. Prediction") if source == DRIFT else _("4. Prediction")
-        parts = self.radial, self.phases, self.driftScans, self.laterScans, self.contours, self.forecasts, self.output
-        for part in parts:
+        inputs = self.question, self.cine, self.phases, self.trace, self.radial, self.driftScans, self.laterScans
+        for part in (*inputs, self.contours, self.forecasts, self.live, self.output):
             part.update()
         if self.is_entered:  # it reads the contours, which would slow each stroke in the Segment Editor
             self.trainStatus.say(self._modelNotes() or self._trainObstacle())

@@ -1,6 +1,6 @@
 """Remake prediction's pictures. `make screenshots` runs it.
 
-They show the built-in samples. Name any of radial, phases and drift to remake only those.
+They show the built-in samples. Name any of cine, phases, radial and drift to remake only those.
 """
 
 import sys
@@ -10,6 +10,8 @@ from functools import partial
 import slicer
 from host.driver import Host
 from pictures import darken_3d_view, save_picture
+
+SECTIONS = ("cine", "clinic", "scan", "drift", "contour", "model", "prediction", "scores", "gate", "live")
 
 
 def main(sources):
@@ -22,14 +24,13 @@ def main(sources):
         with tempfile.TemporaryDirectory() as folder, panel.logic.results_in(folder):
             panel.logic.setSource(source)
             panel.logic.loadSample()
-            WALKS[source](host, panel.logic, panel.ui, partial(take_picture, host, panel))
+            WALKS[source](host, panel.logic, partial(take_picture, host, panel))
     assert not (problems := host.take_problems()), problems
 
 
-def take_picture(host, panel, name, *folded):
-    ui = panel.ui
-    for section in (ui.scanSection, ui.clinicSection, ui.driftSection, ui.contourSection, ui.predictionSection):
-        section.collapsed = section in folded
+def take_picture(host, panel, name, *opened):
+    for section in SECTIONS:
+        getattr(panel.ui, f"{section}Section").collapsed = section not in opened
     panel.refresh()
     host.wait_until(lambda: not panel.is_refresh_due)
     save_picture(host, name)
@@ -39,43 +40,45 @@ def go_to_inhale(logic):
     logic.player.go_to(int(logic.replay.run.centroids_mm("tumour")[:60, 2].argmin()))
 
 
-def radial(host, logic, ui, picture):
-    for step in (logic.reconstruct, logic.train, logic.predict):
-        step()
-    logic.show("breathing")
-    logic.anatomy.series["breathing"]["browser"].SetSelectedItemNumber(10)
-    picture("motion-prediction-states", ui.predictionSection)
-    logic.show("modelOverlay")
-    picture("motion-prediction-overlay", ui.predictionSection)
-    logic.state["showGlyphs"] = True
-    go_to_inhale(logic)
-    picture("motion-prediction", ui.scanSection, ui.contourSection)
-    host.press("Arrows")
-    logic.goToTime(145)
-    host.press("Next flag")
-    picture("motion-prediction-flag", ui.scanSection, ui.contourSection)
-    logic.showError("forecast")
-    picture("motion-prediction-error", ui.scanSection, ui.contourSection)
-
-
-def phases(_host, logic, ui, picture):
+def cine(host, logic, picture):
     logic.train()
-    picture("motion-prediction-4d-inputs", ui.predictionSection)
+    logic.predict()
+    go_to_inhale(logic)
+    logic.player.go_to(logic.player.state - 3)
+    picture("motion-prediction-cine", "prediction", "gate")
+    job = logic.startLive(True, port=0, untilS=25)
+    host.wait_until(lambda: len(logic.live.forecasts) > 60 and logic.live.isGateOpen)
+    picture("motion-prediction-live", "cine", "contour", "model", "live")
+    job.wait()
+
+
+def phases(_host, logic, picture):
+    logic.train()
     logic.state["showGlyphs"] = True
     logic.predict()
     go_to_inhale(logic)
     logic.player.go_to(logic.player.state - 3)
-    picture("motion-prediction-4d", ui.clinicSection, ui.contourSection)
+    picture("motion-prediction-4d", "model", "prediction", "scores")
 
 
-def drift(_host, logic, ui, picture):
+def radial(_host, logic, picture):
+    for step in (logic.reconstruct, logic.train, logic.predict):
+        step()
+    logic.state["showGlyphs"] = True
+    go_to_inhale(logic)
+    picture("motion-prediction", "model", "prediction", "scores")
+    logic.showError("forecast")
+    picture("motion-prediction-error", "scan", "prediction")
+
+
+def drift(_host, logic, picture):
     logic.state["showGlyphs"] = True
     logic.predict()
     logic.goToTime(555)
-    picture("motion-prediction-drift", ui.contourSection)
+    picture("motion-prediction-drift", "drift", "prediction")
 
 
-WALKS = {"radial": radial, "phases": phases, "drift": drift}
+WALKS = {"cine": cine, "phases": phases, "radial": radial, "drift": drift}
 
 if __name__ == "__main__":
     main(sys.argv[1:])

@@ -66,7 +66,7 @@ class SurrogateModelsLogic(MotionLogic):
         self.results = Results(self.player, lambda: self.run)
         self.views = CineViews(self.inputs, self.proposals, self.player, self.tracker)
         self._runs: dict[type, Any] = {}
-        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self.views.restoreLayout)
+        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self.views.layout.restore)
 
     def loadSample(self, frames: int = 180, *, wait: bool = True) -> Nodes | Job[Nodes]:
         """Make a cine of the built-in phantom and choose it. Returns the `cine` and its `segmentation`."""

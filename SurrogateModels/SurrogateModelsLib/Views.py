@@ -22,6 +22,7 @@ class CineViews:
     def __init__(self, inputs: Inputs, proposals: Proposals, player: Player, tracker: Player) -> None:
         self._inputs, self._proposals, self._state = inputs, proposals, inputs.state
         self._player, self._tracker = player, tracker
+        self.layout = views.CineLayout(self._state)
 
     def arrange(self, view: str) -> None:
         """Show the cine, proposals or tracking that belong to a view. Call it after arranging the fit's own nodes."""
@@ -33,7 +34,7 @@ class CineViews:
             tracked["browser"].SetPlaybackActive(False)
         self.arrangeProposals(view)
         if view == ASIDE:
-            self.restoreLayout()
+            self.layout.restore()
             return
         playing = tracked if view == TRACKING else self._player.group
         shown, browser = playing["image"], playing["browser"]
@@ -65,28 +66,13 @@ class CineViews:
         self._state["focusMm"] = pointMm.tolist()
         views.jump_slices(pointMm)
 
-    def restoreLayout(self, *_event: object) -> None:
-        """Put back the layout that a cine's one view replaced, unless the user has since chosen another."""
-        if (layouts := self._state["layouts"]) and layouts["cine"] == views.layout():
-            views.set_layout(layouts["before"])
-        self._state.reset("layouts")
-        self._state.reset("faced")
-
     def _face(self, volume: Node) -> None:
         """Turn the views to the volume, but only if its grid is new, so that the user's own zoom and layout stay."""
         if is_result(volume):  # it may lie under the model's field, which must not count
             image = Image(*array_and_grid(volume.GetImageData(), volume_matrix(volume)))
         else:
             image = image_of(volume)
-        if self._state["faced"] == (corners := image.grid.corners_mm.round(1).tolist()):
-            return
-        self.restoreLayout()
-        self._state["faced"] = corners
-        if 1 in image.grid.size:
-            before = views.layout()
-            views.turn_slice_to(image)
-            self._state["layouts"] = {"before": before, "cine": views.layout()}
-        else:
+        if self.layout.face(image) and 1 not in image.grid.size:
             views.set_layout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
             surfaces = self._player.group["contours"] if volume is self._player.group["image"] else None
             if surfaces and surfaces.GetPolyData().GetNumberOfPoints():

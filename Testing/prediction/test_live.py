@@ -239,3 +239,14 @@ def test_what_cannot_start_is_refused(cine_model, tmp_path):
         om.predict_live(cine_model, port=0, play=om.Trace(np.arange(20) / 5, np.arange(20)))
     with pytest.raises(InputError, match=r"before any forecast.*plane and pixels"):
         om.predict_live(cine_model, tmp_path / "run", port=0, pace=100, play=patient.cine("coronal", duration_s=1))
+
+
+def test_a_model_of_one_contour_passes_over_the_frames_of_another_plane(cine, tmp_path):
+    mask = np.linalg.norm(cine.grid.points_mm() - patient.centroid_mm("tumour", 2.0), axis=-1) < patient.RADIUS_MM
+    contour = om.Structures.from_masks([("tumour", mask)], cine.grid)
+    model = om.train_contour_predictor(cine, contour, reference_frame=10, until_s=36)
+    planes = [cine, patient.cine("coronal", start_s=36.1, duration_s=4)]
+    run = om.predict_live(model, port=0, pace=100, play=planes, record=tmp_path / "kept")
+    states = sent_forecasts(tmp_path / "kept")
+    assert len(states) == len(run.times_s) == 20 and not any("refused" in state["flags"] for state in states)
+    assert np.abs(track_mm(states) - patient.centroid_mm("tumour", 36 + run.times_s))[10:].max() < 1.5

@@ -40,14 +40,19 @@ class Span:
 
 
 class Plot(qt.QWidget):  # type: ignore[misc]
-    """Fills `place`, an empty widget. A click or a drag calls `on_pick` with the time under the mouse."""
+    """Fills `place`, an empty widget. A click or a drag calls `on_pick` with the time under the mouse.
 
-    def __init__(self, place: Widget, on_pick: Callable[[float], Any] | None = None, n_lines: int = 8) -> None:
+    `along` is the unit of the horizontal axis, for curves over something other than time.
+    """
+
+    def __init__(
+        self, place: Widget, on_pick: Callable[[float], Any] | None = None, n_lines: int = 8, along: str = "s"
+    ) -> None:
         qt.QWidget.__init__(self)
         self.curves: Sequence[Curve] = ()
         self.spans: Sequence[Span] = ()
         self.cursor_s: float | None = None
-        self._place, self._on_pick, self._unit = place, on_pick, ""
+        self._place, self._on_pick, self._unit, self._along = place, on_pick, "", along
         self._times_s = self._values = (0.0, 1.0)
         self._paths: dict[tuple[int, int], list[Any]] = {}
         self._line = self.fontMetrics().height()
@@ -127,8 +132,9 @@ class Plot(qt.QWidget):  # type: ignore[misc]
             painter.drawText(qt.QRect(0, y - line // 2, left - 4, line), qt.Qt.AlignRight, f"{value:g}")
         for time_s in ticks(*self._times_s, max((right - left) // (3 * line), 2)):
             if (x := round(self.x_of(time_s))) < right - line:
+                label = f"{time_s:g} {self._along}"
                 painter.fillRect(qt.QRect(x, bottom, 1, 3), self._ink(0.5))
-                painter.drawText(qt.QRect(x - 2 * line, bottom + 2, 4 * line, line), qt.Qt.AlignCenter, f"{time_s:g} s")
+                painter.drawText(qt.QRect(x - 2 * line, bottom + 2, 4 * line, line), qt.Qt.AlignCenter, label)
 
     def _paint_legend(self, painter: Any) -> None:
         x, line = self._across[0], self._line

@@ -11,6 +11,7 @@ from organmotion.core.arrays import Array
 from organmotion.core.cine import plane_of, upright
 from organmotion.core.image import Image
 from organmotion.scene.space import Node, flipped
+from organmotion.scene.state import State
 
 _VIEW_OF_PLANE = {"axial": "Red", "coronal": "Green", "sagittal": "Yellow"}
 
@@ -70,6 +71,31 @@ def turn_slice_to(frame: Image) -> None:
     view.GetSliceToRAS().DeepCopy(vtkMatrixFromArray(to_ras))
     view.UpdateMatrices()
     layouts.sliceWidget(name).sliceLogic().FitSliceToBackground()
+
+
+class CineLayout:
+    """Gives the window to a cine's plane, and later puts back the layout that it replaced."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def face(self, image: Image) -> bool:
+        """Returns whether the image's grid is new. If it is not, the user's own zoom and layout stay."""
+        if self._state["faced"] == (corners := image.grid.corners_mm.round(1).tolist()):
+            return False
+        self.restore()
+        self._state["faced"], before = corners, layout()
+        if 1 in image.grid.size:
+            turn_slice_to(image)
+            self._state["layouts"] = {"before": before, "cine": layout()}
+        return True
+
+    def restore(self, *_event: object) -> None:
+        """Unless the user has since chosen another layout."""
+        if (layouts := self._state["layouts"]) and layouts["cine"] == layout():
+            set_layout(layouts["before"])
+        self._state.reset("layouts")
+        self._state.reset("faced")
 
 
 def jump_slices(point_mm: Array) -> None:

@@ -22,7 +22,7 @@ def test_a_dicom_4d_scan_and_a_cine_reach_moving_contours_by_the_mouse(host, pan
     write_image(patient.dose(), tmp_path / "dose.nrrd")
     write_cine(cine := patient.cine(duration_s=32), tmp_path / "cine.seq.nrrd")
     ui = panel.ui
-    ui.sourceBox.setCurrentIndex(1)
+    host.press("A 4D scan")
     settle()
     assert not ui.scanSection.visible
     host.answers.append(str(tmp_path / "4dct"))

@@ -17,7 +17,7 @@ def test_timed_scans_reach_drifting_contours_and_neither_deleting_nor_closing_lo
     host, panel, logic, settle, scans, tmp_path
 ):
     ui, listed = panel.ui, panel.driftScans
-    ui.sourceBox.currentIndex = 2
+    host.press("A few 3D scans")
     for time_s, scan in scans.items():
         settle()
         host.choose(listed.selector, scan)

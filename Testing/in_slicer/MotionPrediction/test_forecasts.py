@@ -81,7 +81,9 @@ def test_the_gates_boundary_surrounds_the_target_at_rest(logic, study):
 
 
 def test_a_row_of_the_table_chooses_the_trace(panel, settle, study):
-    table = panel.ui.metricsTable
+    table, measures = panel.ui.metricsTable, panel.ui.measureBox
+    measures.currentIndex = measures.findText("Centroid error, mean (mm)")
+    settle()
     row = [table.item(row, 0).text() for row in range(table.rowCount)].index("stomach")
     assert float(table.item(row, 2).text()) == pytest.approx(
         study.run.metrics["hold-last", "all", "stomach", "centroid_mean_mm"], abs=0.005
@@ -128,7 +130,7 @@ def test_without_its_folder_the_scene_keeps_the_scores_and_offers_to_locate_it(
     moved = copy.parent.rename(tmp_path / "second") / "prediction"
     host.load_scene(tmp_path / "scene.mrb")
     settle()
-    assert panel.ui.metricsTable.visible and not panel.ui.traceControls.visible
+    assert host.reveal(panel.ui.metricsTable) and not panel.ui.traceControls.visible
     host.press("Error")
     host.answers.append(str(moved))
     host.press("Locate...")

@@ -39,7 +39,7 @@ def test_an_empty_panel_says_what_each_step_waits_for(panel):
 
 
 def test_a_model_and_its_contours_are_not_offered_to_another_source(panel, logic, settle, study):
-    panel.ui.sourceBox.currentIndex = 1
+    panel.ui.sourceBox.currentIndex = panel.ui.sourceBox.findText("A 4D scan")
     settle()
     assert logic.contours.segmentation is None
     assert panel.ui.predictButton.toolTip == "Train the model first."
@@ -199,12 +199,14 @@ def test_a_model_of_another_geometry_is_refused(host, logic, settle, study, tmp_
 
 @pytest.mark.parametrize("angles", ["23,63", "spiral"])
 def test_angles_that_mean_nothing_are_refused(host, panel, settle, tmp_path, angles):
+    host.press("A radial MRI scan")
     (raw := tmp_path / "scan.cfl").touch()
     panel.ui.rawEdit.currentPath, panel.ui.anglesBox.text = str(raw), angles
     assert "a step in degrees such as 23.63" in error_of(host, settle, "Reconstruct")
 
 
 def test_a_still_phantom_without_angles_asks_for_them_and_then_gives_one_image(host, panel, logic, settle, shared):
+    host.press("A radial MRI scan")
     panel.ui.rawEdit.currentPath = str(shared / "data" / "kspace" / "bart_radial" / "kMB2_aligned_SP29.cfl")
     assert "“Spoke angles”" in error_of(host, settle, "Reconstruct")
     panel.ui.anglesBox.text = "Full-turn "
@@ -219,6 +221,7 @@ def test_a_dicom_folder_is_chosen_to_be_carried_and_not_to_train_on(host, panel,
     square = [grid.to_mm([(2.5, 1.5, z), (6.5, 1.5, z), (6.5, 4.5, z), (2.5, 4.5, z)]) for z in (2, 3)]
     save_series(tmp_path / "in" / "ct", np.arange(grid.n_voxels, dtype=np.uint16).reshape(grid.shape), grid)
     save_structures(tmp_path / "in" / "RS.dcm", {(1, "Liver"): square})
+    host.press("A radial MRI scan")
     host.press(panel.ui.planningSection)
     host.answers.append(str(tmp_path / "in"))
     host.press("Load a DICOM folder...")

@@ -48,7 +48,7 @@ def test_each_number_is_taken_as_it_is_typed(host, panel, monkeypatch):
         name, choices = "changes", [{"stomach.pattern": each} for each in ("peristalsis", "propagating", "tonic")]
         choices.append({"appearance": "cbct"})
     else:
-        name, choices = "source", ["radial", "phases"]
+        name, choices = "source", ["radial", "phases", "cine", "trace"]
     for choice in choices:
         state[name] = choice
         panel.refresh()

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -11,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from organmotion.api.cines import TraceLike
+from organmotion.api.cines import TimesLike, TraceLike
 from organmotion.api.job import as_result, job
 from organmotion.api.prediction import recordings
 from organmotion.api.prediction.forecasting import run_cine_predictor, run_predictor
 from organmotion.api.prediction.raw import opened_scan, raw_hash, take_raw_options
-from organmotion.core.cine import Trace
-from organmotion.core.errors import CancelledError, InputError, OrganMotionError
+from organmotion.core.cine import Trace, plane_of, upright
+from organmotion.core.errors import CancelledError, InputError, NoTimingError, OrganMotionError
 from organmotion.core.progress import Progress
 from organmotion.io.images import PathLike
 from organmotion.io.kspace.options import RawOptions
@@ -92,6 +93,7 @@ def predict_live(
 def play_recording(
     recording: recordings.CinesLike | TraceLike,
     *,
+    times: TimesLike | None = None,
     options: RawOptions | None = None,
     settings: PlaySettings | Mapping[str, Any] | None = None,
     progress: Progress | None = None,
@@ -103,7 +105,7 @@ def play_recording(
     progress, options = progress or Progress(), take_raw_options(options, keywords)
     settings = PlaySettings.of(settings, **keywords)
     with (
-        opened_playlist(recording, settings.frame_interval_s, options, progress) as playlist,
+        opened_playlist(recording, settings.frame_interval_s, options, progress, times) as playlist,
         progress.stage("Playing", until=1),
     ):
         n_sent = play(playlist, settings, threading.Event(), progress.advance)
@@ -118,14 +120,21 @@ def _feed_of(trained: PredictorModel, options: RawOptions) -> "Feed":
     if isinstance(trained, RadialPredictorModel):
         return SpokeFeed(trained.encoding, trained.model.interval_s, options)
     if not isinstance(trained, CinePredictorModel):
-        return FrameFeed()
+        own = plane_of(trained.reference.grid)
+        return FrameFeed(lambda frame: plane_of(frame.grid) != own)
+    if trained.follows_trace:
+        return TraceFeed(trained.model.interval_s)
     unused = [plane.grid for number, plane in trained.templates.items() if number not in trained.live_planes]
-    return TraceFeed(trained.model.interval_s) if trained.follows_trace else FrameFeed(unused)
+    return FrameFeed(lambda frame: any(plane.matches(upright(frame).grid) for plane in unused))
 
 
 @contextmanager
 def opened_playlist(
-    recording: Any, frame_interval_s: float | None, options: RawOptions, progress: Progress
+    recording: Any,
+    frame_interval_s: float | None,
+    options: RawOptions,
+    progress: Progress,
+    times: TimesLike | None = None,
 ) -> Iterator["Playlist"]:
     """A file's ending tells its kind."""
     from organmotion.prediction.live.feeds import FrameFeed, SpokeFeed, TraceFeed
@@ -141,7 +150,7 @@ def opened_playlist(
         trace = recordings.thinned_trace(recording, 0, progress)
         yield Playlist(TraceFeed(), trace.times_s, trace.values.item, recordings.recording_hash(trace))
     else:
-        cines = recordings.upright_planes(recording, frame_interval_s, None, progress)
+        cines = recordings.upright_planes(recording, frame_interval_s, times, progress)
         frames = sorted((t, plane, n) for plane, cine in enumerate(cines) for n, t in enumerate(cine.times_s))
         times_s, its_hash = np.array([frame[0] for frame in frames]), recordings.recording_hash(cines)
         yield Playlist(FrameFeed(), times_s, lambda index: cines[frames[index][1]].frame(frames[index][2]), its_hash)
@@ -152,7 +161,12 @@ def _trial(
     recording: Any, trained: PredictorModel, feed: "Feed", options: RawOptions, progress: Progress
 ) -> Iterator[tuple["Playlist", PlaySettings]]:
     """The recording that the model was trained on is played from where training ended, if it goes on."""
-    with opened_playlist(recording, getattr(trained.settings, "frame_interval_s", None), options, progress) as playlist:
+    with ExitStack() as opened:
+        try:
+            playlist = opened.enter_context(opened_playlist(recording, None, options, progress))
+        except NoTimingError:
+            interval_s = getattr(trained.settings, "frame_interval_s", None) or trained.model.interval_s
+            playlist = opened.enter_context(opened_playlist(recording, interval_s, options, progress))
         if playlist.feed.name != feed.name:
             raise InputError(f"The model follows {feed.name}s, and `play` holds {playlist.feed.name}s. Give its kind.")
         from_s = trained.trained_until_s
@@ -182,7 +196,9 @@ def _scored(
     """The replay of what was received. It gives the forecasts that were sent, since it uses the same predictor."""
     problems = [text + f" ({count} times)" * (count > 1) for text, count in session.problems.items()]
     if not session.n_forecasts:
-        raise InputError(" ".join(["The session ended before any forecast.", *(problems or ["Nothing was sent."])]))
+        shutil.rmtree(recording.parent, ignore_errors=True)  # it is the session's own, and holds no sample
+        causes = problems or ["Nothing came that the model follows."]
+        raise InputError(" ".join(["The session ended before any forecast.", *causes]))
     for problem in problems:
         progress.warn(problem)
     if session.n_overruled:

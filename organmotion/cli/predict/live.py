@@ -23,6 +23,7 @@ def add_commands(predict: Commands) -> None:
 
     play = add_command(predict, "play", "send a recording to a live session at the scanner's pace", _play, out=None)
     play.add_argument("recording", type=Path, metavar=_RECORDING, help="a trace ends in .csv, .tsv, .txt or .vxp")
+    play.add_argument("--times", type=Path, metavar="FILE", help="each frame's time in seconds, one to a line")
     add_settings(play, PlaySettings, host={"metavar": "ADDRESS"})
     add_raw_options(play)
 

@@ -2,21 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from statistics import median
 from typing import Any, BinaryIO, NamedTuple
 
-from organmotion.core.cine import upright
 from organmotion.core.errors import InputError
-from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.io import openigtlink
 from organmotion.io.kspace.options import RawOptions
 from organmotion.io.kspace.scan import Encoding, Spoke
+from organmotion.prediction.live.log import FRAMES
 
 
-class Sample(NamedTuple):
+class StampedSample(NamedTuple):
     stamp_s: float
     """On the sender's clock."""
     value: Any
@@ -30,7 +29,7 @@ class Feed(ABC):
     opening = closing = b""
 
     @abstractmethod
-    def read(self, stream: BinaryIO) -> Iterator[Sample | InputError]:
+    def read(self, stream: BinaryIO) -> Iterator[StampedSample | InputError]:
         """Each sample, or why it cannot be used. It raises InputError or EOFError if the stream cannot go on."""
 
     @abstractmethod
@@ -42,17 +41,18 @@ class Feed(ABC):
 
 
 class FrameFeed(Feed):
-    name, file_name = "frame", "recording.igtl"
+    """Of planes that take turns, the frames of those that the model does not follow are passed over."""
 
-    def __init__(self, unused_planes: Sequence[Grid] = ()) -> None:
-        self._unused_planes = unused_planes
+    name, file_name = "frame", FRAMES
 
-    def read(self, stream: BinaryIO) -> Iterator[Sample | InputError]:
+    def __init__(self, is_unused: Callable[[Image], bool] = lambda frame: False) -> None:
+        self._is_unused = is_unused
+
+    def read(self, stream: BinaryIO) -> Iterator[StampedSample | InputError]:
         for message in (each for each in openigtlink.read_messages(stream) if each.type == "IMAGE"):
             try:
-                frame = message.frame()
-                if not any(plane.matches(upright(frame).grid) for plane in self._unused_planes):
-                    yield Sample(message.stamp_s, frame)
+                if not self._is_unused(frame := message.frame()):
+                    yield StampedSample(message.stamp_s, frame)
             except InputError as error:
                 yield error
 
@@ -68,7 +68,7 @@ class TraceFeed(Feed):
     def __init__(self, interval_s: float = 0.0) -> None:
         self._interval_s = interval_s
 
-    def read(self, stream: BinaryIO) -> Iterator[Sample | InputError]:
+    def read(self, stream: BinaryIO) -> Iterator[StampedSample | InputError]:
         steps_s, last_s = deque[float](maxlen=15), None
         messages = (each for each in openigtlink.read_messages(stream) if each.type in ("SENSOR", "STRING"))
         for number, message in enumerate(messages):
@@ -78,7 +78,7 @@ class TraceFeed(Feed):
             try:
                 value = message.value()
                 if number % stride == 0:
-                    yield Sample(message.stamp_s, value)
+                    yield StampedSample(message.stamp_s, value)
             except InputError as error:
                 yield error
 
@@ -99,9 +99,9 @@ class SpokeFeed(Feed):
         self._writer = stream.SpokeWriter(encoding, interval_s)
         self.opening, self.closing = self._writer.opening, stream.CLOSING
 
-    def read(self, stream: BinaryIO) -> Iterator[Sample | InputError]:
+    def read(self, stream: BinaryIO) -> Iterator[StampedSample | InputError]:
         for spoke in self._read(stream, self._encoding, self._options):
-            yield spoke if isinstance(spoke, InputError) else Sample(spoke.time_s, spoke)
+            yield spoke if isinstance(spoke, InputError) else StampedSample(spoke.time_s, spoke)
 
     def pack(self, value: Spoke, stamp_s: float) -> bytes:
         return self._writer.pack(replace(value, time_s=stamp_s))

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from organmotion.signals.flags import FLAGS
 
-SENT, STOP = "sent.jsonl", "stop"
+SENT, FRAMES, STOP = "sent.jsonl", "recording.igtl", "stop"
 STREAM_FLAGS = {
     "waiting": "No sample has come yet",
     "late": "The newest sample is too old",

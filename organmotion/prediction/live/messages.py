@@ -13,18 +13,18 @@ from organmotion.prediction.predictor import Forecast
 _MOST_STRUCTURES = 200  # a STRING holds 64 kB
 
 
-class State(NamedTuple):
+class SentState(NamedTuple):
     text: str
     """As JSON."""
     packed: bytes
 
 
-def shut_state(flag: str, problem: str = "") -> State:
+def shut_state(flag: str, problem: str = "") -> SentState:
     """Without a forecast."""
     return _state({"gate_open": False, "flags": [flag]} | ({"problem": problem} if problem else {}))
 
 
-def forecast_state(forecast: Forecast, model: MotionModel, stamp_s: float, stream_flags: Sequence[str]) -> State:
+def forecast_state(forecast: Forecast, model: MotionModel, stamp_s: float, stream_flags: Sequence[str]) -> SentState:
     """The main structure comes first. Any of the `stream_flags` shuts the gate."""
     main = model.points.names.index(model.settings.main_structure)
     order = [main, *(each for each in range(len(model.points.names)) if each != main)][:_MOST_STRUCTURES]
@@ -48,6 +48,6 @@ def forecast_state(forecast: Forecast, model: MotionModel, stamp_s: float, strea
     )
 
 
-def _state(content: dict[str, Any], geometry: bytes = b"") -> State:
+def _state(content: dict[str, Any], geometry: bytes = b"") -> SentState:
     text, gate = json.dumps(content), "open" if content["gate_open"] else "shut"
-    return State(text, openigtlink.pack_text("Gate", gate) + geometry + openigtlink.pack_text("Forecast", text))
+    return SentState(text, openigtlink.pack_text("Gate", gate) + geometry + openigtlink.pack_text("Forecast", text))

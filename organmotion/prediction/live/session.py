@@ -20,9 +20,9 @@ from statistics import median
 
 from organmotion.core.errors import InputError
 from organmotion.io.kspace.scan import TIME_DIGITS, Spoke
-from organmotion.prediction.live.feeds import Feed, Sample, SpokeFeed
+from organmotion.prediction.live.feeds import Feed, StampedSample, SpokeFeed
 from organmotion.prediction.live.log import SENT, STOP, SessionLog
-from organmotion.prediction.live.messages import State, forecast_state, shut_state
+from organmotion.prediction.live.messages import SentState, forecast_state, shut_state
 from organmotion.prediction.live.settings import LiveSettings
 from organmotion.prediction.live.sockets import POLL_S, Connection, listen
 from organmotion.prediction.predictor import Predictor
@@ -147,7 +147,7 @@ class Session(ExitStack):
             connection.close()
             del self._threads[connection]
 
-    def _take(self, sample: Sample | InputError) -> None:
+    def _take(self, sample: StampedSample | InputError) -> None:
         try:
             if isinstance(sample, InputError):
                 raise sample
@@ -157,7 +157,7 @@ class Session(ExitStack):
             self._publish(shut_state("refused", str(error)))
             self._note(str(error))
 
-    def _forecast(self, sample: Sample) -> None:
+    def _forecast(self, sample: StampedSample) -> None:
         arrived_s, (stamp_s, value) = time.perf_counter(), sample
         if not self._times_s:
             self._first_stamp_s = stamp_s
@@ -189,7 +189,7 @@ class Session(ExitStack):
         steps_s = [(later - earlier) / 2 for earlier, later in zip(times_s, times_s[2:], strict=False)]
         return len(steps_s) > 4 and abs(median(steps_s) / self._interval_s - 1) > _RATE_TOLERANCE
 
-    def _publish(self, state: State, deadline_s: float = _NEVER) -> None:
+    def _publish(self, state: SentState, deadline_s: float = _NEVER) -> None:
         with self._lock:
             if not self._has_ended.is_set():
                 self._state, self._deadline_s = state, deadline_s
@@ -210,7 +210,7 @@ class Session(ExitStack):
                 connection.is_ending = True
 
 
-def _nothing(listener: Connection) -> Iterator[Sample]:
+def _nothing(listener: Connection) -> Iterator[StampedSample]:
     """Wait until it goes."""
     while listener.stream.read1():
         pass
