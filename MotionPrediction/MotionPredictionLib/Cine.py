@@ -47,7 +47,7 @@ class CineRoute(Route):
 
         state, progress = self.state, Progress()
         timing = state["frameIntervalS"] or None, self.path("times")
-        self.cine = in_background(upright_planes, self.path("cine"), *timing, progress, state["plane"] or None)[0]
+        self.cine = in_background(upright_planes, str(self.path("cine")), *timing, progress, state["plane"] or None)[0]
         reference, contours = self.frame(state["referenceFrame"]), self.path("cineContours")
         structures = read_segmentation(contours, reference.grid, warn=progress.warn) if contours else None
         summary = _("{0} {1} frames, {2:.3g} s apart.").format(len(self.cine), self.cine.plane, self.cine.interval_s)

@@ -113,8 +113,9 @@ class ForecastControls:
     def _drawMargins(self, replay: ForecastMotion | None) -> None:
         if replay is not self._charted:
             self._charted, curves = replay, []
-            for title, method, column, colour in _MARGIN_CURVES if replay and replay.run.margin_points else ():
-                points = np.array([each[1:] for each in replay.run.margin_points or () if each.method == method])
+            every = (replay.run.margin_points if replay else None) or ()
+            for title, method, column, colour in _MARGIN_CURVES if every else ():
+                points = np.array([each[1:] for each in every if each.method == method])
                 curves.append(Curve(title, points[:, 0], points[:, column], colour))
             self.marginChart.draw(curves, unit="%", from_zero=True)
         self.marginChart.set_cursor(self._state["marginMm"])

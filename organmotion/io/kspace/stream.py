@@ -69,7 +69,7 @@ def read_stream(path: Path, _options: RawOptions, files: ExitStack) -> RawScan:
             break
         partitions.append(partition)
     offsets = line.itemsize * len(partitions) * np.arange(n_lines // len(partitions))
-    ticks = np.unwrap([float(read_at(at + 2, _HEAD)["acquisition_time_stamp"][0]) for at in offsets], period=2**32)
+    ticks = np.unwrap([float(read_at(int(at) + 2, _HEAD)["acquisition_time_stamp"][0]) for at in offsets], period=2**32)
 
     def read(index: int) -> tuple[float, Array]:
         rows = read_at(int(offsets[index]), line, len(partitions))

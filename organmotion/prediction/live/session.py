@@ -20,7 +20,7 @@ from statistics import median
 
 from organmotion.core.errors import InputError
 from organmotion.io.kspace.scan import TIME_DIGITS, Spoke
-from organmotion.prediction.live.feeds import Feed, StampedSample, SpokeFeed
+from organmotion.prediction.live.feeds import Feed, SpokeFeed, StampedSample
 from organmotion.prediction.live.log import SENT, STOP, SessionLog
 from organmotion.prediction.live.messages import SentState, forecast_state, shut_state
 from organmotion.prediction.live.settings import LiveSettings
