@@ -1,61 +1,50 @@
-"""The gate against the known motion of the scans that make_clinic_scans.py writes.
+"""The gate against the known motion of the scans that make_clinic_scans.py writes, in free breathing and in a hold.
 
 Usage: python Testing/benchmarks/prediction_gating.py SCANS OUT
-For breath-holds, give that generator the trace that this writes: prediction_gating.py --holds TRACE NEW_TRACE
 """
 
-import csv
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+from clinic_accuracy import true_tracks
 
 import organmotion as om
 
-HOLDS_FROM_S, HOLD_S = (150, 200), 20
+INTERVAL_S, UNTIL_S, HOLD_FROM_S, HOLD_S = 0.17, 60, 80, 20
 
 
-def write_holds(source, path):
-    """A recorded liver trace that stops twice on its way to exhale, a quarter of a breath short of it."""
-    rows = np.loadtxt(source)
-    for from_s in HOLDS_FROM_S:
-        heights_mm = rows[:, 2]
-        is_near = heights_mm > np.dot(np.percentile(heights_mm, (5, 95)), (0.25, 0.75))
-        at = np.flatnonzero(is_near & ~np.roll(is_near, 1) & (0.2 * np.arange(len(rows)) > from_s))[0]
-        rows = np.insert(rows, at, np.tile(rows[at], (5 * HOLD_S, 1)), axis=0)
-    rows[:, 0] = 0.2 * np.arange(len(rows))
-    np.savetxt(path, rows)
-
-
-def print_gate(run, truth):
-    with truth.open(newline="") as file:
-        rows = [row for row in csv.DictReader(file) if row["structure"] == "tumour"]
-    times_s, *axes = np.array([[float(row[key]) for key in ("time_s", "x_mm", "y_mm", "z_mm")] for row in rows]).T
-    known = run.times_s <= times_s[-1]
-    true_mm = np.column_stack([np.interp(run.times_s[known], times_s, axis) for axis in axes])
-    planned_mm = run.reference.grid.points_mm(run.structures.mask(run.training.target).array).mean(axis=0)
-    away_mm, is_open = np.linalg.norm(true_mm - planned_mm, axis=1), run.gate_open[known]
-    print(
-        f"  open {is_open.mean():.0%}; {is_open[away_mm < 2].mean():.1%} of the time within 2 mm; "
-        f"{np.mean(away_mm[is_open] > 5):.2%} of it beyond 5 mm; {run.flagged_percent:.1f}% flagged"
-    )
-    is_still = np.linalg.norm(np.gradient(true_mm, run.times_s[known], axis=0), axis=1) < 0.5
-    for (span,) in ndimage.find_objects(ndimage.label(is_still)[0]):
-        if (length_s := np.ptp(run.times_s[span])) > HOLD_S / 2:
-            print(f"  a hold of {length_s:.0f} s, {away_mm[span].mean():.1f} mm away: open {is_open[span].mean():.0%}")
+def frames_with_a_hold(times_s, true_mm, planned_mm):
+    """The order of the frames, and when the hold starts. It is drawn from those within 0.7 mm of a good position."""
+    apart_mm = np.linalg.norm(true_mm[:, None] - true_mm, axis=2)
+    is_good = (times_s > HOLD_FROM_S) & (np.linalg.norm(true_mm - planned_mm, axis=1) < 1.5)
+    start = np.flatnonzero(is_good & ((apart_mm < 0.7).sum(axis=1) >= 5))[0]
+    held = np.random.default_rng(0).choice(np.flatnonzero(apart_mm[start] < 0.7), round(HOLD_S / INTERVAL_S))
+    return np.r_[:start, held, start : start + 20], times_s[start]
 
 
 def main(scans, out):
-    cine = scans / "cine.nrrd"
-    chosen = {"reference_phase": 5, "cine": cine, "frame_interval_s": 0.17, "target": 2, "until_s": 60}
+    cine = om.read_cine(scans / "cine.nrrd", frame_interval_s=INTERVAL_S)
+    chosen = {"reference_phase": 5, "cine": cine, "target": 2, "until_s": UNTIL_S}
     model = om.train_cine_predictor(scans / "phases", scans / "labels.nrrd", out / "model", overwrite=True, **chosen)
-    for name, hold_s in (("free", None), ("held", 1)):
-        print(f"Gating on {name} breathing")
-        print_gate(
-            om.run_cine_predictor(model, cine, out / name, breath_hold_s=hold_s, overwrite=True), scans / "truth.csv"
-        )
+    planned_mm = model.reference.grid.points_mm(model.structures.mask(model.settings.target).array).mean(axis=0)
+    true_mm = true_tracks(scans / "truth.csv")["tumour"][:, 1:]
+
+    run = om.run_cine_predictor(model, cine, until_s=cine.times_s[-2])
+    then_mm = np.column_stack([np.interp(run.times_s, cine.times_s, axis) for axis in true_mm.T])
+    away_mm, is_open = np.linalg.norm(then_mm - planned_mm, axis=1), run.gate_open
+    print(
+        f"Free breathing: open {is_open.mean():.0%}; {is_open[away_mm < 2].mean():.1%} of the time within 2 mm; "
+        f"{np.mean(away_mm[is_open] > 5):.2%} of the open time beyond 5 mm; {run.flagged_percent:.1f}% flagged"
+    )
+    order, start_s = frames_with_a_hold(cine.times_s, true_mm, planned_mm)
+    held = replace(cine, frames=cine.frames[order], times_s=INTERVAL_S * np.arange(len(order)))
+    for hold_s in (None, 1):
+        run = om.run_cine_predictor(model, held, breath_hold_s=hold_s, from_s=start_s - 5)
+        share = run.gate_open[(run.times_s >= start_s) & (run.times_s < start_s + HOLD_S)].mean()
+        print(f"A hold of {HOLD_S} s, with breath_hold_s={hold_s}: open {share:.1%}")
 
 
 if __name__ == "__main__":
-    (write_holds if sys.argv[1] == "--holds" else main)(*map(Path, sys.argv[-2:]))
+    main(*map(Path, sys.argv[1:]))
