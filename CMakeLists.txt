@@ -241,6 +241,7 @@ set(LIBRARY_SCRIPTS
   organmotion/panels/output_controls.py
   organmotion/panels/playback_controls.py
   organmotion/panels/plot.py
+  organmotion/panels/propagation.py
   organmotion/panels/results_folder.py
   organmotion/panels/segment_editor.py
   organmotion/panels/self_test.py
@@ -420,6 +421,7 @@ set(LIBRARY_SCRIPTS
   organmotion/scene/markups.py
   organmotion/scene/meshes.py
   organmotion/scene/playback.py
+  organmotion/scene/propagation.py
   organmotion/scene/registration_check.py
   organmotion/scene/segmentations.py
   organmotion/scene/sequences.py

@@ -17,6 +17,8 @@ slicerMacroBuildScriptedModule(
     ${MODULE_NAME}Lib/NetworkControls.py
     ${MODULE_NAME}Lib/Networks.py
     ${MODULE_NAME}Lib/OrganControls.py
+    ${MODULE_NAME}Lib/OwnScans.py
+    ${MODULE_NAME}Lib/OwnScansControls.py
     ${MODULE_NAME}Lib/Preview.py
     ${MODULE_NAME}Lib/RealismControls.py
     ${MODULE_NAME}Lib/ReturnedControls.py

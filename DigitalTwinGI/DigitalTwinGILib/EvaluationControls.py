@@ -79,7 +79,7 @@ class EvaluationControls:
 
     def _obstacle(self) -> str:
         if not self._logic.player.group["browser"]:
-            return _("Build the twin first.")
+            return _("Build the twin first. For two real scans, choose own scans at the top.")
         if not self._state["methods"] and not self.returned.sources():
             return _("Tick a method, or give the results of another system.")
         panel = self._panel

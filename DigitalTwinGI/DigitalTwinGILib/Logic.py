@@ -14,6 +14,8 @@ from DigitalTwinGILib.Criteria import DEFAULT_CRITERIA, Criteria
 from DigitalTwinGILib.Design import RETURNED
 from DigitalTwinGILib.Evaluation import EvaluationScene, isFreeName, methodTitle
 from DigitalTwinGILib.Networks import Networks
+from DigitalTwinGILib.OwnScans import DEFAULTS as OWN_DEFAULTS
+from DigitalTwinGILib.OwnScans import OwnScans
 from DigitalTwinGILib.Preview import Preview
 from DigitalTwinGILib.Sources import Named, Source, asFile, eachPhase
 from organmotion.anatomy.gi_organs import KINDS
@@ -71,6 +73,7 @@ class DigitalTwinGILogic(AnatomyLogic):
         **dict.fromkeys(("breathing", "breathingPath", "bag", "measuredPath", "fieldDirection", "liesOn"), ""),
         **DEFAULT_CRITERIA,
         "passedOver": [],
+        **OWN_DEFAULTS,
         "segmentationNotes": [],
         **{f"{name}Path": "" for name in RETURNED},
     }
@@ -81,6 +84,11 @@ class DigitalTwinGILogic(AnatomyLogic):
         self.networks = Networks(self.state)
         self.criteria = Criteria(self.state)
         self.evaluation = EvaluationScene(self.state, lambda: self.folder_of("evaluation"))
+        self.scans = OwnScans(self)
+
+    def cleanup(self) -> None:
+        self.scans.result.cleanup()
+        super().cleanup()
 
     def configure(
         self,
@@ -344,6 +352,7 @@ class DigitalTwinGILogic(AnatomyLogic):
             display.SetVisibility(view == PREVIEW)  # it stands still, and would hide what moves
         if view == PREVIEW and self.design.volume:
             views.show_in_slices(self.design.volume)
+        self.scans.arrange(view)
 
     def _checkStillShown(self, run: Path, result: Path) -> None:
         """A scene with another twin may have been loaded while the job ran."""

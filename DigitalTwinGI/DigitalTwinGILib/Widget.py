@@ -9,6 +9,8 @@ from DigitalTwinGILib.AnatomyControls import AnatomyControls
 from DigitalTwinGILib.EvaluationControls import EvaluationControls
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
 from DigitalTwinGILib.OrganControls import OrganControls
+from DigitalTwinGILib.OwnScans import SCANS
+from DigitalTwinGILib.OwnScansControls import OPTION_CONTROLS, OwnScansControls
 from DigitalTwinGILib.RealismControls import RealismControls
 from organmotion.panels.output_controls import LostRunNotice, OutputControls, open_path
 from organmotion.panels.playback_controls import PlaybackControls
@@ -26,6 +28,7 @@ class DigitalTwinGIWidget(MotionWidget):
         "--phase": _("Phase"),
         "--dose": _("Dose"),
         "--minutes": _("Train for"),
+        **OPTION_CONTROLS,
     }
 
     def create_logic(self) -> DigitalTwinGILogic:
@@ -46,11 +49,16 @@ class DigitalTwinGIWidget(MotionWidget):
 
         self.evaluation = EvaluationControls(self, logic)
         self.output = OutputControls(self, ui.outputSection, _("Phases"))
+        self.scans = OwnScansControls(self, logic)
 
     def propose_inputs(self) -> None:
-        self.logic.design.proposeInputs()
+        if self.logic.state["route"] == SCANS:
+            self.logic.scans.propose()
+        else:
+            self.logic.design.proposeInputs()
 
     def update_controls(self) -> None:
+        self.scans.update()
         for part in (self.anatomy, self.organ, self.lostRun, self.playback, self.realism, self.evaluation, self.output):
             part.update()
         if self.logic.player.motion and self.logic.state["built"].get("fractions"):

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 import organmotion
-from organmotion.cli.options import Commands, add_command, add_settings, keywords_of, number_list
+from organmotion.cli.options import Commands, add_command, add_settings, keywords_of
 from organmotion.core.errors import OutputError, SettingError
 from organmotion.core.progress import Progress
 from organmotion.propagation.settings import PropagationSettings
@@ -37,7 +37,7 @@ def add_commands(commands: Commands, summary: str) -> None:
         ("--match", "matches", "A=B"),
     ):
         help = f"{PropagationSettings.described()[name].help}; repeat for more"
-        parser.add_argument(flag, dest=name, action="append", metavar=form, help=help)
+        parser.add_argument(flag, f"--{name}", dest=name, action="append", metavar=form, help=help)
     add_settings(
         parser,
         PropagationSettings,
@@ -45,7 +45,6 @@ def add_commands(commands: Commands, summary: str) -> None:
         guides=None,
         matches=None,
         target={"metavar": "SEGMENT"},
-        gating_phases={"type": number_list, "nargs": None, "metavar": "4-6"},
     )
     add_settings(
         parser, BSplineSettings, "settings of the method bspline, with defaults for two scans", warm_levels=None

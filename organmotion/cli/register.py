@@ -2,6 +2,7 @@
 
 import argparse
 import gzip
+import shlex
 import zlib
 from pathlib import Path
 
@@ -56,7 +57,10 @@ def _run(arguments: argparse.Namespace, progress: Progress) -> str:
         field = register(**given, progress=progress)
         with progress.stage("Writing", until=1):
             write_field(field, staged, note=_NOTE)
-    return f"Wrote {out}. The largest displacement is {field.magnitude().array.max():.1f} mm."
+    summary = f"Wrote {out}. The largest displacement is {field.magnitude().array.max():.1f} mm."
+    check = ["organmotion", "propagate", arguments.fixed, arguments.moving, "--fields", out, "--out", "check"]
+    hint = f"\nFor its overlay, Jacobian and error bar: {shlex.join(map(str, check))}"
+    return summary if 1 in field.grid.size else summary + hint
 
 
 def _has_the_note(path: Path) -> bool:

@@ -17,7 +17,7 @@ from organmotion.core.structures import Structures
 from organmotion.exchange.settings import MAPS, ExportSettings
 from organmotion.fields.warp import warp_structures
 from organmotion.io.images import write_image
-from organmotion.propagation.motion import MeasuredMotion, carried
+from organmotion.propagation.motion import ScanMotion, carried
 from organmotion.runs.staging import check_free_space
 from organmotion.runs.tables import write_table
 
@@ -82,7 +82,7 @@ def export_states(
                     backward.on(writer.field_grid if grid is motion.reference.grid else grid),
                 )
             image = motion.image(state, backward) if "image" in what else None
-            carry = carried if isinstance(motion, MeasuredMotion) else warp_structures
+            carry = carried if isinstance(motion, ScanMotion) else warp_structures
             moved = carry(structures, backward, grid) if structures and not settings.blind else None
             write(writer.state, state, image, moved, dose)
         for future in pending:

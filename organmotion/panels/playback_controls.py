@@ -1,5 +1,7 @@
 """Play and step the module's motion, and choose what is drawn on it."""
 
+from collections.abc import Collection
+
 import qt
 import vtk
 from slicer.i18n import tr as _
@@ -14,10 +16,19 @@ from organmotion.scene.playback import Player
 class PlaybackControls:
     """Fills `place`, an empty widget. It moves the same browser as Slicer's sequence toolbar.
 
-    A module with a second motion gives that one's `player`, and the `view` that shows it.
+    A module with a second motion gives that one's `player`, the `view` that shows it, and any `other_views`
+    that follow the player too.
     """
 
-    def __init__(self, panel: MotionWidget, place: Widget, player: Player | None = None, view: str = MOTION) -> None:
+    def __init__(
+        self,
+        panel: MotionWidget,
+        place: Widget,
+        player: Player | None = None,
+        view: str = MOTION,
+        other_views: Collection[str] = (),
+    ) -> None:
+        self._other_views = other_views
         self._panel, self._place, self._player, self._view = panel, place, player or panel.logic.player, view
         self.play_button = qt.QPushButton(_("Play"))
         self.play_button.checkable = True
@@ -49,12 +60,16 @@ class PlaybackControls:
         self.time_label.text = f"{state}: {motion.times_s[state]:.1f} s"
 
     def _play(self, playing: bool) -> None:
-        self._panel.logic.show(self._view)
+        self._show()
         self._player.group["browser"].SetPlaybackActive(playing)
+
+    def _show(self) -> None:
+        shown = self._panel.logic.state["view"]
+        self._panel.logic.show(shown if shown in self._other_views else self._view)
 
     def _switch(self, text: str, name: str, tool_tip: str) -> Widget:
         box = qt.QCheckBox(text)
         box.toolTip = tool_tip
         self._panel.bind.value(box, name)
-        box.connect("toggled(bool)", lambda _on: self._panel.logic.show(self._view))
+        box.connect("toggled(bool)", lambda _on: self._show())
         return box

@@ -1,8 +1,8 @@
 """The radius that holds a registration's error 95 times in 100, from the patient's own scans.
 
-Three tests each give an error at every voxel: a twin with a known DVF, the registration the other way round, and the
-registration with other settings. Their RMS is raised where the registered images still disagree, and lowered where
-they agree. To that comes an error that no test on the images shows, which was measured at experts' landmarks.
+Four tests each show a kind of error at every voxel: two twins with known DVFs, the registration the other way round,
+and the registration with other settings. Their sum of squares is raised where the registered images still disagree,
+and lowered where they agree. To that comes an error that no test on the images shows, measured at experts' landmarks.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,7 +17,8 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.shrink import blur, shrink
-from organmotion.propagation.twins import replica
+from organmotion.propagation.twins import Appearance, daily_change, near_change
+from organmotion.twin.motion.daily import Abdomen
 
 HIDDEN_MM = 2.7
 """The one constant that is fitted, so that the radius holds 95% of the errors at real landmarks."""
@@ -27,7 +28,7 @@ _POOLED_MM, _WINDOW_MM, _CONTRAST_FLOOR = 5, 4, 0.01
 _WORKING_VOXELS, _MARGIN_MM = 1_000_000, 15
 
 
-class Method(NamedTuple):
+class Registrar(NamedTuple):
     """The registration under test. Each function takes the reference and a scan."""
 
     on_twin: Callable[[Image, Image, Field], Field]
@@ -49,7 +50,13 @@ class Evidence:
 
 
 def gather_evidence(
-    reference: Image, scan: Image, view: Image | None, forward: Field, seen: Mask, method: Method, seed: int = 0
+    reference: Image,
+    scan: Image,
+    view: Image | None,
+    forward: Field,
+    seen: Mask,
+    method: Registrar,
+    abdomen: Abdomen | None = None,
 ) -> Evidence:
     """Run the tests on coarse copies of both scans. `view` is the scan's field of view, and `seen` the body in it."""
     grid = forward.grid
@@ -61,11 +68,14 @@ def gather_evidence(
     fixed = _coarse(fixed, None, voxel_mm)[0]
 
     backward = method.reverse(fixed, moving)
-    twin, truth = replica(fixed, moving, in_view, backward, seed)
+    appearance, truths = Appearance(fixed, moving, in_view, backward), [near_change(backward)]
+    rms_mm = float(np.sqrt(np.square(forward.vectors_mm[seen]).sum(axis=1).mean()))
+    if abdomen and (change := daily_change(abdomen, rms_mm)):
+        truths.append(change.zero_padded().on(moving.grid))
     inconsistency_mm = _round_trip_mm(forward, backward)
     errors_mm = [
         inconsistency_mm,
-        _round_trip_mm(method.on_twin(fixed, twin, truth).on(grid), truth),
+        *(_round_trip_mm(method.on_twin(fixed, appearance.twin(truth), truth).on(grid), truth) for truth in truths),
         Field(method.otherwise(fixed, moving).on(grid).vectors_mm - forward.vectors_mm, grid).magnitude().array,
     ]
     weights = (seen & fixed.grid.contains(grid.points_mm())).astype(np.float32)
@@ -99,8 +109,8 @@ def _round_trip_mm(forward: Field, backward: Field) -> Array:
 
 
 def _pooled(errors_mm: Sequence[Array], weights: Array, grid: Grid) -> Array:
-    """The mean square around each voxel, over the tests."""
-    squares, total = blur(np.stack([weights * np.mean(np.square(errors_mm), axis=0), weights]), grid, _POOLED_MM)
+    """The tests' sum of squares, averaged around each voxel."""
+    squares, total = blur(np.stack([weights * np.sum(np.square(errors_mm), axis=0), weights]), grid, _POOLED_MM)
     return squares / (total + np.float32(1e-3))
 
 

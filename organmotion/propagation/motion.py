@@ -37,7 +37,7 @@ class MeasuredState:
 
 
 @dataclass(frozen=True, eq=False)
-class MeasuredMotion(Motion):
+class ScanMotion(Motion):
     """`deformations` are the forward DVFs in the plan's space, before each state's set-up."""
 
     reference: Image

@@ -15,7 +15,7 @@ from organmotion.core.structures import Structures
 from organmotion.fields.shrink import blur, shrink
 from organmotion.propagation import breathing, quality, registering
 from organmotion.propagation.dose import Accumulation
-from organmotion.propagation.motion import MeasuredMotion, MeasuredState, fingerprint, followed_by, inverse_of
+from organmotion.propagation.motion import MeasuredState, ScanMotion, fingerprint, followed_by, inverse_of
 from organmotion.propagation.registering import Reference, Registration
 from organmotion.propagation.result import RADII, RATIOS, Propagation
 from organmotion.propagation.rows import BODY, ContourRow, LandmarkRow, QualityRow
@@ -197,7 +197,7 @@ class _Course:
         names, structures = [name for name in scan.drawn if name in self._samples], self._plan.structures
         if not names:
             return {}
-        motion = MeasuredMotion(self._plan.image, structures, np.zeros(0), self._states, {state: found.deformation})
+        motion = ScanMotion(self._plan.image, structures, np.zeros(0), self._states, {state: found.deformation})
         moved = motion.contours(state)
         return {
             name: quality.overlap(structures.mask(name), moved.mask(name), scan.drawn[name], found) for name in names

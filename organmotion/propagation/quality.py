@@ -27,7 +27,7 @@ _SCORES = ("dice", "unregistered_dice", "mean_distance_mm", "hd95_mm")
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Filling:
     """Points that fill one structure on the reference."""
 
     points_mm: Array
@@ -35,7 +35,7 @@ class Sample:
     volume_cm3: float
 
     @classmethod
-    def of(cls, mask: Image) -> "Sample | None":
+    def of(cls, mask: Image) -> "Filling | None":
         if (box := bounding_box(mask.array)) is None:
             return None
         part = mask.crop(box)
@@ -53,10 +53,10 @@ class Sample:
         )
 
 
-def samples_of(structures: Structures, reference: Reference) -> dict[str, Sample]:
+def samples_of(structures: Structures, reference: Reference) -> dict[str, Filling]:
     """Of the body, and of each segment that is not empty."""
-    samples = {segment.name: Sample.of(structures.mask(segment)) for segment in structures}
-    samples[BODY] = Sample.of(Image(reference.body, reference.grid))
+    samples = {segment.name: Filling.of(structures.mask(segment)) for segment in structures}
+    samples[BODY] = Filling.of(Image(reference.body, reference.grid))
     return {name: sample for name, sample in samples.items() if sample}
 
 
@@ -72,7 +72,7 @@ def measure_state(
     state: int,
     found: Registration,
     jacobian: Image,
-    samples: Mapping[str, Sample],
+    samples: Mapping[str, Filling],
     errors_mm: Mapping[str, Array],
     overlaps: Mapping[str, Mapping[str, float]],
     guides: tuple[str, ...],

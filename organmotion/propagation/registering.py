@@ -1,7 +1,9 @@
 """Register the reference with each scan or phase, or take another system's DVF, and estimate the error."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from organmotion.registration import cycle
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.methods import register
 from organmotion.registration.scan import placed
+from organmotion.twin.motion.daily import Abdomen
 
 _FAR_MM, _FARTHEST_MM = 30, 300
 _LEAST_SEEN = 0.01
@@ -45,6 +48,10 @@ class Reference:
         grid = cycle.field_grid(image.grid)
         body = Image(body_mask(image), image.grid).on(grid, nearest=True).array
         return cls(image, grid, body if body.any() else ~body, None if target is None else on_coarse(target, grid))
+
+    @cached_property
+    def abdomen(self) -> Abdomen:
+        return Abdomen(self.image)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +111,13 @@ def register_scan(
         aligned, inside = followed_by(own, np.linalg.inv(rigid)), seen & reference.body
         method = _method_for_scans(settings, [(first, placed(second, rigid)) for first, second in guides], weights)
         evidence = error_bar.gather_evidence(
-            reference.image, placed(scan, rigid), view and placed(view, rigid), aligned, inside, method
+            reference.image,
+            placed(scan, rigid),
+            view and placed(view, rigid),
+            aligned,
+            inside,
+            method,
+            reference.abdomen,
         )
         # Another system's error is at most ours plus its distance from our DVF.
         apart_mm = Field(forward.vectors_mm - own.vectors_mm, own.grid).magnitude().array
@@ -139,12 +152,14 @@ def register_phases(
             inside = seen[farthest] & reference.body
             evidence = error_bar.gather_evidence(fixed, moving, None, forwards[farthest], inside, method)
 
+    kept = math.sqrt(cycle.N_MODES / len(phases))  # of the error of a single registration, by the cycle's few modes
+
     def registration(phase: int) -> Registration:
         plain = Registration(forwards[phase], np.eye(4), seen[phase])
         if evidence is None:
             return plain
         share = np.float32(sizes_mm[phase] / max(sizes_mm[farthest], 1e-9))
-        rms_mm = np.hypot(share * evidence.rms_mm, found.misfits_mm[phase].array)
+        rms_mm = np.hypot(share * kept * evidence.rms_mm, found.misfits_mm[phase].array)
         radius_mm = error_bar.radius_mm(rms_mm, forwards[phase], seen[phase], reference.body)
         return replace(plain, radius_mm=radius_mm, inconsistency_mm=evidence.inconsistency_mm if share == 1 else None)
 
@@ -159,7 +174,7 @@ def at_rest(reference: Reference, settings: PropagationSettings) -> Registration
 
 def _method_for_scans(
     settings: PropagationSettings, guides: Sequence[tuple[Image, Image]], weights: object
-) -> error_bar.Method:
+) -> error_bar.Registrar:
     def run(fixed: Image, moving: Image, masks: Sequence[tuple[Image, Image]]) -> Field:
         return register(
             fixed, moving, settings.method, guides=masks, settings=settings.bspline, weights=weights, judged=False
@@ -173,16 +188,18 @@ def _method_for_scans(
         other = _coarser(settings.bspline or BSplineSettings()) if settings.method == "bspline" else None
         return register(fixed, moving, guides=guides, settings=other, judged=False)
 
-    return error_bar.Method(on_twin, lambda fixed, moving: run(moving, fixed, [two[::-1] for two in guides]), otherwise)
+    return error_bar.Registrar(
+        on_twin, lambda fixed, moving: run(moving, fixed, [two[::-1] for two in guides]), otherwise
+    )
 
 
-def _method_for_phases(region: Image | None, forward: Field, settings: BSplineSettings) -> error_bar.Method:
+def _method_for_phases(region: Image | None, forward: Field, settings: BSplineSettings) -> error_bar.Registrar:
     def run(fixed: Image, moving: Image, inside: Image | None = region, own: BSplineSettings = settings) -> Field:
         breath = cycle.BreathRegistration(fixed, inside, fixed.grid, own)
         return breath.field(breath.register([moving], 0))
 
     moved = region and inverse_of(forward).warp_with_edge(region.on(region.grid))
-    return error_bar.Method(
+    return error_bar.Registrar(
         lambda fixed, twin, _truth: run(fixed, twin),
         lambda fixed, moving: run(moving, fixed, moved),
         lambda fixed, moving: run(fixed, moving, own=_coarser(settings)),

@@ -15,7 +15,7 @@ from organmotion.core.metrics import Metrics
 from organmotion.core.structures import Structures
 from organmotion.evaluation.levels import LEVELS
 from organmotion.io.images import read_image, write_image
-from organmotion.propagation.motion import DisplayMotion, MeasuredMotion, MeasuredState
+from organmotion.propagation.motion import DisplayMotion, MeasuredState, ScanMotion
 from organmotion.propagation.rows import (
     BODY,
     MOSTLY_UNKNOWN,
@@ -33,7 +33,7 @@ from organmotion.runs.motion_result import MotionResult
 from organmotion.runs.parts import recorded, stored
 
 _BREATH_S = 4.0
-_MOST_LISTED = 6
+_MOST_LISTED, _MOST_SHOWN = 6, 8
 _LUNG_WINDOW_HU = (-1200.0, 200.0)
 
 
@@ -106,10 +106,8 @@ class Propagation(MotionResult):
         return np.arange(len(self.states)) * (_BREATH_S / len(self.states) if self.is_4d else 1.0)
 
     @cached_property
-    def motion(self) -> MeasuredMotion:
-        return MeasuredMotion(
-            self.reference, self.structures, self.times_s, self.states, self.deformations, self.radii_mm
-        )
+    def motion(self) -> ScanMotion:
+        return ScanMotion(self.reference, self.structures, self.times_s, self.states, self.deformations, self.radii_mm)
 
     @cached_property
     def preview(self) -> DisplayMotion:
@@ -124,6 +122,20 @@ class Propagation(MotionResult):
     @cached_property
     def body(self) -> Image:
         return Image(body_mask(self.grey), self.grey.grid)
+
+    def in_view(self, image: Image, state: int) -> Image:
+        """One of the state's maps, with NaN outside the body and the scan's field of view."""
+        shown = np.isfinite(self.registered[state].array) & self.body.array
+        return Image(np.where(shown, image.array, np.float32(np.nan)), image.grid)
+
+    @cached_property
+    def leading(self) -> list[str]:
+        """The structures that pictures show: the target, those with a limit, and those that get most dose."""
+        rows = [row for row in self.doses or () if row.unknown_percent < MOSTLY_UNKNOWN]
+        rows.sort(key=lambda row: (not row.limit, -row.delivered))
+        shown = [row.structure for row in self.contours if row.unseen_percent < MOSTLY_UNKNOWN]
+        names = [self.settings.target, *(row.structure for row in rows), *shown]
+        return [name for name in dict.fromkeys(names) if name][:_MOST_SHOWN]
 
     @cached_property
     def focus_mm(self) -> Array:

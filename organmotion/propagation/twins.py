@@ -3,30 +3,49 @@
 import numpy as np
 
 from organmotion.core.arrays import Array, Mask
+from organmotion.core.errors import InputError
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.fields.shrink import blur
+from organmotion.twin.fractions import Daily, plan_fractions
+from organmotion.twin.motion.daily import Abdomen
 
 _UNSEEN_SHARE, _UNSEEN_MM = 0.15, 12
-"""A twin departs from the measured DVF by this share of it, in a random pattern that is smooth over this distance."""
 _GREY_LEVELS = 32
+_SHIFT_PER_RMS, _MOST_SHIFT_MM = 1 / 0.6, 30
 
 
-def replica(reference: Image, scan: Image, in_view: Mask, backward: Field, seed: int) -> tuple[Image, Field]:
-    """A twin on the scan's grid, and its true backward DVF: the measured one, plus a random deformation.
-
-    The twin is the moved reference in the scan's contrast, plus all that the scan shows and the reference does not:
-    its noise, shading, streaks, gas and field of view.
-    """
-    grid = scan.grid
-    noise = np.random.default_rng(seed).standard_normal((3, *grid.shape), np.float32)
-    noise = blur(noise, grid, _UNSEEN_MM)
+def near_change(backward: Field) -> Field:
+    """The measured backward DVF plus a smooth random part, which is a share of its size."""
+    grid = backward.grid
+    noise = blur(np.random.default_rng(0).standard_normal((3, *grid.shape), np.float32), grid, _UNSEEN_MM)
     noise *= _UNSEEN_SHARE / noise.std() * blur(backward.magnitude().array, grid, _UNSEEN_MM)
-    truth = Field(backward.vectors_mm + np.moveaxis(noise, 0, -1), grid)
-    measured, moved = (field.warp_with_edge(reference).array for field in (backward, truth))
-    levels, values = grey_levels(measured[in_view], scan.array[in_view])
-    change = np.interp(moved, levels, values) - np.interp(measured, levels, values)
-    return Image(scan.array + (change * in_view).astype(np.float32), grid), truth
+    return Field(backward.vectors_mm + np.moveaxis(noise, 0, -1), grid)
+
+
+def daily_change(abdomen: Abdomen, rms_mm: float) -> Field | None:
+    """The backward DVF of a daily twin whose soft tissue shifts by this much. None if that would fold."""
+    sizes = Daily(shift_mm=min(_SHIFT_PER_RMS * rms_mm, _MOST_SHIFT_MM), breath_mm=0, setup_mm=0, setup_deg=0)
+    try:
+        return abdomen.backward(plan_fractions(sizes, 1)[0])
+    except InputError:
+        return None
+
+
+class Appearance:
+    """All that a scan shows and the registered reference does not: contrast, noise, shading, streaks and gas."""
+
+    def __init__(self, reference: Image, scan: Image, in_view: Mask, backward: Field) -> None:
+        self._reference, self._scan, self._in_view = reference, scan, in_view
+        measured = backward.warp_with_edge(reference).array
+        self._contrast = grey_levels(measured[in_view], scan.array[in_view])
+        self._rest = scan.array - np.interp(measured, *self._contrast)
+
+    def twin(self, truth: Field) -> Image:
+        """The reference, moved by the backward DVF `truth`, as the scanner would show it."""
+        moved = truth.warp_with_edge(self._reference, self._scan.grid).array
+        values = np.where(self._in_view, np.interp(moved, *self._contrast) + self._rest, self._scan.array)
+        return Image(values.astype(np.float32), self._scan.grid)
 
 
 def grey_levels(first: Array, second: Array) -> tuple[Array, Array]:

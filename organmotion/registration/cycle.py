@@ -21,7 +21,7 @@ from organmotion.registration.sliding_region import find_sliding_region
 
 SETTINGS = replace(volumes.SETTINGS, bending_weight=2.5)
 _MARGIN_MM = 25
-_N_MODES, _N_HARMONICS = 3, 3
+N_MODES, _N_HARMONICS = 3, 3
 _RESOLVED_VOXELS = 0.1
 _FIELD_VOXELS, _FINEST_FIELD_MM = 1_200_000, 3.0
 
@@ -125,7 +125,7 @@ def _cycle_smoother(samples: Array, reference: int) -> Array:
     An error that all registrations owe to the reference is constant over the phases, and is removed too.
     """
     count, centred = len(samples), samples - samples.mean(axis=0)
-    first, *others = np.linalg.eigh((centred @ centred.T).astype(float))[1].T[::-1][:_N_MODES]
+    first, *others = np.linalg.eigh((centred @ centred.T).astype(float))[1].T[::-1][:N_MODES]
     spectrum = np.fft.rfft(sum(np.outer(mode, mode) for mode in others), axis=0)
     spectrum[_N_HARMONICS + 1 :] = 0
     matrix = np.outer(first, first) + np.fft.irfft(spectrum, count, axis=0)

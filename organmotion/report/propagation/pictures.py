@@ -13,22 +13,12 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.propagation.breathing import paths_mm
 from organmotion.propagation.result import Propagation
-from organmotion.propagation.rows import MOSTLY_UNKNOWN
 from organmotion.report import slices
 from organmotion.report.figures import COLOURS, HEAT_COLOURS, new_figure, picture
 from organmotion.report.page import Picture
 
 _OUTLINES = ("#5fe0ff", "#ffb347", "#7dff8a", "#ff8ad8", "#c3b1ff", "#ff6b5e", "#e8d9a0", "#ffffff")
 _HALF_WIDTH_MM = 150
-
-
-def leading(run: Propagation) -> list[str]:
-    """The structures that the pictures show: the target, those with a limit, and those that get most dose."""
-    rows = [row for row in run.doses or () if row.unknown_percent < MOSTLY_UNKNOWN]
-    rows.sort(key=lambda row: (not row.limit, -row.delivered))
-    shown = [row.structure for row in run.contours if row.unseen_percent < MOSTLY_UNKNOWN]
-    names = [run.settings.target, *(row.structure for row in rows), *shown]
-    return [name for name in dict.fromkeys(names) if name][: len(COLOURS)]
 
 
 class Views:
@@ -42,25 +32,28 @@ class Views:
         if run.settings.target or run.accumulated:
             corners_mm = corners_mm.clip(focus_mm - _HALF_WIDTH_MM, focus_mm + _HALF_WIDTH_MM)
         self._planes = {name: slices.plane_through(name, focus_mm, corners_mm) for name in slices.PLANES}
-        self._masks = {name: _cropped(run.structures.mask(name)) for name in leading(run)}
+        self._masks = {name: _cropped(run.structures.mask(name)) for name in run.leading}
         self._where = f"{run.noun} {self._state}" + (
-            ", the least certain" if len(run.states) > 1 and run.radii_mm else ""
+            " (the least certain)" if len(run.states) > 1 and run.radii_mm else ""
         )
 
     def dose(self) -> Picture:
         dose = self._run.accumulated
         assert dose is not None
+        is_hatched = False
         figure, panels, bar = slices.slice_figure(1, 3)
         for axes, plane in self._each(figure, panels):
             heat = slices.draw_heat(axes, plane, dose, float(np.nanmax(dose.array)))
             unknown = ~np.isfinite(dose.on(plane).array[0]) & self._run.reference.grid.contains(plane.points_mm())[0]
             if unknown.any():
+                is_hatched = True
                 axes.contourf(unknown, [0.5, 1.5], colors="none", hatches=["//"]).set_edgecolor("#8899aa")
         figure.colorbar(heat, bar, label="Accumulated dose (Gy)")
-        return picture(figure, "The accumulated dose on the reference. Where it is hatched, it is unknown.", photo=True)
+        caption = "The accumulated dose on the reference." + " Where it is hatched, it is unknown." * is_hatched
+        return picture(figure, caption, photo=True)
 
     def radius(self) -> Picture:
-        radii = self._in_view(self._run.radii_mm[self._state])
+        radii = self._run.in_view(self._run.radii_mm[self._state], self._state)
         top_mm = max(float(np.ceil(np.nanpercentile(radii.array, 99))), 5)
         figure, panels, bar = slices.slice_figure(1, 3)
         for axes, plane in self._each(figure, panels):
@@ -70,7 +63,7 @@ class Views:
         return picture(figure, caption, photo=True)
 
     def jacobian(self) -> Picture:
-        ratios = self._in_view(self._run.jacobians[self._state])
+        ratios = self._run.in_view(self._run.jacobians[self._state], self._state)
         figure, panels, bar = slices.slice_figure(1, 3)
         for axes, plane in self._each(figure, panels):
             values = ratios.on(plane, outside=np.nan).array[0]
@@ -117,10 +110,6 @@ class Views:
     def _is_partial(self) -> bool:
         return any(np.isnan(self._registered.on(plane).array).mean() > 0.02 for plane in self._planes.values())
 
-    def _in_view(self, image: Image) -> Image:
-        shown = np.isfinite(self._registered.array) & self._run.body.array
-        return Image(np.where(shown, image.array, np.float32(np.nan)), image.grid)
-
     def _each(self, figure: Figure, panels: Any) -> Iterator[tuple[Any, Grid]]:
         """Each plane with the reference drawn in it. The outlines are drawn afterwards."""
         for axes, (name, plane) in zip(panels[0], self._planes.items(), strict=True):
@@ -138,7 +127,7 @@ class Views:
 def histograms(run: Propagation) -> Picture:
     figure, panels = new_figure(1, 1, 3.6)
     axes, lines, names = panels[0, 0], list[Line2D](), list[str]()
-    for name, colour in zip(leading(run), COLOURS, strict=False):
+    for name, colour in zip(run.leading, COLOURS, strict=False):
         if points := [point[1:] for point in run.dvhs or () if point.structure == name]:
             doses_gy, planned, delivered, low, high = np.transpose(points)
             axes.fill_between(doses_gy, low, high, color=colour, alpha=0.2, linewidth=0)
@@ -157,7 +146,7 @@ def histograms(run: Propagation) -> Picture:
 
 def paths(run: Propagation) -> Picture:
     figure, panels = new_figure(1, 3)
-    shifts_mm, names = paths_mm(run.contours), leading(run)
+    shifts_mm, names = paths_mm(run.contours), run.leading
     for name, colour in zip(names, COLOURS, strict=False):
         style, path_mm = {"color": colour, "marker": ".", "linewidth": 1}, shifts_mm[name]
         panels[0, 0].plot([row.volume_percent for row in run.contours if row.structure == name], **style)
