@@ -287,18 +287,21 @@ set(LIBRARY_SCRIPTS
   organmotion/prediction/live/session.py
   organmotion/prediction/live/settings.py
   organmotion/prediction/live/sockets.py
+  organmotion/prediction/mode_fitting.py
   organmotion/prediction/model.py
   organmotion/prediction/motion.py
   organmotion/prediction/paper.py
   organmotion/prediction/phases.py
   organmotion/prediction/plane.py
   organmotion/prediction/predictor.py
+  organmotion/prediction/radial_training.py
   organmotion/prediction/reconstruction.py
   organmotion/prediction/reference_phase.py
   organmotion/prediction/registering.py
   organmotion/prediction/registration_check.py
   organmotion/prediction/replay.py
   organmotion/prediction/result.py
+  organmotion/prediction/scan_registration.py
   organmotion/prediction/scans.py
   organmotion/prediction/scoring.py
   organmotion/prediction/series.py
@@ -309,6 +312,7 @@ set(LIBRARY_SCRIPTS
   organmotion/prediction/sources/cine.py
   organmotion/prediction/sources/radial.py
   organmotion/prediction/sources/scans.py
+  organmotion/prediction/sources/slow_series.py
   organmotion/prediction/sources/trace.py
   organmotion/prediction/trace_result.py
   organmotion/prediction/trace_study.py
@@ -332,6 +336,7 @@ set(LIBRARY_SCRIPTS
   organmotion/radial/navigators.py
   organmotion/radial/respiration.py
   organmotion/radial/sharing.py
+  organmotion/radial/signals.py
   organmotion/radial/slow.py
   organmotion/radial/sorting.py
   organmotion/radial/store.py

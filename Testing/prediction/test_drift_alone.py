@@ -102,3 +102,16 @@ def test_forecasts_from_a_scan_of_other_anatomy_are_flagged(tmp_path):
     run = organmotion.predict_drift(scans, patient.structures(), tmp_path / "run", gi="bowel")
     assert "The scan at 9 s registers poorly" in run.warnings[-1]
     np.testing.assert_array_equal([bool(flags) for flags in run.flags], run.times_s > 9)
+
+
+def in_breath(depth_mm, set_up_mm=(0, 0, 0)):
+    depth_mm += patient.phase_depth_mm(patient.REFERENCE_PHASE)
+    return Image(1400 * patient.scan(patient.GRID, depth_mm, set_up_mm) - 1000, patient.GRID)
+
+
+@pytest.mark.parametrize(("scan", "is_doubted"), [((8,), True), ((-6,), True), ((0, (0, 0, 6)), False)])
+def test_a_scan_in_another_state_of_breath_closes_the_gate_and_a_moved_couch_is_drift(scan, is_doubted):
+    scans = {0: in_breath(0), 60: in_breath(*scan)}
+    run = organmotion.predict_drift(scans, patient.structures(), target="tumour", margin_mm=15)
+    assert any("another state of breath" in warning for warning in run.warnings) == is_doubted
+    assert run.gate_open[run.times_s > 60].any() != is_doubted

@@ -156,6 +156,16 @@ def test_drift_is_extrapolated_from_unevenly_timed_scans_as_each_arrives(study, 
     assert not np.load(run.folder / "forecast/drift_weights.npy")[:, -1].any()
 
 
+def test_a_drift_scan_in_another_state_of_breath_is_not_counted_as_drift(study):
+    grid = patient.drifted(0, patient.SET_UP_MM).grid
+    deeper = patient.scan(grid, patient.phase_depth_mm(patient.REFERENCE_PHASE) + 7, patient.SET_UP_MM, (3, 0, 0))
+    scans = {5: Image(1400 * deeper - 1000, grid)}
+    run = organmotion.run_cine_predictor(study.model, study.cine, scans=scans, horizon_s=0.4, until_s=38)
+    assert any("another state of breath" in warning for warning in run.warnings), run.warnings
+    drift_mm = run.centroids_mm("bowel") - study.run.centroids_mm("bowel")[: len(run.times_s)]
+    np.testing.assert_allclose(drift_mm.mean(axis=0), (3, 0, 0), atol=0.7)
+
+
 def test_results_that_were_never_saved_equal_saved_ones_and_keep_no_dicom_frame(study, monkeypatch, tmp_path):
     monkeypatch.setattr(cine_training, "register_phases", lambda *given: study.fields)
     cine = replace(study.cine, grid=replace(study.cine.grid, frame="1.2.3.456789"))

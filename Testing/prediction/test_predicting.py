@@ -11,15 +11,13 @@ import organmotion
 from organmotion.cli.main import main
 from organmotion.core.errors import InputError, RegistrationError
 from organmotion.core.field import Field
-from organmotion.prediction.breathing import LaggedDepth
 from organmotion.prediction.drift import DriftState, fit_line
+from organmotion.prediction.mode_fitting import refined
 from organmotion.prediction.predictor import Predictor
-from organmotion.prediction.reconstruction import refined
 from organmotion.prediction.registering import DriftRegistration
 from organmotion.prediction.settings import ForecastSettings
-from organmotion.prediction.sources.base import DriftSource, DriftUpdate
+from organmotion.prediction.sources.base import BreathingSource, DriftSource, DriftUpdate, Measurement
 from organmotion.prediction.sources.radial import SpokeReader
-from organmotion.prediction.sources.trace import TraceSource
 from organmotion.radial.store import SpokeStore
 from organmotion.runs.tables import read_table
 
@@ -43,17 +41,57 @@ def test_forecast_drift_beats_the_last_measured_drift(run, patient):
     assert (found["hold last"] < 0.5 * found["none"]).all()
 
 
-def on_depths(motion, drift=None):
-    return Predictor(motion, ForecastSettings(), TraceSource((1, 0), LaggedDepth(0.3), None, 0), drift)
+class GivenWeights(BreathingSource):
+    def measure(self, sample, time_s):
+        return Measurement(time_s, sample)
 
 
-def test_an_organ_whose_drift_is_measured_has_that_registration_in_its_interval(model):
-    motion, still = model.model, Field.zero(model.model.breathing.grid)
-    drift = DriftSource()
-    drift.updates = lambda now_s: [DriftUpdate.of(motion, fit_line([DriftState(0, 0.0, still)]))]
-    without_mm, with_mm = (on_depths(motion, each).push(0.0, 0.0).intervals_mm for each in (None, drift))
-    widened = [name for name, a, b in zip(motion.points.names, without_mm, with_mm, strict=True) if b > a]
-    assert widened == ["tumour", "stomach", "colon"]
+def in_training(motion, drift=None):
+    """The forecasts of the first breaths of training."""
+    predictor = Predictor(motion, ForecastSettings(), GivenWeights(), drift)
+    return [predictor.push(*each) for each in zip(motion.weights, motion.times_s[:60], strict=False)]
+
+
+def test_a_drift_state_widens_the_intervals_by_its_own_error_and_by_how_far_it_was_missed(model):
+    motion, grid = model.model, model.model.breathing.grid
+
+    def intervals_mm(shift_mm, errors_mm):
+        fields = (Field.zero(grid), Field(np.full((*grid.shape, 3), shift_mm / np.sqrt(3)), grid))
+        lines = [fit_line([DriftState(n, n, field)]) for n, field in enumerate(fields)]
+        drift = DriftSource()
+        drift.updates = lambda now_s: [DriftUpdate.of(motion, line, errors_mm) for line in lines if now_s == 0]
+        return in_training(motion, drift)[-1].intervals_mm
+
+    assert intervals_mm(0, 0) == pytest.approx(in_training(motion)[-1].intervals_mm)
+    assert intervals_mm(0, 10) == pytest.approx(16, rel=0.02) and intervals_mm(10, 0) == pytest.approx(16, rel=0.02)
+
+
+def test_the_reported_error_is_near_the_true_one_and_shows_a_model_that_is_wrong(model, scan, run):
+    """A model with 70% of the motion agrees with itself as well as ever. Images of later spokes must give it away."""
+    modes = replace(model.modes, vectors_mm=(0.7 * model.modes.vectors_mm[0],))
+    wrong = organmotion.run_predictor(replace(model, modes=modes), scan.raw, until_s=129)
+    for name in ("tumour", "liver"):
+        right_mm, wrong_mm = (target_errors_mm(each, scan, name)[0] for each in (run, wrong))
+        assert wrong_mm[:300].mean() > 1.5 * right_mm[:300].mean()
+        assert wrong.independent.errors_mm[name]["forecast"] == pytest.approx(wrong_mm.mean(), rel=0.3)
+    assert "not trained on" in wrong.summary() and next(iter(wrong.headline[1])) == "tumour"
+
+
+def test_a_creeping_shift_is_followed_though_the_centre_of_k_space_cannot_see_it(model, scan):
+    """From 60 s the patient slides toward the left with the coils, by 0.1 mm a second."""
+    with organmotion.open_raw(scan.raw) as raw, model.stream() as predictor:
+        per_mm = (np.arange(raw.encoding.n_samples) / raw.encoding.n_samples - 0.5) / raw.encoding.grid.spacing_mm[0]
+
+        def slid(spoke):
+            turns = per_mm * np.cos(spoke.angle_rad) * 0.1 * max(spoke.time_s - 60, 0)
+            return replace(spoke, lines=spoke.lines * np.exp(-2j * np.pi * turns).astype(np.complex64))
+
+        forecasts = pushed(predictor, map(slid, raw.spokes(34, 125)))
+    times_s = np.array([each.time_s for each in forecasts])
+    true_mm = scan.true_centroids_mm["tumour"][spokes_at(times_s), 0] + 0.1 * (times_s - 60).clip(min=0)
+    errors_mm = abs([each.centroids_mm[0, 0] for each in forecasts] - true_mm)
+    assert errors_mm[-1] < 1.5 and errors_mm[[each.gate_open for each in forecasts]].max() < 5
+    assert not any(each.gate_open for each in forecasts if each.time_s > 110)
 
 
 def test_the_intervals_cover_90_to_98_percent_of_the_errors_of_regular_breathing(run, scan, scenario):
@@ -68,9 +106,8 @@ def test_the_gate_closes_once_the_targets_steady_error_could_carry_it_outside(mo
     motion = model.model
     duty_cycles = []
     for error_mm in (0, 1, 4):
-        predictor = on_depths(replace(motion, errors_mm=0 * motion.errors_mm + error_mm))
-        breaths = zip(motion.depths_mm, motion.times_s[:60], strict=False)
-        duty_cycles.append(np.mean([predictor.push(*each).gate_open for each in breaths]))
+        forecasts = in_training(replace(motion, errors_mm=0 * motion.errors_mm + error_mm))
+        duty_cycles.append(np.mean([each.gate_open for each in forecasts]))
     assert duty_cycles[0] > duty_cycles[1] > duty_cycles[2] == 0
 
 

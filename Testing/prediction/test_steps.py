@@ -10,7 +10,7 @@ from organmotion.core.motion import Motion
 from organmotion.core.structures import Structures
 from organmotion.phantom.radial_patient import as_signal, moving_patient, scan_grid
 from organmotion.phantom.settings import SimulationSettings
-from organmotion.prediction.breathing import fit_hysteresis_model
+from organmotion.prediction.breathing import LaggedDepth, fit_depth_model, with_lag
 from organmotion.prediction.drift import DriftState, fit_line
 from organmotion.prediction.model import StructurePoints
 from organmotion.prediction.motion import drift_then_breathing
@@ -22,13 +22,18 @@ def uniform(grid, vector_mm):
     return Field(np.broadcast_to(vector_mm, (*grid.shape, 3)), grid)
 
 
-def test_the_hysteresis_model_starts_at_exhale_whatever_the_fields_start_at_and_sets_drift_aside(grid):
-    rng = np.random.default_rng(0)
-    weights, times_s = rng.uniform((0, -2), (12, 2), (9, 2)), rng.uniform(0, 300, 9)
-    modes = np.array([[0.1, -0.2, -1], [0, 0.15, 0.05]])
-    vectors = (weights - (4, 0)) @ modes + np.outer(times_s, (0.01, 0, 0))
-    model = fit_hysteresis_model([uniform(grid, vector) for vector in vectors], weights, times_s)
-    assert model.field(np.array([10, 1])).at(grid.centre_mm) == pytest.approx((10, 1) @ modes, abs=1e-3)
+def test_the_depth_model_starts_at_exhale_whatever_the_fields_start_at_and_sets_drift_aside(grid):
+    depths_mm, times_s = np.random.default_rng(0).uniform(0, (12, 300), (9, 2)).T
+    vectors = np.outer(depths_mm - 4, (0.1, -0.2, -1)) + np.outer(times_s, (0.01, 0, 0))
+    model = fit_depth_model([uniform(grid, vector) for vector in vectors], depths_mm, times_s)
+    assert model.field(np.array([10])).at(grid.centre_mm) == pytest.approx((1, -2, -10), abs=1e-3)
+
+
+def test_a_lagged_depth_is_the_same_live_as_afterwards():
+    times_s = np.cumsum(np.random.default_rng(0).uniform(0.05, 0.4, 40))
+    lagged = LaggedDepth(0.7)
+    live = [lagged.weights(time_s, np.sin(time_s)) for time_s in times_s]
+    np.testing.assert_allclose(live, with_lag(times_s, np.sin(times_s), 0.7))
 
 
 def test_the_pca_model_scores_inhale_positive_in_millimetres(grid):
@@ -69,14 +74,13 @@ def test_the_papers_forecaster_follows_a_known_breath_but_cannot_leave_its_range
     assert max(deep) <= 1
 
 
-def test_a_registrations_bias_grows_with_the_distance_and_averages_out_over_a_large_organ(grid):
+def test_a_registrations_bias_averages_out_over_a_large_organ(grid):
     point, wide = np.zeros((2000, 3)), np.random.default_rng(0).uniform(0, 100, (2000, 3))
     points, voxel_mm = (
         StructurePoints(["point", "wide"], None, np.vstack([point, wide])),
         np.cbrt(grid.voxel_volume_mm3),
     )
     assert points.registration_bias_mm(grid) == pytest.approx((0.1 * voxel_mm, 0.06 * voxel_mm), rel=0.03)
-    assert points.registration_bias_mm(grid, 30)[0] == pytest.approx(3, rel=0.02)
 
 
 @dataclass

@@ -127,7 +127,9 @@ def test_the_readout_tells_contrast_uptake_from_motion():
     rough = centre.rough_signal(scores)
     rough *= np.sign(np.corrcoef(rough, depths_mm)[0, 1])
     bins = hysteresis_bins(rough)
-    readout = respiration.fit_readout(scores, bins, np.array([depths_mm[spokes].mean() for spokes in bins]))
+    readout = respiration.fit_readout(
+        scores, *(np.array([each[own].mean(axis=0) for own in bins]) for each in (scores, depths_mm))
+    )
     estimates_mm = np.polyval(np.polyfit(rough, depths_mm, 1), rough), respiration.read_depth_mm(scores, readout)
     rough_creep_mm, creep_mm = (255 * np.polyfit(times_s, each - depths_mm, 1)[0] for each in estimates_mm)
     assert abs(rough_creep_mm) > 1

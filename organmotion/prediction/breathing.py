@@ -5,17 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from organmotion.core.arrays import Array, Box, Mask
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.modes import Modes
 
-EXHALE_PERCENTILE = 5
 _FIELD_SPACING_MM = 4.0
-_HYSTERESIS_SIGMA_MM = 20
-"""Hysteresis is small beside the noise of a registration, so only its broad shape is kept."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,18 +74,14 @@ def regress_fields(fields: Sequence[Field], regressors: Array) -> Array:
     return np.tensordot(solver, np.stack([field.vectors_mm for field in fields]), 1)
 
 
-def fit_hysteresis_model(fields: Sequence[Field], weights: Array, times_s: Array | None = None) -> BreathingModel:
-    """Regress DVFs on their `weights` from `with_lag`. They may start at any one state; the model starts at exhale.
+def fit_depth_model(fields: Sequence[Field], depths_mm: Array, times_s: Array | None = None) -> BreathingModel:
+    """Regress DVFs on their depths. They may start at any one state; the model starts at depth 0.
 
     If they come from different `times_s`, a linear trend with time is drift, and is left out of the model.
     """
-    regressors = weights if times_s is None else np.column_stack([weights, times_s - times_s.mean()])
-    fitted = regress_fields(fields, regressors)
-    sigmas = _HYSTERESIS_SIGMA_MM / np.array(fields[0].grid.spacing_mm[::-1])
-    fitted[2] = ndimage.gaussian_filter(fitted[2], sigmas, axes=(0, 1, 2))
-    to_exhale, *modes = (Field(vectors, fields[0].grid) for vectors in fitted[:3])
-    starts_mm = to_exhale.grid.points_mm() - to_exhale.vectors_mm
-    return BreathingModel(to_exhale.grid, np.stack([mode.held_at(starts_mm) for mode in modes]))
+    regressors = depths_mm if times_s is None else np.column_stack([depths_mm, times_s - times_s.mean()])
+    to_exhale, mode = (Field(vectors, fields[0].grid) for vectors in regress_fields(fields, regressors)[:2])
+    return BreathingModel(mode.grid, mode.held_at(mode.grid.points_mm() - to_exhale.vectors_mm)[None])
 
 
 def displacements_along(fields: Sequence[Field], mode: Array, region: Mask) -> Array:

@@ -20,11 +20,13 @@ from organmotion.io.kspace.scan import RawScan, Spoke
 from organmotion.prediction.breathing import BreathingModel, coarse_box
 from organmotion.prediction.drift import DriftLine, DriftState, fit_line
 from organmotion.prediction.model import MotionModel, model_errors_mm
+from organmotion.prediction.radial_training import RadialFit, training_spokes
 from organmotion.prediction.registering import DriftRegistration, checked_field, softened
 from organmotion.prediction.registration_check import RegistrationCheck
 from organmotion.prediction.settings import PredictorSettings
 from organmotion.prediction.sources.base import Measurement
-from organmotion.prediction.sources.radial import RadialFit, SlowSeriesDrift, SpokeReader, SpokeSource, training_spokes
+from organmotion.prediction.sources.radial import SpokeReader, SpokeSource
+from organmotion.prediction.sources.slow_series import SlowSeriesDrift
 from organmotion.radial import slow
 from organmotion.radial.navigators import Navigators
 from organmotion.radial.sorting import breathing_states
@@ -137,12 +139,18 @@ class NavigatorSource(SpokeSource):
 class PcaDrift(SlowSeriesDrift):
     """Slow drift of the GI organs, updated every 17 s from a state that waits for 250 later spokes (section 2.4)."""
 
-    half_window_blocks = slow.HALF_WINDOW_BLOCKS
+    half_window_blocks, checks_breathing = slow.HALF_WINDOW_BLOCKS, False
 
     def registration(self, model: MotionModel) -> DriftRegistration:
         """DIR of each slow state within a mask of the GI region that leaves out the liver."""
         liver = model.structures.mask(model.settings.liver).array
-        return DriftRegistration(model, _nmi_bspline(model.reference.grid, _DRIFT_GRID_VOXELS), excluded=liver)
+        return DriftRegistration(
+            model,
+            model.settings.gi,
+            _nmi_bspline(model.reference.grid, _DRIFT_GRID_VOXELS),
+            excluded=liver,
+            twice=False,
+        )
 
     def extrapolation(self, states: Sequence[DriftState]) -> DriftLine:
         return fit_pca_line(states)

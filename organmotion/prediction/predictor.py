@@ -75,6 +75,8 @@ class Predictor:
         self._gatekeeper = Gatekeeper(model, settings, breathing.flags, breathing.range_mm)
         self._usual_squares = np.square(model.weights[:, : self._n_forecast]).mean(axis=0)
         self._drift_misses_mm: deque[Array] = deque(maxlen=_DRIFT_MISSES_KEPT)
+        self._used: deque[tuple[float, DriftLine, Array]] = deque(maxlen=2)
+        """The last lines, newest first: when each took effect, and its states' drift of each centroid."""
         self._adopt(DriftUpdate.of(model, DriftLine()))
         self._resources = ExitStack()
 
@@ -149,30 +151,28 @@ class Predictor:
         )
 
     def _take_drift_updates(self, now_s: float) -> None:
-        """The distance from each new state to the old line's forecast of it widens the intervals."""
+        """The distance from each new state to where that moment was forecast widens the intervals."""
         for update in self.drift.updates(now_s):
-            newest, had_line = update.line.states[-1], bool(self._line.states)
-            expected_mm = np.tensordot(self._line.weights(newest.time_s), self._centroids.drift_mm, 1)
+            newest = update.line.states[-1]
             self._adopt(update)
             self.breathing.take_drift(update)
-            if had_line:
+            if self._used:  # a state is late, so the line in use at its moment may be older than the last
+                _, line, drift_mm = next((each for each in self._used if each[0] <= newest.time_s), self._used[-1])
+                expected_mm = np.tensordot(line.weights(newest.time_s), drift_mm, 1)
                 self._drift_misses_mm.append(np.linalg.norm(self._centroids.drift_mm[-1] - expected_mm, axis=1))
+            self._used.appendleft((now_s, update.line, self._centroids.drift_mm))
             self.on_drift(newest)
 
     def _adopt(self, update: DriftUpdate) -> None:
-        points, (self._line, self._motion) = self.model.points, update
-        self._centroids = PointMotion(*map(points.means, self._motion))
-        # Drift comes from registrations of its own. Their bias is in every state, so the line's misses do not show it.
-        drifted_mm = np.sqrt(points.means(np.square(self._motion.drift_mm[-1:])).sum(axis=(0, 2)))
-        is_measured = np.isin(points.names, self.model.settings.drifting) & bool(self._line.states)
-        self._drift_bias_mm = is_measured * points.registration_bias_mm(self.model.reference.grid, drifted_mm)
+        self._line, self._motion, self._drift_errors_mm = update
+        self._centroids = PointMotion(*map(self.model.points.means, self._motion))
 
     def _steady_intervals_mm(self, measurement: Measurement, weights: Array) -> Array:
         """The 95% radius of each centroid's error if the breath were known: model, source and drift."""
         if (errors_mm := measurement.errors_mm) is None:  # part is there at exhale, and part grows with each weight
-            errors_mm = self.model.errors_mm * np.sqrt(np.mean(np.r_[1, np.square(weights) / self._usual_squares]))
+            errors_mm = self.model.errors_mm * np.sqrt((1 + np.mean(np.square(weights) / self._usual_squares)) / 2)
         model_mm2 = np.square(errors_mm) + self.breathing.systematic_error_mm**2
-        drift_mm2 = np.mean(np.square(self._drift_misses_mm or [0]), axis=0) + np.square(self._drift_bias_mm)
+        drift_mm2 = np.mean(np.square(self._drift_misses_mm or [0]), axis=0) + np.square(self._drift_errors_mm)
         return _RMS_TO_95 * np.sqrt(model_mm2 + drift_mm2)
 
     def _target(self, weights: Array, drift_weights: Array, shifts_mm: Array, radii_mm: Array) -> TargetForecast | None:

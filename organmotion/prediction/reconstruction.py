@@ -9,31 +9,28 @@ from scipy import ndimage
 
 from organmotion.core.arrays import Array, Mask
 from organmotion.core.errors import InputError
-from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.fields.unfold import unfold
 from organmotion.io.kspace.scan import RawScan
 from organmotion.prediction.breathing import (
-    EXHALE_PERCENTILE,
     BreathingModel,
     coarse_box,
     displacements_along,
-    fit_hysteresis_model,
+    fit_depth_model,
     regress_fields,
-    with_lag,
 )
-from organmotion.prediction.registering import checked_field, fine_settings, softened, stiff_settings
+from organmotion.prediction.mode_fitting import fit_modes, refined
+from organmotion.prediction.registering import checked_field, field_on, softened, stiff_settings
 from organmotion.radial import respiration, slow
 from organmotion.radial.gridding import coil_spectra, grid_coils
-from organmotion.radial.sorting import hysteresis_bins, shallow_and_deep, subsampled
+from organmotion.radial.signals import SignalMixer, exhale_levels, learn_signals, within_blocks
+from organmotion.radial.sorting import hysteresis_bins, subsampled
 from organmotion.radial.store import SpokeStore
 from organmotion.registration.bspline.engine import BSplineSeries
 
 _LONGEST_LIKELY_BREATH_S = 6  # 2.5 times a quick breath of 2.4 s
 _LONGEST_SURE_TR_S = 0.006  # 2.5 times the shortest TR of a radial scan
-LAG_S = 0.3
 LEAST_SCAN_S = 60.0
 LEAST_SPOKES = 300
 LEAST_SLICES = 8
@@ -46,45 +43,22 @@ _MOVING_SHARE = 0.6
 
 
 @dataclass(frozen=True, eq=False)
-class Bins:
-    """Spokes sorted by breathing state, and the DVF from exhale to the image of each bin."""
-
-    spokes: list[Array]
-    fields: list[Field]
-    tissue: Mask
-    """The bright voxels of the DVFs' grid. Unlike a body mask it leaves out lungs and gas, where DIR is unreliable."""
-
-    def means(self, values: Array) -> Array:
-        return np.array([values[spokes].mean(axis=0) for spokes in self.spokes])
-
-    def periods_s(self, times_s: Array) -> Array | None:
-        """Each bin's mean time, if they differ enough to show a trend."""
-        means_s = self.means(times_s)
-        return means_s if np.ptp(means_s[:-1]) > np.ptp(times_s) / 3 else None
-
-    def model(self, store: SpokeStore, maps: Array, weights: Array) -> BreathingModel:
-        fitted = fit_hysteresis_model(self.fields, self.means(weights), self.periods_s(np.array(store.times_s)))
-        return refined(fitted, store, maps, weights)
-
-
-@dataclass(frozen=True, eq=False)
 class ScanBreathing:
-    """A scan's respiratory signal in mm, and the models fitted to it. The arrays have a row for each spoke."""
+    """A scan's signals, and the model that was fitted to them. The arrays have a row for each spoke."""
 
     times_s: Array
-    depths_mm: Array
+    weights: Array
     centre: respiration.CentreModel
-    bins: Bins
     readout: Array
+    mixer: SignalMixer
+    """Its first signals are the model's weights. The halves of the scan did not agree on a mode for the others."""
     model: BreathingModel
+    doubts: list[tuple[Array, Array]]
+    """Pairs of modes and their weights, each of which is motion that the model may have wrong."""
 
     @property
-    def weights(self) -> Array:
-        return with_lag(self.times_s, self.depths_mm, LAG_S)
-
-    @property
-    def is_still(self) -> bool:
-        return bool(np.percentile(self.depths_mm, 95) < LEAST_BREATH_MM)
+    def depths_mm(self) -> Array:
+        return self.weights[:, 0]
 
 
 def why_no_breathing(scan: RawScan, spokes: range) -> str | None:
@@ -135,67 +109,72 @@ def measure_coils(store: SpokeStore) -> Array:
     return coil_spectra(grid_coils(store.views(np.arange(min(len(store.times_s), _MAP_SPOKES)))))
 
 
-def register_bins(store: SpokeStore, maps: Array, signal: Array, spokes: list[Array], progress: Progress) -> Bins:
-    grid = store.calibration.encoding.grid
-    resting = subsampled(np.argsort(signal)[: int(_REST_SHARE * len(signal))], _REST_SPOKES)
-    rest = softened(Image(store.image(resting, maps), grid))
-    series = BSplineSeries(rest, stiff_settings(grid), reference_is="fixed")
-    fields = []
-    for own in progress.steps(spokes):
-        result = series.register(softened(Image(store.image(own, maps), grid)))
-        fields.append(checked_field(result, "a breathing state").crop(coarse_box(grid)))
-    coarse = rest.array[coarse_box(grid)]
-    return Bins(spokes, fields, coarse > 0.25 * np.percentile(coarse, 99))
-
-
 def find_breathing(
-    store: SpokeStore, maps: Array, profiles: Array, angles_rad: Array, progress: Progress
-) -> ScanBreathing:
-    """Sort by a rough signal, register the bins, and then calibrate the signal in mm against those registrations."""
-    times_s = np.array(store.times_s)
+    store: SpokeStore, coils: Array, maps: Array, profiles: Array, angles_rad: Array, progress: Progress
+) -> ScanBreathing | None:
+    """The depth of breath, then the other signals, then a mode for each. None if nothing breathes.
+
+    `coils` is from `measure_coils`. All but the last step use coarse images.
+    """
+    times_s, grid = np.array(store.times_s), store.calibration.encoding.grid
     centre = respiration.fit_centre_model(profiles, angles_rad, float(np.median(np.diff(times_s))))
     scores = centre.split(profiles, angles_rad)[0]
-    rough = centre.rough_signal(scores)
-    rough *= np.copysign(1, rough.mean() - np.median(rough))
-    bins = register_bins(store, maps, rough, hysteresis_bins(rough), progress)
-
-    mode = regress_fields(bins.fields, bins.means(with_lag(times_s, rough, LAG_S)))[1]
-    sizes = np.linalg.norm(mode, axis=-1)
-    moving = bins.tissue & (sizes >= _MOVING_SHARE * np.percentile(sizes[bins.tissue], 95))
-    mode *= -np.copysign(1, mode[moving][:, 2].mean())  # breathing in moves the organs toward the feet
-    readout = respiration.fit_readout(scores, bins.spokes, displacements_along(bins.fields, mode, moving))
-    readout[-1] -= np.percentile(respiration.read_depth_mm(scores, readout), EXHALE_PERCENTILE)
-    depths_mm = respiration.read_depth_mm(scores, readout)
-    found = ScanBreathing(
-        times_s, depths_mm, centre, bins, readout, bins.model(store, maps, with_lag(times_s, depths_mm, LAG_S))
-    )
-    if not found.is_still and respiration.rests_at_inhale(depths_mm):
-        progress.warn(
-            "The organs spend most time toward the feet, which is unusual. Check that the file's head and feet are "
-            "not swapped: if they are, the reference shows inhale."
+    with store.coarser() as coarse:
+        coarse_maps = coarse.maps(coils)
+        readout, start, tissue = _find_depth(
+            coarse, coarse_maps, grid.crop(coarse_box(grid)), centre.rough_signal(scores), scores
         )
-    return found
+        depths_mm = respiration.read_depth_mm(scores, readout)
+        if np.ptp(np.percentile(depths_mm, (5, 95))) < LEAST_BREATH_MM:
+            return None
+        if respiration.rests_at_inhale(depths_mm):
+            progress.warn(
+                "The organs spend most time toward the feet, which is unusual. Check that the file's head and feet are "
+                "not swapped: if they are, the reference shows inhale."
+            )
+        mixer = learn_signals(times_s, depths_mm, scores, blocks := slow.blocks_of(times_s))
+        signals = mixer.signals(times_s, depths_mm, scores)
+        fit = fit_modes(start, coarse, coarse_maps, signals, tissue, progress)
+    weights, stiff = signals[:, fit.kept], replace(start, vectors_mm=fit.vectors_mm[fit.kept])
+    model = refined(stiff, store, maps, weights)
+    quick = within_blocks(signals, blocks)  # the slow series measures what is wrong with their means
+    doubts = [(each, quick) for each in fit.doubts_mm]
+    doubts.append((model.vectors_mm[:1] - stiff.vectors_mm[:1], quick[:, :1]))
+    doubts.append((model.vectors_mm, exhale_levels(times_s, weights, blocks)[1]))
+    order = np.r_[fit.kept, np.setdiff1d(np.arange(signals.shape[1]), fit.kept)]
+    return ScanBreathing(times_s, weights, centre, readout, mixer.reordered(order), model, doubts)
 
 
-def refined(model: BreathingModel, store: SpokeStore, maps: Array, weights: Array) -> BreathingModel:
-    """Motion-correct the deep and the shallow spokes, register the two images, and add that DVF to the first mode.
+def _find_depth(
+    store: SpokeStore, maps: Array, grid: Grid, rough: Array, scores: Array
+) -> tuple[Array, BreathingModel, Mask]:
+    """Sort by the `rough` signal, register the bins, and calibrate the depth in mm against those registrations.
 
-    A bin's few spokes need a stiff registration, which underestimates motion where moving organs lie beside still ones.
+    Returns the depth's readout, its mode on `grid`, and the bright voxels there. Unlike a body mask, those leave out
+    lungs and gas, where a DIR is unreliable.
     """
-    sides = shallow_and_deep(weights[:, 0], slow.blocks_of(store.times_s))
-    shallow_mm, deep_mm = (weights[spokes, 0].mean() for spokes in sides)
-    if deep_mm - shallow_mm < LEAST_BREATH_MM:
-        return model
-    shallow, deep = (softened(slow.corrected_image(store, maps, own, weights[own], model.field)) for own in sides)
-    left = checked_field(BSplineSeries(deep, fine_settings(deep.grid)).register(shallow), "the corrected breath")
-    vectors_mm = model.vectors_mm.copy()
-    vectors_mm[0] += left.crop(coarse_box(deep.grid)).vectors_mm / (deep_mm - shallow_mm)
-    # Neither DVF folds, but their sum may at the deepest breath.
-    deepest = weights[weights[:, 0].argmax()]
-    summed = replace(model, vectors_mm=vectors_mm).field(deepest)
-    mended = unfold(Field(summed.vectors_mm.copy(), summed.grid))
-    vectors_mm[0] += (mended.vectors_mm - summed.vectors_mm) / deepest[0]
-    return replace(model, vectors_mm=vectors_mm)
+    times_s, own_grid = np.array(store.times_s), store.calibration.encoding.grid
+    rough = rough * np.copysign(1, rough.mean() - np.median(rough))
+    resting, bins = subsampled(np.argsort(rough)[: int(_REST_SHARE * len(rough))], _REST_SPOKES), hysteresis_bins(rough)
+    rest = softened(Image(store.image(resting, maps), own_grid))
+    series = BSplineSeries(rest, stiff_settings(own_grid), reference_is="fixed")
+    results = (series.register(softened(Image(store.image(own, maps), own_grid))) for own in bins)
+    fields = [field_on(checked_field(result, "a breathing state"), grid) for result in results]
+    tissue = (brightness := rest.on(grid).array) > 0.25 * np.percentile(brightness, 99)
+
+    def means(values: Array) -> Array:
+        return np.array([store.shares(own) @ values[own] for own in bins])
+
+    mode = regress_fields(fields, means(rough))[1]
+    sizes = np.linalg.norm(mode, axis=-1)
+    moving = tissue & (sizes >= _MOVING_SHARE * np.percentile(sizes[tissue], 95))
+    mode *= -np.copysign(1, mode[moving][:, 2].mean())  # breathing in moves the organs toward the feet
+    readout = respiration.fit_readout(scores, means(scores), displacements_along(fields, mode, moving))
+    depths_mm = respiration.read_depth_mm(scores, readout)
+    exhale_mm = exhale_levels(times_s, depths_mm[:, None], slow.blocks_of(times_s))[0][0]
+    readout[-1] -= exhale_mm
+    periods_s = means(times_s) if np.ptp(means(times_s)[:-1]) > np.ptp(times_s) / 3 else None
+    return readout, fit_depth_model(fields, means(depths_mm) - exhale_mm, periods_s), tissue
 
 
 def slow_blocks(store: SpokeStore, maps: Array, breathing: ScanBreathing) -> Iterator[slow.Block]:

@@ -1,6 +1,8 @@
 """The DIR of images from few spokes, and of the images that show baseline drift."""
 
-from functools import partial
+from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 import numpy as np
 from scipy import ndimage
@@ -11,7 +13,7 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.prediction.breathing import coarse_box
-from organmotion.prediction.model import REGISTRATION_BIAS, MotionModel
+from organmotion.prediction.model import MotionModel
 from organmotion.registration.bspline.engine import BSplineResult, BSplineSeries
 from organmotion.registration.bspline.settings import BSplineSettings
 
@@ -29,6 +31,11 @@ def checked_field(result: BSplineResult, what: str) -> Field:
             "Reconstruct the scan and look at its images, and check the spokes' angles."
         )
     return result.field()
+
+
+def field_on(field: Field, grid: Grid) -> Field:
+    """The DVF on another grid of the same field of view."""
+    return Field(field.held_at(grid.points_mm()).astype(np.float32), grid)
 
 
 def softened(image: Image) -> Image:
@@ -49,39 +56,49 @@ def fine_settings(grid: Grid, metric: str = "lncc") -> BSplineSettings:
 class DriftRegistration:
     """Measures baseline drift by DIR of the reference with later images at exhale, each from the previous DVF.
 
-    The DIR looks at the structures that drift and their surroundings, except any `excluded` part of those surroundings.
-    A target often does not drift at all, and extrapolating the DIR's noise would add to its error. So unless it is also
-    a `gi` organ, its DVF is shrunk: to 0 while it is within the error of a DIR, and hardly at all well beyond that.
+    The DIR looks at the structures `names` and their surroundings, except any `excluded` part of those surroundings.
+    Its penalties make it fall short. So, if `twice`, the image is warped back, and the rest is registered and added.
     """
 
-    def __init__(self, model: MotionModel, settings: BSplineSettings, excluded: Mask | None = None) -> None:
-        grid, masks = model.reference.grid, [model.structures.mask(name).array for name in model.settings.drifting]
-        organs, n_gi = np.any(masks, axis=0), len(model.settings.gi)
+    def __init__(
+        self,
+        model: MotionModel,
+        names: Sequence[str],
+        settings: BSplineSettings,
+        excluded: Mask | None = None,
+        *,
+        twice: bool = True,
+    ) -> None:
+        grid, organs = model.reference.grid, reduce(or_, (model.structures.mask(name).array for name in names))
         coarse, margin = coarse_box(grid), np.ceil(_FADES_BETWEEN_MM[1] / np.array(grid.spacing_mm[::-1])).astype(int)
         around = bounding_box(organs, margin) or ()
         self._box = tuple(slice(a.start - a.start % c.step, a.stop) for a, c in zip(around, coarse, strict=True))
-        distance_to = partial(ndimage.distance_transform_edt, sampling=grid.spacing_mm[::-1])
-        distance_mm, self._coarse = distance_to(~organs[self._box]), coarse
-        self._gi_weights = _fading(distance_to(~np.any(masks[:n_gi], axis=0)[self._box])[coarse]) if n_gi else 0
-        self._target_weights = _fading(distance_mm[coarse]) - self._gi_weights
-        self._target_mm = model.points.points_mm[model.points.span(model.settings.drifting[-1])]
-        self._error_mm = REGISTRATION_BIAS * np.cbrt(grid.voxel_volume_mm3)
+        distance_mm = ndimage.distance_transform_edt(~organs[self._box], grid.spacing_mm[::-1])
+        self._coarse, self._weights = coarse, _fading(distance_mm[coarse])
         reference, mask = softened(model.reference.crop(self._box)), distance_mm <= _MASK_MARGIN_MM
         if excluded is not None:
             mask &= organs[self._box] | ~excluded[self._box]
         self._series = BSplineSeries(reference, settings, reference_is="fixed", mask=Image(mask, reference.grid))
+        self._twice, self._points = twice, model.points
         self._start: Array | None = None
-        self.similarity = 1.0
-        """Of the last image measured."""
+        self.similarity, self.misses_mm = 1.0, np.zeros(len(model.points.names))
+        """Of the last image: its similarity, and how far the second registration moved each centroid."""
 
     def measure(self, image: Image) -> Field:
         """The forward DVF, on the part of the breathing model's grid around the structures. It fades to 0 outside."""
-        result = self._series.register(softened(image.crop(self._box)), self._start)
-        field = checked_field(result, "the organs' drift").crop(self._coarse)
+        image = softened(image.crop(self._box))
+        result = self._series.register(image, self._start)
+        field = checked_field(result, "the organs' drift")
         self._start, self.similarity = result.control_points_mm, result.similarity
-        square_mm2 = np.square(field.held_at(self._target_mm)).sum(axis=1).mean()
-        share = float(1 - self._error_mm**2 / max(square_mm2, self._error_mm**2))
-        return Field(field.vectors_mm * (self._gi_weights + share * self._target_weights), field.grid)
+        if not self._twice:
+            return self._faded(field)
+        left = self._faded(self._series.register(field.warp_with_edge(image), 0 * self._start).field())
+        self.misses_mm = np.linalg.norm(self._points.means(left.at(self._points.points_mm, outside=0)), axis=1)
+        return Field(self._faded(field).vectors_mm + left.vectors_mm, left.grid)
+
+    def _faded(self, field: Field) -> Field:
+        coarse = field.crop(self._coarse)
+        return Field(coarse.vectors_mm * self._weights, coarse.grid)
 
 
 def _fading(distance_mm: Array) -> Array:

@@ -20,7 +20,7 @@ from organmotion.prediction.dose import accumulated_dvhs
 from organmotion.prediction.drift import MOST_STATES, DriftState, interpolation_weights
 from organmotion.prediction.motion import MotionTerms, backward_modes
 from organmotion.prediction.predictor import Forecast, Predictor
-from organmotion.prediction.result import Prediction, StoredMotion
+from organmotion.prediction.result import METHODS, IndependentError, Prediction, StoredMotion
 from organmotion.prediction.settings import ForecastSettings
 from organmotion.prediction.sources.base import Recording, ReplayLog, Retrospective
 from organmotion.runs import formats
@@ -71,6 +71,12 @@ def replay(
         states = scored if len(scored) else np.arange(len(times_s))
         shown = scoring.evenly(states, _HEATMAP_STATES)
         details = predictor.drift.details() | recording.details(log, motions, shown, progress)
+        if retrospective.is_independent and len(scored):
+            errors_mm = {
+                name: {each: metrics[each, "all", name, "centroid_mean_mm"] for each in METHODS}
+                for name in model.points.names
+            }
+            details["independent"] = IndependentError(retrospective.description, errors_mm)
         heatmaps = OnDisk[str, Image](formats.IMAGE)
         for method, heat in (details.pop("heatmaps", None) or scoring.rmse_maps(motions, shown)).items():
             heatmaps[method] = heat.on(model.reference.grid)

@@ -89,7 +89,7 @@ def _centroid_scores(
     moved_mm = {method: getattr(own, f"{motion}_mm")[states] for method, own in tracks.items()}
     for method in METHODS if len(states) else ():
         for column, name in enumerate(model.points.names):
-            if motion == "drift" and name not in model.settings.drifting:
+            if motion == "drift" and not moved_mm["measured"][:, column].any():
                 continue
             errors_mm = (moved_mm.get(method, 0) - moved_mm["measured"])[:, column]
             lengths_mm = np.linalg.norm(errors_mm, axis=1)

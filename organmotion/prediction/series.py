@@ -44,13 +44,13 @@ def reconstruct_4d(
     with SpokeStore(calibration, scratch.folder) as store:
         with progress.stage("Reading the spokes", until=0.2):
             profiles, angles_rad = reconstruction.load_spokes(scan, spokes, store, progress)
-            maps = coil_maps(reconstruction.measure_coils(store), scan.encoding)
+            maps = coil_maps(coils := reconstruction.measure_coils(store), scan.encoding)
+        found = None
         if not (reason := reconstruction.why_no_breathing(scan, spokes)):
             with progress.stage("Registering breathing states", until=0.5):
-                found = reconstruction.find_breathing(store, maps, profiles, angles_rad, progress)
-            reason = reconstruction.NOTHING_BREATHES if found.is_still else None
-        if reason:
-            progress.warn(f"Only one still image was made. {reason}")
+                found = reconstruction.find_breathing(store, coils, maps, profiles, angles_rad, progress)
+        if not found:
+            progress.warn(f"Only one still image was made. {reason or reconstruction.NOTHING_BREATHES}")
             with progress.stage("Making the image", until=0.9):
                 return result(reference=Image(_still_image(store, maps), grid), state_depths_mm=[])
 

@@ -25,8 +25,8 @@ class PredictorSettings(Settings):
     """For `train_predictor`. A segment is given by its name or its label value; a trained model holds the names."""
 
     liver: str = setting("", "the segment of the liver; a radial scan needs it")
-    target: str | None = setting(None, "the segment to gate on, such as the GTV; its drift is followed")
-    gi: tuple[str, ...] = setting((), "an OAR whose drift is followed; repeat for more")
+    target: str | None = setting(None, "the segment to gate on, such as the GTV")
+    gi: tuple[str, ...] = setting((), "an OAR whose drift is reported in full; repeat for more")
     preset: str = setting(PRESETS[0], "paper is the published method, for a radial scan", choices=PRESETS)
     until_s: float | None = setting(None, "train on the recording before this time (default: all)", CLOCK_LIMITS_S)
 
@@ -41,7 +41,7 @@ class PredictorSettings(Settings):
 
     @property
     def drifting(self) -> tuple[str, ...]:
-        """The structures whose drift is followed. The published method follows the `gi` organs alone."""
+        """The structures whose drift is reported in full. The published method follows no others."""
         return self.gi if self.is_paper or not self.target else tuple(dict.fromkeys((*self.gi, self.target)))
 
 

@@ -102,19 +102,25 @@ class RadialPredictorModel(PredictorModel):
 
     def sources(self) -> tuple[BreathingSource, DriftSource | None]:
         from organmotion.prediction.paper import NavigatorSource, PcaDrift  # these need numba
-        from organmotion.prediction.sources.radial import SlowSeriesDrift, SpokeReader, SpokeSource
+        from organmotion.prediction.sources.radial import SpokeReader, SpokeSource
+        from organmotion.prediction.sources.slow_series import SlowSeriesDrift
 
         model, reader = self.model, SpokeReader.of(self.encoding, self.radial_arrays)
-        is_paper = self.settings.is_paper
-        breathing = (
-            NavigatorSource(model, reader, self.radial_arrays) if is_paper else SpokeSource(model, reader, self.lag_s)
-        )
-        return breathing, (PcaDrift if is_paper else SlowSeriesDrift)(
-            model, reader
-        ) if model.settings.drifting else None
+        if not self.settings.is_paper:
+            return SpokeSource(model, reader), SlowSeriesDrift(model, reader)
+        return NavigatorSource(model, reader, self.radial_arrays), PcaDrift(model, reader) if self.settings.gi else None
 
     def summary(self) -> str:
-        return f"Trained on {len(self.modes.weights)} spokes, until {self.trained_until_s:.1f} s."
+        n_spokes, n_modes = self.modes.weights.shape
+        trained = f"Trained on {n_spokes} spokes, until {self.trained_until_s:.1f} s."
+        if self.settings.is_paper or "lags_s" not in self.radial_arrays:
+            return trained
+        lags = " and ".join(f"{lag_s:g}" for lag_s in self.radial_arrays["lags_s"])
+        n_signals = self.radial_arrays["signal_mixing"].shape[1]
+        return (
+            f"{trained} The spokes hold {n_signals} signals, among them the depth of breath and its change over "
+            f"{lags} s. Cross-validation kept a mode for {n_modes} of them."
+        )
 
 
 class CinePredictorModel(PredictorModel):

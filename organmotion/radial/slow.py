@@ -23,7 +23,8 @@ SIGMAS_S = (34.0, 85.0)
 """The paper's 200 and 500 spokes."""
 HALF_WINDOW_BLOCKS = 2
 """The Gaussian is cut off 2.5 blocks from its centre, which is the 250 spokes that the paper waits for."""
-_DEPTH_STEP_MM = 3.0
+_DEPTH_STEP_MM, _MOST_STEP_MM = 3.0, 4.2
+"""Spokes share a warp if their depths lie within a pixel, held between these limits."""
 _MOST_GROUPS = 12
 
 
@@ -51,11 +52,13 @@ def corrected_image(
     `weights` has a row for each of `spokes`, which starts with its depth in mm. The DVFs lie on every nth voxel.
     """
     grid, depths_mm = store.calibration.encoding.grid, weights[:, 0]
-    total = np.zeros(grid.shape, np.float32)
-    levels = (depths_mm - depths_mm.min()) // max(_DEPTH_STEP_MM, np.ptp(depths_mm) / _MOST_GROUPS)
+    total, shares = np.zeros(grid.shape, np.float32), store.shares(spokes)
+    levels = (depths_mm - depths_mm.min()) // max(
+        _DEPTH_STEP_MM, min(grid.spacing_mm[0], _MOST_STEP_MM), np.ptp(depths_mm) / _MOST_GROUPS
+    )
     for level in np.unique(levels):
-        volume = store.image(spokes, maps, part=levels == level)
-        field = forward(weights[levels == level].mean(axis=0))
+        own = levels == level
+        volume, field = store.image(spokes, maps, own), forward(np.average(weights[own], 0, shares[own]))
         shifts = field.vectors_mm @ grid.inverse_affine[:3, :3].T.astype(np.float32)
         steps = np.divide(field.grid.spacing_mm, grid.spacing_mm, dtype=np.float32)
         over_slices(correction.add_warped, len(total), total.size, volume, shifts, steps, total)

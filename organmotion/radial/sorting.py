@@ -54,15 +54,15 @@ def hysteresis_bins(signal: Array, most_periods: int = _MOST_PERIODS) -> list[Ar
     return [subsampled(spokes, _MOST_BIN) for spokes in (*bins, deepest)]
 
 
-def shallow_and_deep(depths_mm: Array, blocks: Array) -> tuple[Array, Array]:
-    """The shallowest and the deepest third of each block's spokes, so that both show the same drift and contrast."""
-    shallow, deep = [], []
+def low_and_high(signal: Array, blocks: Array, n_parts: int = 3) -> tuple[Array, Array]:
+    """The lowest and the highest third of each block's spokes, so that both show the same drift and contrast."""
+    low, high = [], []
     for block in np.unique(blocks):
         own = np.flatnonzero(blocks == block)
-        ranked, third = own[np.argsort(depths_mm[own])], len(own) // 3
-        shallow.append(ranked[:third])
-        deep.append(ranked[::-1][:third])
-    return subsampled(np.concatenate(shallow), _MOST_EXTREMES), subsampled(np.concatenate(deep), _MOST_EXTREMES)
+        ranked, count = own[np.argsort(signal[own])], len(own) // n_parts
+        low.append(ranked[:count])
+        high.append(ranked[::-1][:count])
+    return subsampled(np.concatenate(low), _MOST_EXTREMES), subsampled(np.concatenate(high), _MOST_EXTREMES)
 
 
 def subsampled(spokes: Array, most: int) -> Array:

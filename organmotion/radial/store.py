@@ -10,16 +10,17 @@ import numpy as np
 from organmotion.core.arrays import Array
 from organmotion.io.kspace.scan import Spoke
 from organmotion.radial.calibration import Calibration
-from organmotion.radial.gridding import PreparedSpokes, angular_widths_rad, grid_combined
+from organmotion.radial.gridding import PreparedSpokes, angular_widths_rad, coil_maps, grid_combined
 
 _SPOKES_AT_ONCE = 200
+_COARSE_PIXEL_MM, _FEWEST_PIXELS, _COARSE_COILS = 4.2, 48, 4
 
 
 class SpokeStore:
     """Spokes are numbered in the order in which they were added. Use it from one thread at a time."""
 
     def __init__(self, calibration: Calibration, folder: Path | None = None) -> None:
-        self.calibration = calibration
+        self.calibration, self._folder = calibration, folder
         self.times_s: list[float] = []
         self._angles_rad: list[float] = []
         n_pixels, _, n_slices = calibration.encoding.grid.size
@@ -30,13 +31,42 @@ class SpokeStore:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
+        self.close()
 
     def add(self, spoke: Spoke) -> None:
+        self._append(self.calibration.prepare(spoke), spoke.time_s, spoke.angle_rad)
+
+    def coarser(self) -> Self:
+        """A new store of the same spokes, for quick images: with pixels of about 4 mm, and the strongest coils."""
+        encoding, (_, _, n_pixels) = self.calibration.encoding, self._shape
+        pixel_mm, _, slice_mm = encoding.grid.spacing_mm
+        count = max(2 * round(n_pixels * pixel_mm / _COARSE_PIXEL_MM / 2), _FEWEST_PIXELS)
+        if count > n_pixels or n_pixels % 2:  # an odd matrix would not keep its centre
+            count = n_pixels
+        pixel_mm *= n_pixels / count
+        grid = replace(encoding.grid, size=(count, count, self._shape[0]), spacing_mm=(pixel_mm, pixel_mm, slice_mm))
+        mixing = self.calibration.mixing[:_COARSE_COILS]
+        coarse = type(self)(
+            replace(self.calibration, encoding=replace(encoding, grid=grid), mixing=mixing), self._folder
+        )
+        coarse.extend(self)
+        return coarse
+
+    def extend(self, other: Self) -> None:
+        """Add the spokes of a store with as many pixels and coils, or more."""
+        _, n_coils, n_pixels = self._shape
+        kept = np.r_[: (n_pixels + 1) // 2, -(n_pixels // 2) : 0]
+        for number, timed in enumerate(zip(other.times_s, other._angles_rad, strict=True)):
+            self._append(other.views(np.array([number])).spectra[0, :, :n_coils].take(kept, axis=-1), *timed)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _append(self, spectrum: Array, time_s: float, angle_rad: float) -> None:
         self._file.seek(0, 2)
-        self._file.write(self.calibration.prepare(spoke).data)
-        self.times_s.append(spoke.time_s)
-        self._angles_rad.append(spoke.angle_rad)
+        self._file.write(spectrum.data)
+        self.times_s.append(time_s)
+        self._angles_rad.append(angle_rad)
 
     def views(self, numbers: Array) -> PreparedSpokes:
         """These spokes, weighted to make one image."""
@@ -47,9 +77,17 @@ class SpokeStore:
         angles_rad = np.take(self._angles_rad, numbers)
         return PreparedSpokes(spectra, angles_rad, angular_widths_rad(angles_rad))
 
+    def maps(self, coil_spectra: Array) -> Array:
+        """The coil maps for this store's pixels and coils."""
+        return coil_maps(coil_spectra[:, : self._shape[1]], self.calibration.encoding)
+
+    def shares(self, numbers: Array) -> Array:
+        """Each spoke's share in the image of these spokes. The image shows their mean state with these weights."""
+        return angular_widths_rad(np.take(self._angles_rad, numbers)) / np.pi
+
     def image(self, numbers: Array, maps: Array, part: Array | slice = slice(None)) -> Array:
         """The image [z, y, x] of these spokes, or the contribution of a `part` of them to it."""
-        widths_rad, numbers = angular_widths_rad(np.take(self._angles_rad, numbers))[part], numbers[part]
+        widths_rad, numbers = np.pi * self.shares(numbers)[part], numbers[part]
         batches = (slice(start, start + _SPOKES_AT_ONCE) for start in range(0, len(numbers), _SPOKES_AT_ONCE))
         images = (grid_combined(replace(self.views(numbers[b]), widths_rad=widths_rad[b]), maps) for b in batches)
         return sum(images, next(images))

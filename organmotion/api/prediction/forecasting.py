@@ -27,6 +27,7 @@ from organmotion.kernels.slabs import one_blas_thread
 from organmotion.prediction.predictor import Predictor
 from organmotion.prediction.replay import replay
 from organmotion.prediction.result import Prediction
+from organmotion.prediction.scan_registration import Scans
 from organmotion.prediction.settings import (
     CLOCK_LIMITS_S,
     CineReplaySettings,
@@ -37,7 +38,7 @@ from organmotion.prediction.settings import (
 )
 from organmotion.prediction.sources.base import Recording
 from organmotion.prediction.sources.cine import CineRecording, CineSource
-from organmotion.prediction.sources.scans import NoBreathing, ScanDrift, Scans, ScanTimeline
+from organmotion.prediction.sources.scans import NoBreathing, ScanDrift, ScanTimeline
 from organmotion.prediction.sources.trace import TraceRecording
 from organmotion.prediction.trained import (
     CinePredictorModel,
@@ -72,7 +73,10 @@ def run_predictor(
     options = take_raw_options(options or trained.raw_options, keywords)
     settings = ReplaySettings.of(settings, **keywords)
     with opened_scan(raw, options, progress) as scan:
-        recording = SpokeRecording(scan, trained.model, trained.encoding, trained.radial_arrays)
+        is_known = raw_hash(scan) in trained.input_hashes.values()
+        recording = SpokeRecording(
+            scan, trained.model, trained.encoding, trained.radial_arrays, was_trained_on=is_known
+        )
         wanted = _wanted(trained, recording, raw_hash(scan), settings, progress)
         recorded = record_of_settings(trained.settings, settings)
         result = replay(trained.stream(settings), recording, wanted, trained.dose, progress, recorded_settings=recorded)
@@ -94,16 +98,15 @@ def run_cine_predictor(
 ) -> Prediction:
     """Replay the cine, or the trace, in [from_s, until_s). By default it starts where training on it ended.
 
-    `scans` are 3D images in the cine's space and in the reference phase's state of breath, by their time on the
-    recording's clock. Each one updates the drift of the target and the `gi` organs from then on.
+    `scans` are 3D images in the cine's space, best in the reference phase's state of breath, by their time on the
+    recording's clock. Each one updates the drift of every structure that it covers from then on.
     """
     progress, settings = progress or Progress(), CineReplaySettings.of(settings, **keywords)
     kinds: Any = (CinePredictorModel, ContourPredictorModel)
     trained = as_result(model, kinds, "a predictor that was trained on a cine or a 4D scan")
     if scans and isinstance(trained, ContourPredictorModel):
         raise SettingError("A model from a cine alone has no 3D reference to compare `scans` with. Leave them out.")
-    if (readers := _scan_readers(scans or {}, progress)) and not trained.settings.drifting:
-        raise SettingError("The model names no target or OAR, so the scans have no use. Train it with one.")
+    readers = _scan_readers(scans or {}, progress)
     breathing, given = trained.sources()[0], _as_in_training(trained, recording, times, settings, progress)
     samples: Recording
     if isinstance(given, Trace):
@@ -118,7 +121,9 @@ def run_cine_predictor(
         "recorded_settings": record_of_settings(trained.settings, settings) | {"scan_times_s": sorted(readers)},
     } | ({"offset_mm": trained.offset_mm.tolist()} if isinstance(trained, CinePredictorModel) else {})
     with one_blas_thread():
-        drift = ScanDrift(trained.model, readers, progress) if readers else None
+        drift = (
+            ScanDrift(trained.model, readers, progress, sees_depth=not isinstance(given, Trace)) if readers else None
+        )
         predictor = Predictor(trained.model, settings, breathing, drift)
         result = replay(predictor, samples, wanted, trained.dose, progress, **described)
     return recordings.with_input_hashes(result, recording=recordings.recording_hash(given))

@@ -47,7 +47,7 @@ def train_predictor(
 ) -> RadialPredictorModel:
     """Learn the patient's breathing from the spokes before `until_s`. The segmentation is drawn on the reference.
 
-    Every segment is forecast. The drift of the `target` and the `gi` organs is followed too, and the target is gated.
+    Every segment is forecast, with its drift, and the `target` is gated.
     With a `dose`, in the scan's patient space, each replay gives DVHs.
     """
     progress, options = progress or Progress(), take_raw_options(options, keywords)
@@ -58,7 +58,7 @@ def train_predictor(
         )
     with opened_scan(raw, options, progress) as scan:
         from organmotion.prediction.paper import train_as_published  # slow to import
-        from organmotion.prediction.sources.radial import train_on_spokes
+        from organmotion.prediction.radial_training import train_on_spokes
 
         grid, spokes = scan.encoding.grid, chosen_spokes(scan, None, settings.until_s)
         structures = as_structures(segmentation, grid, warn=progress.warn)

@@ -73,10 +73,13 @@ class DriftUpdate(NamedTuple):
 
     line: DriftLine
     motion: PointMotion
+    errors_mm: Array | float = 0.0
+    """The RMS error of each centroid that the source has measured, and that the line's own misses cannot show."""
 
     @classmethod
-    def of(cls, model: MotionModel, line: DriftLine) -> Self:
-        return cls(line, PointMotion.of(model.points.points_mm, model.breathing, (each.field for each in line.states)))
+    def of(cls, model: MotionModel, line: DriftLine, errors_mm: Array | float = 0.0) -> Self:
+        fields = (each.field for each in line.states)
+        return cls(line, PointMotion.of(model.points.points_mm, model.breathing, fields), errors_mm)
 
 
 class DriftSource:
@@ -117,6 +120,8 @@ class Retrospective(NamedTuple):
     description: str
     """In full, and in a few words for the heatmap's legend."""
     legend: str
+    is_independent: bool = False
+    """Whether it was measured on data that the model has not seen, so that it shows the model's own error."""
 
 
 @dataclass(frozen=True, eq=False)

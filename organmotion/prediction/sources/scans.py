@@ -1,14 +1,12 @@
 """Baseline drift from a few timed 3D scans: beside any source of breathing, or alone."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache
-from typing import Any, TypeAlias
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from organmotion.core.arrays import Array
-from organmotion.core.errors import InputError, RegistrationError
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
@@ -16,10 +14,8 @@ from organmotion.core.structures import Structures
 from organmotion.prediction.breathing import BreathingModel, coarse_box
 from organmotion.prediction.drift import DriftState, fit_line
 from organmotion.prediction.model import MotionModel
-from organmotion.prediction.motion import drift_then_breathing
-from organmotion.prediction.registering import DriftRegistration, fine_settings
-from organmotion.prediction.registration_check import RegistrationCheck
 from organmotion.prediction.result import ScanDrifts
+from organmotion.prediction.scan_registration import Scans, register_scans
 from organmotion.prediction.settings import PredictorSettings
 from organmotion.prediction.sources.base import (
     BreathingSource,
@@ -30,16 +26,8 @@ from organmotion.prediction.sources.base import (
     ReplayLog,
     Retrospective,
 )
-from organmotion.registration.bspline.engine import register_bspline
-from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.signals.forecast import SignalForecast
 
-Scans: TypeAlias = Mapping[float, Callable[[], Image]]
-"""By their time. Each is read when its turn comes."""
-
-_LEAST_COVERED = 0.9
-_CERTAIN_SIMILARITY = 0.9
-"""A B-spline can match unrelated anatomy to 0.8. Below this, the whole scan is registered and judged."""
 _STEPS_S, _MOST_STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60), 150
 
 
@@ -50,14 +38,26 @@ class ScanDrift(DriftSource):
     so that the forecast of that very moment can be scored against it.
     """
 
-    def __init__(self, model: MotionModel, scans: Scans, progress: Progress, reference_s: float | None = None) -> None:
+    def __init__(
+        self,
+        model: MotionModel,
+        scans: Scans,
+        progress: Progress,
+        reference_s: float | None = None,
+        *,
+        sees_depth: bool = False,
+    ) -> None:
+        """`sees_depth`: the source of breathing sees the organs themselves, so it would see them sink or rise."""
         self._model, self._delay_s = model, 0 if reference_s is None else 1e-3
         with progress.stage("Registering the scans", until=0.45):
-            fields, self._doubtful_s, self._check = _register_scans(model, scans, progress)
+            found, self._doubtful_s, self._check = register_scans(model, scans, sees_depth, progress)
         if reference_s is not None:
-            fields = {reference_s: Field.zero(next(iter(fields.values())).grid)} | fields
-        self._states = [DriftState(number, *timed) for number, timed in enumerate(fields.items())]
-        self._updates = [DriftUpdate.of(model, fit_line(self._states[: n + 1])) for n in range(len(fields))]
+            found = {reference_s: (Field.zero(next(iter(found.values()))[0].grid), np.zeros(1))} | found
+        self._states = [DriftState(number, time_s, field) for number, (time_s, (field, _)) in enumerate(found.items())]
+        self._updates = [
+            DriftUpdate.of(model, fit_line(self._states[: n + 1]), errors_mm)
+            for n, (_, errors_mm) in enumerate(found.values())
+        ]
         self._waiting = deque(self._updates)
 
     def updates(self, now_s: float) -> Iterator[DriftUpdate]:
@@ -76,50 +76,10 @@ class ScanDrift(DriftSource):
     def details(self) -> dict[str, Any]:
         measured_mm = np.array([self._model.points.means(each.motion.drift_mm[-1]) for each in self._updates])
         forecast_mm = np.zeros_like(measured_mm)
-        for (line, _), state in zip(self._updates, self._states[1:], strict=False):
+        for (line, *_), state in zip(self._updates, self._states[1:], strict=False):
             forecast_mm[state.number] = np.tensordot(line.weights(state.time_s), measured_mm[line.numbers], 1)
         times_s = np.array([state.time_s for state in self._states])
         return {"scans": ScanDrifts(times_s, measured_mm, forecast_mm), "check": self._check}
-
-
-def _register_scans(
-    model: MotionModel, scans: Scans, progress: Progress
-) -> tuple[dict[float, Field], list[float], RegistrationCheck]:
-    """The DVF to each scan, the times of those that registered poorly or not at all, and the last registration."""
-    grid, points, fields, doubtful_s, check = model.reference.grid, model.points, {}, [], None
-    registration = cache(lambda metric: DriftRegistration(model, fine_settings(grid, metric)))
-    organs_mm = np.vstack([points.points_mm[points.span(name)] for name in model.settings.drifting])
-    for time_s in progress.steps(sorted(scans)):
-        scan = scans[time_s]()
-        if scan.grid.contains(organs_mm).mean() < _LEAST_COVERED:
-            raise InputError(
-                f"The scan at {time_s:g} s misses organs that drift. Give it whole, and in one patient space with the "
-                "cine or the first scan."
-            )
-        if is_multimodal := scan.is_ct != model.reference.is_ct:
-            progress.warn("Drift between a CT and an MR is less sure than within one. Check the scans' overlay.")
-        scan, own = scan.on(grid, outside=float(scan.array.min())), registration("nmi" if is_multimodal else "lncc")
-        try:
-            fields[time_s] = own.measure(scan)
-        except RegistrationError:
-            progress.warn(
-                f"The scan at {time_s:g} s does not register with the reference, and is left out. "
-                "Check that it is of this patient, in the same position."
-            )
-            doubtful_s.append(time_s)
-            continue
-        try:
-            if own.similarity < _CERTAIN_SIMILARITY:
-                register_bspline(model.reference, scan, BSplineSettings(grid_spacing_mm=15, sliding="none"))
-        except RegistrationError as error:
-            progress.warn(f"The scan at {time_s:g} s registers poorly, so forecasts that use it are flagged. {error}")
-            doubtful_s.append(time_s)
-        check = RegistrationCheck(scan, drift_then_breathing(fields[time_s], Field.zero(model.breathing.grid)))
-    if check is None:
-        raise RegistrationError(
-            "No scan registers with the reference. Give scans of this patient in one position, best in its contrast."
-        )
-    return fields, doubtful_s, check
 
 
 class NoBreathing(BreathingSource):

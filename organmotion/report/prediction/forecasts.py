@@ -40,7 +40,8 @@ _SPEED = {
 def prediction_report(run: Prediction) -> str:
     roles, main = run.training, run.training.main_structure
     names = list(dict.fromkeys([main, *roles.drifting]))
-    caption = f"Against {run.comparator}. metrics.csv has every structure."
+    is_said = run.independent and run.independent.against == run.comparator
+    caption = ("" if is_said else f"Against {run.comparator}. ") + "metrics.csv has every structure."
     errors = _table(run, "all", names, _MEAN, caption)
     if run.is_drift_alone:
         sections = [Section("Forecasts", *_conclusion(run), errors, *_heatmap_blocks(run, _drifted_most(run)))]
@@ -89,7 +90,7 @@ def _summary(run: Prediction) -> str:
         opening = (
             f"{len(run.scan_times_s)} scans, from {run.scan_times_s[0]:g} to {run.scan_times_s[-1]:g} s, and "
             f"{len(run.times_s)} forecasts until {run.times_s[-1]:g} s. Each forecast is from the scans before it; "
-            "from the third on, they give a line. A change of breath between the scans counts as drift."
+            "from the third on, they give a line."
         )
     limit = SIMULATED_ONLY
     if way := run.unseen_direction:
