@@ -1,7 +1,5 @@
 """How freely each part of the body moves from day to day: bone not at all, the belly a little, the rest freely."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import ndimage
 
@@ -13,11 +11,13 @@ from organmotion.fields.distance import distance_to
 from organmotion.fields.shrink import blur
 from organmotion.twin.waves import smooth_step
 
-_CORTEX_HU, _VERTEBRA_HU = 300, 180
-_BONE_DEPTH_MM = 35  # some part of each rib or hip lies this near the skin. A stent, or contrast agent, does not
+_BONE_HU = (160, 330)
+_ARTERY_TO_ORGAN = 2.2
+_WALL_BONE_MM = 40  # some of each bone lies this near the skin, or in the back. A stent does not
+_LEAST_BONE_MM3 = 100  # a clip or a kidney stone is smaller
 _SPINE_HALF_WIDTH_MM = 32
 _CLOSING_MM = 12  # fills marrow, and the gaps between ribs
-_RAMP_MM = 15
+_RAMP_MM = 14
 _WALL_MM = 25
 _BELLY_MOBILITY = 0.25
 
@@ -29,27 +29,28 @@ def depth_mm(body: Mask, grid: Grid) -> Array:
 
 def find_bone(scan: Image, body: Mask, gut: Mask, depths_mm: Image) -> Mask:
     """The skeleton in a CT. Other scans do not show it, so there it is the usual place of the spine."""
-    points_mm = scan.grid.points_mm(body)[:: 1 + np.count_nonzero(body) // 50_000]
-    middle_mm, (front_mm, back_mm) = np.median(points_mm[:, 0]), np.percentile(points_mm[:, 1], (1, 99))
+    free, sample = body & ~dilated(gut, 1), np.zeros_like(body)
+    sample[::2, ::2, ::2] = body[::2, ::2, ::2]
+    sample_mm = scan.grid.points_mm(sample if sample.any() else body)
+    front_mm, back_mm = np.percentile(sample_mm[:, 1], (1, 99))
 
-    def place(voxels: Mask) -> tuple[Array, Array]:
-        """Whether each voxel lies near the midline, and its share of the way from front to back."""
-        x, y, _ = scan.grid.points_mm(voxels).T
-        return abs(x - middle_mm) < _SPINE_HALF_WIDTH_MM, (y - front_mm) / max(back_mm - front_mm, 1)
+    def backness(points_mm: Array) -> Array:
+        return (points_mm[:, 1] - front_mm) / max(back_mm - front_mm, 1)
 
-    def pieces(voxels: Mask, reaches: Callable[[Mask], Array]) -> Mask:
-        labels = ndimage.label(voxels)[0]
-        return np.isin(labels, labels[voxels][reaches(voxels)])
-
-    free = body & ~dilated(gut, 1)
-    spine = free & (scan.array > _VERTEBRA_HU) if scan.is_ct else free.copy()
-    is_central, backness = place(spine)
-    spine[spine] = is_central & (backness > (0.3 if scan.is_ct else 0.55))
     if not scan.is_ct:
-        return spine
-    cortex = free & (scan.array > _CORTEX_HU)
-    outer = pieces(cortex, lambda voxels: depths_mm.at(scan.grid.points_mm(voxels)) < _BONE_DEPTH_MM)
-    return outer | pieces(spine, lambda voxels: place(voxels)[1] > 0.6)
+        points_mm = scan.grid.points_mm(free)
+        is_central = abs(points_mm[:, 0] - np.median(sample_mm[:, 0])) < _SPINE_HALF_WIDTH_MM
+        free[free] = is_central & (backness(points_mm) > 0.55)
+        return free
+
+    # Bone must be brighter than any contrast agent, which shows among the organs in front of the spine.
+    among_organs = (depths_mm.at(sample_mm) > _WALL_BONE_MM) & (backness(sample_mm) < 0.35)
+    agent_hu = np.percentile(scan.at(sample_mm[among_organs]), 98) if among_organs.any() else 0
+    bright = free & (scan.array > np.clip(_ARTERY_TO_ORGAN * agent_hu, *_BONE_HU))
+    labels, points_mm = ndimage.label(bright)[0], scan.grid.points_mm(bright)
+    is_outer = (depths_mm.at(points_mm) < _WALL_BONE_MM) | (backness(points_mm) > 0.6)
+    is_bone = np.bincount(labels[bright], is_outer, 1) * scan.grid.voxel_volume_mm3 > _LEAST_BONE_MM3
+    return free & (scan.array > _BONE_HU[0]) & dilated(is_bone[labels], 2)
 
 
 def tissue_mobility(bone: Image, depths_mm: Image, prone: bool) -> Array:
@@ -58,7 +59,7 @@ def tissue_mobility(bone: Image, depths_mm: Image, prone: bool) -> Array:
     held = Image(blur(bone.array, bone.grid, spacing_mm / 2), bone.grid).on(grid).array > 0.015
     closing = _CLOSING_MM / spacing_mm
     held |= distance_to(distance_to(held, closing + 1) > closing, closing + 1) > closing
-    free = np.clip(distance_to(held, _RAMP_MM / spacing_mm + 1) * spacing_mm / _RAMP_MM, 0, 1) ** 2
+    free = np.clip((distance_to(held, _RAMP_MM / spacing_mm + 1) - 0.5) * spacing_mm / _RAMP_MM, 0, 1) ** 2
     inner = smooth_step((depths_mm.array - spacing_mm) / _WALL_MM)
     x, y, _ = np.moveaxis(grid.points_mm() - grid.points_mm(depths_mm.array > 0).mean(axis=0), -1, 0)
     belly = smooth_step((-y / (np.hypot(x, y) + 1) - 0.35) / 0.5) * (not prone)
