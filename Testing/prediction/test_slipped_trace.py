@@ -3,8 +3,14 @@ import pytest
 
 from organmotion.core.cine import Trace
 from organmotion.core.errors import SettingError
+from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.prediction.sources.trace import SlipWatch, calibration_by_range, with_known_inhale
+from organmotion.core.structures import Structures
+from organmotion.prediction.breathing import BreathingModel, LaggedDepth, with_lag
+from organmotion.prediction.model import MotionModel
+from organmotion.prediction.predictor import Predictor
+from organmotion.prediction.settings import ForecastSettings, PredictorSettings
+from organmotion.prediction.sources.trace import SlipWatch, TraceSource, calibration_by_range, with_known_inhale
 
 TIMES_S = np.arange(0, 120, 0.1)
 TRUE_MM = (12 + np.sin(TIMES_S / 7)) * np.sin(np.pi * TIMES_S / 4) ** 4
@@ -48,3 +54,26 @@ def test_a_trace_that_falls_at_inhale_is_turned_and_one_that_does_not_show_it_is
     assert np.polyval(line, trace.values) == pytest.approx(TRUE_MM, abs=0.3)
     with pytest.raises(SettingError, match="`inhale=up` or `inhale=down`"):
         with_known_inhale(Trace(TIMES_S, np.sin(TIMES_S)), None, Progress())
+
+
+def gate_open(grid, depths_mm):
+    """From 60 s on, for a ball that moves down by the depth."""
+    ball, modes = np.linalg.norm(grid.points_mm() - grid.centre_mm, axis=-1) < 12, np.zeros((2, *grid.shape, 3))
+    modes[0, ..., 2] = -1
+    scan, structures = Image(ball.astype(np.float32), grid), Structures.from_masks([("ball", ball)], grid)
+    trained = TIMES_S[:600:2], with_lag(TIMES_S[:600:2], TRUE_MM[:600:2], 0.3), np.array([0.3])
+    model = MotionModel(PredictorSettings(target="ball"), scan, structures, BreathingModel(grid, modes), *trained)
+    source = TraceSource(model, np.array([1, 0]), LaggedDepth(0.3), np.array([0, 12]), 0.5)
+    predictor = Predictor(model, ForecastSettings(horizon_s=0.4), source)
+    return np.array([predictor.push(*one).gate_open for one in zip(depths_mm[600::2], TIMES_S[600::2], strict=True)])
+
+
+def test_a_slipping_belt_never_opens_the_gate_in_mid_breath(grid):
+    is_open, then_mm = gate_open(grid, TRUE_MM - 0.3 * AFTER_S.clip(max=20))[:-2], TRUE_MM[604::2]
+    assert is_open[30:100].mean() > 0.4 and not is_open[200:].any()
+    assert then_mm[is_open].max() < 5.5
+
+
+def test_the_gate_stays_open_through_a_hold_at_exhale(grid):
+    held = (TIMES_S >= 80) & (TIMES_S < 104)
+    assert gate_open(grid, np.where(held, 0.06 * np.sin(7 * TIMES_S), TRUE_MM))[100:218].mean() > 0.9

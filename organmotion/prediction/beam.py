@@ -48,7 +48,7 @@ class Beam:
             return np.zeros(len(times_s))
         total_s = np.cumsum(stops_s - starts_s)
         knots = np.column_stack([starts_s, stops_s]), np.column_stack([np.r_[0, total_s[:-1]], total_s])
-        return np.diff(np.interp(edges_s, *map(np.ravel, knots)))
+        return np.diff(np.interp(edges_s, knots[0].ravel(), knots[1].ravel()))
 
     def is_on(self, is_open: Mask) -> Mask:
         """Whether it is on for most of the time that each forecast governs."""

@@ -77,7 +77,7 @@ class Breaths:
     def is_regular(self) -> Array:
         """Whether each breath's period and amplitude are both within a quarter of the median."""
         ratios = np.array([self.periods_s / self.period_s, self.amplitudes / self.amplitude])
-        return (np.abs(ratios - 1) <= _REGULAR_WITHIN).all(axis=0)
+        return np.abs(ratios - 1).max(axis=0) <= _REGULAR_WITHIN
 
     @property
     def figures(self) -> dict[str, float]:

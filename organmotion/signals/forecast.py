@@ -122,7 +122,7 @@ class Forecaster:
     def _take(self, times_s: Array, values: Array) -> Array:
         """The records of the forecasts from some samples, between which no lesson is due."""
         self.prepare()
-        made = np.zeros(len(times_s), self._made.dtype)
+        made: Array = np.zeros(len(times_s), self._made.dtype)
         made["issued_s"] = issued_s = self._remember(times_s, values)
         made["is_example"] = (self._count + np.arange(len(made))) % self._stride == 0
         self._count += len(made)

@@ -60,6 +60,13 @@ class SlipWatch:
         is_breathing = least_s <= time_s - self._breathed_s < _LONGEST_HOLD_S and self._n_ripples <= _MOST_RIPPLES
         return doubt_mm, is_breathing and slip_mm < _MOST_SLIP * self._breath_mm
 
+    def _start_again(self, depth_mm: float) -> None:
+        """After a gap, or a jump that no breath could make, nothing is known until a breath has been seen."""
+        self._turns, self._ripples = Turns(_BREATH * self._breath_mm), Turns(_RIPPLE * self._breath_mm)
+        self._troughs_mm, self._sizes_mm = deque[float](maxlen=2), deque[float](maxlen=3)
+        self._peak_mm = self._breathed_s = self._ripple_s = -np.inf
+        self._smooth_mm, self._n_ripples = depth_mm, 0
+
     def _follow(self, time_s: float, depth_mm: float) -> tuple[float, float]:
         """The least depth of the last two breaths and since, and the median size of the last three."""
         step_s, step_mm = time_s - self._last[0], abs(depth_mm - self._last[1])
@@ -81,13 +88,6 @@ class SlipWatch:
             self._ripple_s = ripple[0]
         sizes_mm = sorted(self._sizes_mm) or [self._breath_mm]
         return min([lowest_mm, *self._troughs_mm]), sizes_mm[len(sizes_mm) // 2]
-
-    def _start_again(self, depth_mm: float) -> None:
-        """After a gap, or a jump that no breath could make, nothing is known until a breath has been seen."""
-        self._turns, self._ripples = Turns(_BREATH * self._breath_mm), Turns(_RIPPLE * self._breath_mm)
-        self._troughs_mm, self._sizes_mm = deque[float](maxlen=2), deque[float](maxlen=3)
-        self._peak_mm = self._breathed_s = self._ripple_s = -np.inf
-        self._smooth_mm, self._n_ripples = depth_mm, 0
 
 
 class TraceSource(BreathingSource):
