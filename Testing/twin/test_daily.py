@@ -80,7 +80,10 @@ def test_fractions_are_ground_truth_outside_the_gas_that_is_marked(twin, tmp_pat
         landed_mm = twin.reference.grid.points_mm() + forward
         in_gas = Image(gas, twin.reference.grid).at(landed_mm) > 0.9
         assert in_gas.any()
-        assert not matched[in_gas | ~twin.reference.grid.contains(landed_mm)].any()
+        half = np.array(twin.reference.grid.size) / 2
+        has_left = (abs(twin.reference.grid.to_index(landed_mm) + 0.5 - half) > half + 1e-3).any(axis=-1)  # float32
+        assert has_left.any()
+        assert not matched[in_gas | has_left].any()
         assert matched.mean() > 0.85
 
 
