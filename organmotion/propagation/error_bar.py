@@ -25,6 +25,7 @@ HIDDEN_MM = 2.7
 RADIUS_PER_RMS = 1.614
 """The 95th percentile of the length of a 3D Gaussian error, over its RMS."""
 _POOLED_MM, _WINDOW_MM, _CONTRAST_FLOOR = 5, 4, 0.01
+_MOST_RAISED = 2
 _WORKING_VOXELS, _MARGIN_MM = 1_000_000, 15
 
 
@@ -80,7 +81,7 @@ def gather_evidence(
     ]
     weights = (seen & fixed.grid.contains(grid.points_mm())).astype(np.float32)
     mismatch = _mismatch(fixed, forward.warp_with_edge(moving, fixed.grid)).on(grid, outside=1).array
-    mismatch /= max(float(np.median(mismatch[seen])), 1e-3)
+    mismatch = np.minimum(mismatch / max(float(np.median(mismatch[seen])), 1e-3), _MOST_RAISED)
     return Evidence(inconsistency_mm, np.sqrt(_pooled(errors_mm, weights, grid) * mismatch))
 
 

@@ -210,7 +210,7 @@ class Propagation(MotionResult):
         line = f"{count} {self.noun}{'s' * (count > 1)} registered."
         body = next((row for row in rows if row.structure == BODY), None)
         if body and np.isfinite(body.radius_mm):
-            line += f" In the body, 95% of errors are within about {body.radius_mm:.1f} mm."
+            line += f" The error bar in the body is {body.radius_mm:.1f} mm (95% radius, RMS)."
         yield line
         if self.landmarks:
             rows_mm = np.array([row[2:4] for row in self.landmarks if row.state != self.settings.reference_phase])

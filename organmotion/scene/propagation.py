@@ -23,7 +23,7 @@ MOTION, OVERLAY, RADIUS, JACOBIAN, DOSE, EQD2, MIP, MID_POSITION = VIEWS = tuple
     f"carried {name}" for name in ("motion", "overlay", "radius", "jacobian", "dose", "eqd2", "mip", "mid-position")
 )
 OF_A_STATE = (MOTION, OVERLAY, RADIUS, JACOBIAN)
-_LEAST_TOP_MM = 6
+_TOPS_MM = (5, 20)
 
 
 def views_of(run: Propagation) -> list[str]:
@@ -117,7 +117,7 @@ class PropagationScene:
             add_jacobian(group, name, run.in_view(run.jacobians[state], state))
         elif view == RADIUS:
             radii = run.in_view(run.radii_mm[state], state)
-            top_mm = max(np.ceil(2 * np.nanmax([row.radius_mm for row in run.quality])), _LEAST_TOP_MM)
+            top_mm = float(np.clip(5 * np.ceil(np.nanmax([row.radius_mm for row in run.quality]) / 3), *_TOPS_MM))
             Heatmaps(group, "map").add(
                 {name: radii}, "Error bar", "95% radius (mm)", error_scale(top_mm), self._mesh(run)
             )
