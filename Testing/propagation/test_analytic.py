@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support.clinic_scans import GRID, centred, scan
+from support.dicom_files import save_dose
 
 import organmotion as om
 from organmotion.propagation.breathing import hysteresis_mm
@@ -108,3 +109,9 @@ def test_the_hysteresis_of_an_ellipse_is_its_short_axis():
 def test_inputs_that_do_not_fit_together_are_refused(keywords, message):
     with pytest.raises(om.OrganMotionError, match=message):
         carry(**keywords)
+
+
+def test_a_fractions_rtdose_of_one_session_is_not_scaled_to_the_course(tmp_path):
+    stored = np.full(DOSE_GRID.shape, 8000)
+    save_dose(tmp_path / "day.dcm", stored, DOSE_GRID, DoseSummationType="FRACTION_SESSION", DoseGridScaling=0.001)
+    assert carry(scan_doses=[tmp_path / "day.dcm"] * 2).accumulated.at([0, 0, 0]) == pytest.approx(16)

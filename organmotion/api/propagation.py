@@ -98,7 +98,7 @@ def propagate(
     hashes = {"reference": content_hash(image.grid, image.array)}
     hashes |= {"segmentation": content_hash(image.grid, *structures.layers)} if structures.segments else {}
     hashes |= {"dose": content_hash(planned.grid, planned.array)} if planned else {}
-    current = 0
+    current, read_own_dose = 0, partial(as_dose, one_session=bool(scans), warn=progress.warn)
 
     def each_scan() -> Iterator[ScanInputs]:
         nonlocal current
@@ -116,7 +116,7 @@ def propagate(
             yield ScanInputs(
                 scan,
                 _paired(structures, scan, own["scan_segmentations"], chosen, progress),
-                None if own["scan_doses"] is None else as_dose(own["scan_doses"], scan.grid, warn=progress.warn),
+                None if own["scan_doses"] is None else read_own_dose(own["scan_doses"], scan.grid),
                 _points(own["scan_landmarks"], scan, plan.landmarks_mm),
                 None if given is None else (given, inverse),
             )

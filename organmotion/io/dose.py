@@ -21,20 +21,32 @@ _AROUND_SOURCES_MM3 = 5000  # brachytherapy exceeds any limit in that much tissu
 _STATE_THE_UNIT = "State its unit after its name, as in dose.nrrd#cGy or dose.nrrd#Gy."
 
 
-def as_dose(dose: ImageLike, grid: Grid | None = None, *, likely_gy: float = 0, warn: Warn = warn_user) -> Dose:
+def as_dose(
+    dose: ImageLike,
+    grid: Grid | None = None,
+    *,
+    likely_gy: float = 0,
+    one_session: bool = False,
+    warn: Warn = warn_user,
+) -> Dose:
     """A dose from whatever a caller may pass for an image. The keywords are those of `read_dose`."""
     if isinstance(dose, str | os.PathLike):
-        return read_dose(dose, grid, likely_gy=likely_gy, warn=warn)
+        return read_dose(dose, grid, likely_gy=likely_gy, one_session=one_session, warn=warn)
     return checked_dose(as_image(dose), grid, likely_gy=likely_gy)
 
 
 def read_dose(
-    path: PathLike | Sequence[PathLike], grid: Grid | None = None, *, likely_gy: float = 0, warn: Warn = warn_user
+    path: PathLike | Sequence[PathLike],
+    grid: Grid | None = None,
+    *,
+    likely_gy: float = 0,
+    one_session: bool = False,
+    warn: Warn = warn_user,
 ) -> Dose:
     """The dose on its own grid, from a volume, an RTDOSE, or a folder or list of beams. `grid` is that of its scan.
 
     The unit may follow the path, as in `dose.nrrd#cGy`. Without that, values that are too high for Gy are refused,
-    unless they stay under `likely_gy`.
+    unless they stay under `likely_gy`. An RTDOSE of one session is scaled to the course, unless `one_session` is set.
     """
     paths, units = zip(*map(split_choice, [path] if isinstance(path, str | os.PathLike) else path), strict=True)
     unit, *others = {unit.strip().lower() for unit in units if unit is not None} or {None}
@@ -43,7 +55,7 @@ def read_dose(
     if len(paths) > 1 or paths[0].is_dir() or is_dicom(paths[0]):
         from organmotion.io.dicom.doses import read_rt_dose
 
-        dose, name = read_rt_dose(list(paths), warn), ""
+        dose, name = read_rt_dose(list(paths), warn, one_session=one_session), ""
         if np.count_nonzero(dose.array > _MOST_LIKELY_STATED_GY) * dose.grid.voxel_volume_mm3 < _AROUND_SOURCES_MM3:
             unit = unit or "gy"
     else:

@@ -1,9 +1,9 @@
 """What a 4D scan says about the breath: amplitude, hysteresis, the ITV, the MIP, the mid-position scan and margins."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from functools import reduce
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from organmotion.core.arrays import Array, bounding_box
 from organmotion.core.field import Field
@@ -11,20 +11,12 @@ from organmotion.core.image import Image
 from organmotion.core.structures import Structures
 from organmotion.propagation.motion import carried, inverse_of
 from organmotion.propagation.registering import Reference
-from organmotion.propagation.rows import BreathingRow, ContourRow, MarginRow
+from organmotion.propagation.rows import BreathingRow, MarginRow
 from organmotion.propagation.settings import PropagationSettings
 
 _STEPS = 200
 _FOR_90_PERCENT_OF_PATIENTS, _FOR_THE_95_PERCENT_ISODOSE = 2.5, 1.64
 _SLAB_VOXELS = 1_000_000
-
-
-def paths_mm(contours: Sequence[ContourRow]) -> dict[str, Array]:
-    """Each structure's shift from the reference, as [state, 3]."""
-    paths: dict[str, list[tuple[float, ...]]] = {}
-    for row in contours:
-        paths.setdefault(row.structure, []).append((row.shift_x_mm, row.shift_y_mm, row.shift_z_mm))
-    return {name: np.array(path) for name, path in paths.items()}
 
 
 def breathing_row(name: str, path_mm: Array) -> BreathingRow:
@@ -34,8 +26,9 @@ def breathing_row(name: str, path_mm: Array) -> BreathingRow:
 
 def hysteresis_mm(path_mm: Array) -> float:
     """The greatest distance between the two halves of a closed path, at equal depths along its main direction."""
-    spline = CubicSpline(np.linspace(0, 1, len(path_mm) + 1), [*path_mm, path_mm[0]], bc_type="periodic")
-    loop_mm = spline(np.arange(_STEPS) / _STEPS)
+    spectrum = np.fft.rfft(path_mm, axis=0, norm="forward")
+    spectrum[(len(path_mm) + 1) // 2 :] /= 2  # among more points, the highest frequency of an even count would double
+    loop_mm = np.fft.irfft(spectrum, _STEPS, axis=0, norm="forward")
     depths_mm = loop_mm @ np.linalg.svd(loop_mm - loop_mm.mean(axis=0), full_matrices=False)[2][0]
     order = np.roll(np.arange(_STEPS), -depths_mm.argmin())
     turn, levels_mm = int(depths_mm[order].argmax()), np.linspace(depths_mm.min(), depths_mm.max(), _STEPS)
@@ -59,13 +52,13 @@ def margins(path_mm: Array, settings: PropagationSettings) -> Iterator[MarginRow
         yield MarginRow("gated", *recipe_mm(path_mm[list(settings.gating_phases)].std(axis=0)).tolist())
 
 
-def internal_target(target: Image, forwards: Mapping[int, Field], gating_phases: Sequence[int]) -> Structures:
+def internal_target(target: Image, forwards: Sequence[Field], gating_phases: Sequence[int]) -> Structures:
     """The ITV: the union of the target over all phases, and over those of the gating window."""
     part = target.crop(bounding_box(target.array, 2) or ())
     alone = Structures.from_masks([("target", part.array)], part.grid)
     windows = {"ITV": range(len(forwards))} | ({"ITV gated": gating_phases} if gating_phases else {})
     unions = {name: np.zeros(target.grid.shape, bool) for name in windows}
-    for phase, forward in forwards.items():
+    for phase, forward in enumerate(forwards):
         near = forward.crop(forward.grid.box_around(part.grid.corners_mm, np.abs(forward.vectors_mm).max() + 10))
         moved = carried(alone, inverse_of(near), target.grid).layers[0].view(bool)
         for name in (name for name, window in windows.items() if phase in window):
@@ -81,11 +74,11 @@ def maximum_projection(phases: Sequence[Image]) -> Image:
 
 
 def mid_position(
-    reference: Reference, phases: Sequence[Image], forwards: Mapping[int, Field], structures: Structures
+    reference: Reference, phases: Sequence[Image], forwards: Sequence[Field], structures: Structures
 ) -> tuple[Image, Structures]:
     """The mean of all phases, each moved so that all tissue lies at its mean position; and the structures there."""
     scan, coarse = reference.image, reference.grid
-    backward = inverse_of(Field(np.mean([field.vectors_mm for field in forwards.values()], axis=0), coarse))
+    backward = inverse_of(Field(reduce(np.add, (field.vectors_mm for field in forwards)) / len(forwards), coarse))
     box = scan.grid.box_around(coarse.crop(bounding_box(reference.body) or ()).corners_mm, 10)
     grid = scan.grid.crop(box)
     total, depth = np.zeros(grid.shape, np.float32), max(_SLAB_VOXELS * grid.size[2] // grid.n_voxels, 1)

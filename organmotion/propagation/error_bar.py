@@ -17,8 +17,7 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.shrink import blur, shrink
-from organmotion.propagation.twins import Appearance, daily_change, near_change
-from organmotion.twin.motion.daily import Abdomen
+from organmotion.propagation.twins import Appearance, DailyTwins, near_change
 
 HIDDEN_MM = 2.7
 """The one constant that is fitted, so that the radius holds 95% of the errors at real landmarks."""
@@ -57,7 +56,7 @@ def gather_evidence(
     forward: Field,
     seen: Mask,
     method: Registrar,
-    abdomen: Abdomen | None = None,
+    daily: DailyTwins | None = None,
 ) -> Evidence:
     """Run the tests on coarse copies of both scans. `view` is the scan's field of view, and `seen` the body in it."""
     grid = forward.grid
@@ -71,7 +70,7 @@ def gather_evidence(
     backward = method.reverse(fixed, moving)
     appearance, truths = Appearance(fixed, moving, in_view, backward), [near_change(backward)]
     rms_mm = float(np.sqrt(np.square(forward.vectors_mm[seen]).sum(axis=1).mean()))
-    if abdomen and (change := daily_change(abdomen, rms_mm)):
+    if daily and (change := daily.change(rms_mm)):
         truths.append(change.zero_padded().on(moving.grid))
     inconsistency_mm = _round_trip_mm(forward, backward)
     errors_mm = [

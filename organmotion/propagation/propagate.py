@@ -1,6 +1,7 @@
 """Carry contours and dose across a patient's own scans or the phases of a 4D scan, one state after another."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,7 +19,7 @@ from organmotion.propagation.dose import Accumulation
 from organmotion.propagation.motion import MeasuredState, ScanMotion, fingerprint, followed_by, inverse_of
 from organmotion.propagation.registering import Reference, Registration
 from organmotion.propagation.result import RADII, RATIOS, Propagation
-from organmotion.propagation.rows import BODY, ContourRow, LandmarkRow, QualityRow
+from organmotion.propagation.rows import BODY, ContourRow, LandmarkRow, QualityRow, paths_of
 from organmotion.propagation.settings import PropagationSettings
 from organmotion.propagation.twins import grey_levels
 from organmotion.runs.formats import IMAGE, PREVIEW_FIELD
@@ -79,36 +80,32 @@ def propagate_phases(
     """Our B-spline engine registers the phases together. Any other method takes them one by one."""
     course, images = _Course(plan, len(phases), settings), [phase.image for phase in phases]
     reference, structures = course.reference, plan.structures
-    registrations: Iterator[Registration] = (
-        registering.at_rest(reference, settings)
-        if number == settings.reference_phase
-        else course.register(phase, weights, Progress())
-        for number, phase in enumerate(phases)
-    )
     if settings.method == "bspline" and not settings.guides and not any(phase.fields for phase in phases):
         registrations = registering.register_phases(reference, images, settings, sliding_region, progress)
-    with progress.stage("Carrying contours and dose", until=0.75):
+    else:
+        with progress.stage("Registering the phases", until=0.55):
+            registrations = [
+                registering.at_rest(reference, settings)
+                if number == settings.reference_phase
+                else course.register(phases[number], weights, Progress())
+                for number in progress.steps(range(len(phases)))
+            ]
+    forwards, analysis = [found.deformation for found in registrations], dict[str, Any]()
+    with ThreadPoolExecutor(1) as thread, progress.stage("Carrying contours and dose", until=0.85):
+        middle = thread.submit(breathing.mid_position, reference, images, forwards, structures)
         for phase, found in zip(progress.steps(phases), registrations, strict=True):
             course.add(phase, found)
-    with progress.stage("Analysing the breath", until=0.85):
-        paths_mm = breathing.paths_mm(course.contours)
-        scan, moved = breathing.mid_position(reference, images, course.deformations, structures)
-        analysis: dict[str, Any] = {
-            "breathing": [breathing.breathing_row(*named) for named in paths_mm.items()] or None,
-            "mip": _anonymous(breathing.maximum_projection(images)),
-            "mid_position": _anonymous(scan),
-            "mid_position_structures": _anonymous(moved) if moved.segments else None,
-        }
+        paths_mm = paths_of(course.contours)
+        analysis["breathing"] = [breathing.breathing_row(*named) for named in paths_mm.items()] or None
+        analysis["mip"] = _anonymous(breathing.maximum_projection(images))
         if settings.target:
-            itv = breathing.internal_target(
-                structures.mask(settings.target), course.deformations, settings.gating_phases
-            )
+            itv = breathing.internal_target(structures.mask(settings.target), forwards, settings.gating_phases)
             voxel_cm3 = itv.grid.voxel_volume_mm3 / 1000
-            analysis["itv"], analysis["margins"] = (
-                _anonymous(itv),
-                [*breathing.margins(paths_mm[settings.target], settings)],
-            )
+            analysis["itv"] = _anonymous(itv)
             analysis["itv_cm3"] = {name: np.count_nonzero(itv.mask(name).array) * voxel_cm3 for name in itv.names}
+            analysis["margins"] = list(breathing.margins(paths_mm[settings.target], settings))
+        scan, moved = map(_anonymous, middle.result())
+    analysis |= {"mid_position": scan, "mid_position_structures": moved if moved.segments else None}
     return replace(course.result(progress), **analysis)
 
 
@@ -120,7 +117,7 @@ class _Course:
         self.reference = Reference.of(plan.image, plan.structures.mask(settings.target) if settings.target else None)
         self._samples = quality.samples_of(plan.structures, self.reference)
         self._grey = registering.on_coarse(plan.image, self.reference.grid)
-        self.deformations, *self._previews = (OnDisk[int, Field](PREVIEW_FIELD) for _ in range(3))
+        self._deformations, *self._previews = (OnDisk[int, Field](PREVIEW_FIELD) for _ in range(3))
         self._radii, self._jacobians, self._registered = (OnDisk[int, Image](own) for own in (RADII, RATIOS, IMAGE))
         self._states: list[MeasuredState] = []
         self.contours: list[ContourRow] = []
@@ -140,7 +137,7 @@ class _Course:
     def add(self, scan: ScanInputs, found: Registration) -> None:
         state, plan, grid = len(self._states), self._plan, self.reference.grid
         self._states.append(MeasuredState.of(scan.image, found.setup))
-        self.deformations[state], coarse = found.deformation, found.deformation.crop(_EVERY_SECOND)
+        self._deformations[state], coarse = found.deformation, found.deformation.crop(_EVERY_SECOND)
         self._previews[0][state], self._previews[1][state] = coarse, inverse_of(coarse)
         self._jacobians[state] = jacobian = found.deformation.jacobian()
         if found.radius_mm is not None:
@@ -170,7 +167,7 @@ class _Course:
             states=self._states,
             fingerprint=fingerprint(plan.image, plan.image.grid),
             is_imported=self._is_imported,
-            deformations=self.deformations,
+            deformations=self._deformations,
             preview_forward=self._previews[0],
             preview_backward=self._previews[1],
             radii_mm=self._radii,

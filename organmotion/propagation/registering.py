@@ -1,7 +1,7 @@
 """Register the reference with each scan or phase, or take another system's DVF, and estimate the error."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,11 +21,11 @@ from organmotion.fields.unfold import unfold
 from organmotion.propagation import error_bar
 from organmotion.propagation.motion import followed_by, inverse_of
 from organmotion.propagation.settings import PropagationSettings
+from organmotion.propagation.twins import DailyTwins
 from organmotion.registration import cycle
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.methods import register
 from organmotion.registration.scan import placed
-from organmotion.twin.motion.daily import Abdomen
 
 _FAR_MM, _FARTHEST_MM = 30, 300
 _LEAST_SEEN = 0.01
@@ -50,8 +50,8 @@ class Reference:
         return cls(image, grid, body if body.any() else ~body, None if target is None else on_coarse(target, grid))
 
     @cached_property
-    def abdomen(self) -> Abdomen:
-        return Abdomen(self.image)
+    def daily(self) -> DailyTwins:
+        return DailyTwins(self.image)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +117,7 @@ def register_scan(
             aligned,
             inside,
             method,
-            reference.abdomen,
+            reference.daily,
         )
         # Another system's error is at most ours plus its distance from our DVF.
         apart_mm = Field(forward.vectors_mm - own.vectors_mm, own.grid).magnitude().array
@@ -137,7 +137,7 @@ def register_phases(
     settings: PropagationSettings,
     sliding_region: Image | None,
     progress: Progress,
-) -> Iterator[Registration]:
+) -> list[Registration]:
     """The error is tested on the phase that moves most. The others get a share of it, and their own misfit."""
     number, own = settings.reference_phase or 0, settings.bspline or cycle.SETTINGS
     with progress.stage("Registering the phases", until=0.45):
@@ -163,7 +163,7 @@ def register_phases(
         radius_mm = error_bar.radius_mm(rms_mm, forwards[phase], seen[phase], reference.body)
         return replace(plain, radius_mm=radius_mm, inconsistency_mm=evidence.inconsistency_mm if share == 1 else None)
 
-    return (at_rest(reference, settings) if phase == number else registration(phase) for phase in range(len(phases)))
+    return [at_rest(reference, settings) if phase == number else registration(phase) for phase in range(len(phases))]
 
 
 def at_rest(reference: Reference, settings: PropagationSettings) -> Registration:

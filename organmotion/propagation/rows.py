@@ -1,6 +1,11 @@
 """The rows of a propagation's tables. NaN is a figure that is unknown, or that was not measured."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
+
+from organmotion.core.arrays import Array
 
 UNCERTAIN = "uncertain"
 """The outcome of a limit that lies within the dose's interval."""
@@ -109,3 +114,11 @@ class MarginRow(NamedTuple):
     left_right_mm: float
     front_back_mm: float
     head_foot_mm: float
+
+
+def paths_of(contours: Sequence[ContourRow]) -> dict[str, Array]:
+    """Each structure's shift from the reference, as [state, 3]."""
+    paths: dict[str, list[tuple[float, ...]]] = {}
+    for row in contours:
+        paths.setdefault(row.structure, []).append((row.shift_x_mm, row.shift_y_mm, row.shift_z_mm))
+    return {name: np.array(path) for name, path in paths.items()}

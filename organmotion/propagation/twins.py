@@ -7,8 +7,6 @@ from organmotion.core.errors import InputError
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.fields.shrink import blur
-from organmotion.twin.fractions import Daily, plan_fractions
-from organmotion.twin.motion.daily import Abdomen
 
 _UNSEEN_SHARE, _UNSEEN_MM = 0.15, 12
 _GREY_LEVELS = 32
@@ -23,13 +21,23 @@ def near_change(backward: Field) -> Field:
     return Field(backward.vectors_mm + np.moveaxis(noise, 0, -1), grid)
 
 
-def daily_change(abdomen: Abdomen, rms_mm: float) -> Field | None:
-    """The backward DVF of a daily twin whose soft tissue shifts by this much. None if that would fold."""
-    sizes = Daily(shift_mm=min(_SHIFT_PER_RMS * rms_mm, _MOST_SHIFT_MM), breath_mm=0, setup_mm=0, setup_deg=0)
-    try:
-        return abdomen.backward(plan_fractions(sizes, 1)[0])
-    except InputError:
-        return None
+class DailyTwins:
+    """Changes as from day to day, which owe nothing to the measured DVF. They need no contours."""
+
+    def __init__(self, reference: Image) -> None:
+        from organmotion.twin.motion.daily import Abdomen  # slow to import, and a 4D scan does not need it
+
+        self._abdomen = Abdomen(reference)
+
+    def change(self, rms_mm: float) -> Field | None:
+        """The backward DVF of a fraction whose soft tissue shifts by this much. None if that would fold."""
+        from organmotion.twin.fractions import Daily, plan_fractions
+
+        sizes = Daily(shift_mm=min(_SHIFT_PER_RMS * rms_mm, _MOST_SHIFT_MM), breath_mm=0, setup_mm=0, setup_deg=0)
+        try:
+            return self._abdomen.backward(plan_fractions(sizes, 1)[0])
+        except InputError:
+            return None
 
 
 class Appearance:

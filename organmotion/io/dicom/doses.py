@@ -22,8 +22,11 @@ from organmotion.io.notes import Warn
 _PARTIAL_DOSES = {"CONTROL_POINT": "some control points in one session", "RECORD": "one recorded session"}
 
 
-def read_rt_dose(paths: Sequence[Path], warn: Warn) -> Image:
-    """One plan's dose in Gy, over its whole course: its total where the files hold one, else the sum of its parts."""
+def read_rt_dose(paths: Sequence[Path], warn: Warn, *, one_session: bool = False) -> Image:
+    """One plan's dose in Gy: its total where the files hold one, else the sum of its parts.
+
+    A session's dose is multiplied to give the whole course, unless `one_session` is wanted.
+    """
     given = [datasets_at(path) for path in paths]
     files = [file for path, own in zip(paths, given, strict=True) for file in of_modality(own, ["RTDOSE"], path)]
     is_one_file = len(paths) == 1 and not is_folder(paths[0])
@@ -35,13 +38,14 @@ def read_rt_dose(paths: Sequence[Path], warn: Warn) -> Image:
                 f"{paths[0]} holds {len(others) + 1} separate doses. Give one file, or a folder with the beams of one "
                 f"plan: {'; '.join(names)}."
             )
-        if what := _PARTIAL_DOSES.get(parts[0].kind):
+        if (what := _PARTIAL_DOSES.get(parts[0].kind)) and not (one_session and parts[0].kind == "RECORD"):
             raise InputError(f"It holds the dose of {what}, not of the plan. Export the plan's total dose.")
         if parts[0].kind not in (*COURSE_PARTS, *SESSION_PARTS):
             return _read_part(parts[0])
         groups = _fraction_groups(parts[0], [dataset for own in given for dataset in own])
         _check_are_whole(parts, groups, warn, is_chosen=is_one_file)
-        factors = _fractions(parts, groups, warn) if parts[0].kind in SESSION_PARTS else [1] * len(parts)
+        is_scaled = parts[0].kind in SESSION_PARTS and not one_session
+        factors = _fractions(parts, groups, warn) if is_scaled else [1] * len(parts)
     doses = list(map(_read_part, parts))
     with reading(paths[0]):
         return _summed([Image(n * dose.array, dose.grid) for n, dose in zip(factors, doses, strict=True)], warn)

@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from organmotion.core.arrays import bounding_box
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
-from organmotion.propagation.breathing import paths_mm
 from organmotion.propagation.result import Propagation
+from organmotion.propagation.rows import paths_of
 from organmotion.report import slices
 from organmotion.report.figures import COLOURS, HEAT_COLOURS, new_figure, picture
 from organmotion.report.page import Picture
@@ -146,7 +146,7 @@ def histograms(run: Propagation) -> Picture:
 
 def paths(run: Propagation) -> Picture:
     figure, panels = new_figure(1, 3)
-    shifts_mm, names = paths_mm(run.contours), run.leading
+    shifts_mm, names = paths_of(run.contours), run.leading
     for name, colour in zip(names, COLOURS, strict=False):
         style, path_mm = {"color": colour, "marker": ".", "linewidth": 1}, shifts_mm[name]
         panels[0, 0].plot([row.volume_percent for row in run.contours if row.structure == name], **style)
