@@ -8,8 +8,10 @@ import SimpleITK as sitk
 import slicer
 from slicer.i18n import tr as _
 
+from organmotion.anatomy.body import is_chest_ct
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
+from organmotion.propagation.result import LUNG_WINDOW_HU
 from organmotion.scene import views
 from organmotion.scene.group import Group
 from organmotion.scene.registration_check import add_jacobian, add_overlay
@@ -17,7 +19,7 @@ from organmotion.scene.sequences import add_sequence
 from organmotion.scene.space import Node
 from organmotion.scene.state import State
 from organmotion.scene.tables import TABLE, set_table
-from organmotion.scene.volumes import SCALAR_VOLUME, display_window, set_image
+from organmotion.scene.volumes import SCALAR_VOLUME, display_window, set_image, set_voxels, set_window
 from organmotion.scene.waiting import in_background
 
 if TYPE_CHECKING:
@@ -55,8 +57,14 @@ class Anatomy:
             group.clear()
 
     def setReference(self, image: Image) -> None:
-        """The node is kept, since the Segment Editor may be working on it."""
-        set_image(self.reference or self.group.add("reference", SCALAR_VOLUME, _("Reference")), image)
+        """The node is kept with its grey window, since the Segment Editor may be working on it."""
+        if self.reference:
+            set_voxels(self.reference, image.array, image.grid)
+            return
+        volume = set_image(self.group.add("reference", SCALAR_VOLUME, _("Reference")), image)
+        coarsely = slice(None, None, 1 + image.grid.size[0] // 200)
+        if in_background(is_chest_ct, image.crop((slice(None), coarsely, coarsely))):
+            set_window(volume, *LUNG_WINDOW_HU)
 
     def load(self, run: "Reconstruction") -> None:
         nothing = Structures.from_masks((), run.reference.grid)

@@ -20,10 +20,12 @@ from organmotion.core.checks import check_choice
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.panels.logic import ASIDE, MOTION, SEQUENCE, MotionLogic
+from organmotion.panels.propagation import RUN, Carried
 from organmotion.prediction.result import Prediction
 from organmotion.runs.record import content_hash
 from organmotion.runs.result import load_run
 from organmotion.scene import meshes, views
+from organmotion.scene.propagation import VIEWS
 from organmotion.scene.space import Node
 from organmotion.scene.volumes import image_of
 from organmotion.scene.waiting import in_background, waiting
@@ -38,7 +40,7 @@ _CONTOURS_SHOWN = {
 
 class Display(MotionLogic):
     title = _("Forecast")
-    derived_runs = ("reconstruction", "carried", "model")
+    derived_runs = ("reconstruction", "carried", "model", RUN)
     defaults: ClassVar = {
         **Route.DEFAULTS,
         **Cine.DEFAULTS,
@@ -62,7 +64,12 @@ class Display(MotionLogic):
         self.radial, self.phases = Radial.RadialRoute(*parts), Phases.PhaseRoute(*parts, "laterScan")
         self.drift = DriftRoute(*parts, "driftScan")
         self.cine, self.trace = Cine.CineRoute(*parts), TraceRoute(*parts)
+        self.analysis = Carried(self, _("4D scan"))
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self.layout.restore)
+
+    def cleanup(self) -> None:
+        self.analysis.cleanup()
+        super().cleanup()
 
     @property
     def route(self) -> Route.Route:
@@ -112,7 +119,9 @@ class Display(MotionLogic):
         return "" if view != REFERENCE or self.route.reference else self.route.referenceProblem()
 
     def show(self, view: str) -> None:
-        check_choice("view", view, (REFERENCE, BREATHING, SLOW, PLANNING, *CHECKS, MOTION, ERROR, LIVE, SEQUENCE))
+        check_choice(
+            "view", view, (REFERENCE, BREATHING, SLOW, PLANNING, *CHECKS, MOTION, ERROR, LIVE, SEQUENCE, *VIEWS)
+        )
         refuse(self.viewProblem(view))
         super().show(view)
 
@@ -139,6 +148,7 @@ class Display(MotionLogic):
             self.layout.face(image_of(anatomy.reference))
         else:
             self.layout.restore()
+        self.analysis.arrange(view)
 
     def _showReference(self) -> None:
         self.show(REFERENCE)
@@ -164,6 +174,8 @@ class Display(MotionLogic):
         if isOther := self.state["scanHash"] != scanHash:
             self._forgetForecasts()
             self.anatomy.clear()
+            self.analysis.cleanup()
+            self.analysis.scene.clear()
             for name in (*self.derived_runs, "reconstructed", "trained", "carryWarnings", "phasesLoaded", "cineLoaded"):
                 self.state.reset(name)
             self.state["scanHash"] = scanHash

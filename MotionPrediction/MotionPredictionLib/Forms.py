@@ -26,6 +26,7 @@ LABELS = {
     "breath_hold_s": _("Breath-hold"),
     "frame_interval_s": _("Frame interval"),
     "from_s": _("Replay"),
+    "gating_phases": _("Gating phases"),
     "gi": _("Organs"),
     "horizon_s": _("Horizon"),
     "host": _("Address"),

@@ -44,6 +44,20 @@ from organmotion.scene.waiting import in_background, waiting
 class MotionPredictionLogic(Samples):
     """An argument that is left out keeps the value that the panel shows; one that is given appears there."""
 
+    def analysePhases(self, gatingPhases: str | None = None, *, wait: bool = True) -> Nodes | Job[Nodes]:
+        """Each structure's amplitude, the ITV, the MIP and the mid-position scan, of the 4D scan that is loaded.
+
+        `gatingPhases`, such as "4-6", add the ITV of a gating window. `analysis.run` has the result.
+        """
+        route = self.phases
+        self._set(gatingPhases=gatingPhases)
+        refuse(route.analysisProblem())
+
+        def prepare(inputs: Path) -> Command:
+            return ["propagate", *route.analysisArguments(inputs)]
+
+        return self.analysis.start(prepare, like=route.reference, wait=wait)
+
     def modelFingerprint(self, grid: Grid) -> list[Any]:
         return [*self.route.trainingFingerprint(), *self.contours.fingerprint(grid)]
 

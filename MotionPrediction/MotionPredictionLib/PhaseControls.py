@@ -2,16 +2,19 @@
 
 from functools import partial
 
+import qt
 from slicer.i18n import tr as _
 
 from MotionPredictionLib.Anatomy import REFERENCE
-from MotionPredictionLib.Forms import Form, chooseFolder
+from MotionPredictionLib.Forms import LABELS, Form, chooseFolder
 from MotionPredictionLib.Logic import MotionPredictionLogic
 from organmotion.panels.bindings import set_visible
+from organmotion.panels.propagation import CarriedControls
 from organmotion.panels.widget import MotionWidget
 from organmotion.prediction.settings import CinePredictorSettings
 from organmotion.scene.cines import holds_volumes
 
+_ANALYSE = _("Register the phases, for each structure's amplitude, the ITV, the MIP and the mid-position scan.")
 _TRACE = _(
     "An external signal to follow instead of the cine: a table or a .vxp file. Of several columns, name one after a #. "
     "A cine then gives only the set-up and the trace's scale."
@@ -39,11 +42,26 @@ class PhaseControls:
         rare.setting(CinePredictorSettings, "trace_offset_s")
         rare.setting(CinePredictorSettings, "trust_phase")
 
+        form, analyse = Form(panel, ui.analysisSection), partial(logic.analysePhases, wait=False)
+        (gated := qt.QLineEdit()).placeholderText = _("None")
+        gated.toolTip = _("The phases in which the beam would be on, such as 4-6, for a second ITV.")
+        button = form.button(_("Analyse"), _ANALYSE, analyse, self._analysisObstacle, bold=True)
+        form.row(gated, button, label=LABELS["gating_phases"], name="gatingPhasesEdit")
+        panel.bind.value(gated, "gatingPhases")
+        self.analysisStatus = panel.status(form.place(), "carried")
+        self.analysis = CarriedControls(panel, form.place(), logic.analysis)
+
     def update(self) -> None:
         self._ui.phasesEdit.enabled = self._ui.phasesFolderButton.enabled = not self._state.node("phaseSequence")
         set_visible(self._logic.phases.hasTraceAlone, self._ui.inhaleBox, self._ui.inhaleBoxLabel)
         problem = self._obstacle() or self._logic.phases.referenceProblem()
         self.status.say(problem or "\n".join(self._state["phasesLoaded"]["notes"]))
+        self.analysis.update()
+        hasHint = not (problem or self._logic.contours.target or self._logic.analysis.run)
+        self.analysisStatus.say(_("With a target in step 2, it also gives the ITV and margins.") if hasHint else "")
+
+    def _analysisObstacle(self) -> str:
+        return self._panel.job_obstacle() or self._logic.phases.analysisProblem()
 
     def _obstacle(self) -> str:
         return self._panel.job_obstacle() or self._logic.phases.scanProblem()

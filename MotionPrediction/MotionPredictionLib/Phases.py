@@ -6,14 +6,18 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
+from MotionPredictionLib.Contours import segmentationOption
 from MotionPredictionLib.Route import Loaded, Route
+from organmotion.cli.options import options_of
 from organmotion.core.errors import InputError
 from organmotion.core.phases import Phase
 from organmotion.io.images import PathLike, write_image
 from organmotion.io.phases import choose_reference, held_phases, list_phases, phase_drawn_on
 from organmotion.io.segmentations import read_segmentation
+from organmotion.panels.output_controls import parse_states
 from organmotion.panels.settings import state_defaults
 from organmotion.prediction.settings import CinePredictorSettings, CineReplaySettings
+from organmotion.propagation.settings import MOST_SCANS, PropagationSettings
 from organmotion.scene.cines import frame_of
 from organmotion.scene.space import Node
 from organmotion.scene.volumes import SCALAR_VOLUME
@@ -23,6 +27,7 @@ AUTOMATIC = -1
 PATHS = ("phases", "phaseContours", "cine", "trace")
 DEFAULTS = {
     "referencePhase": AUTOMATIC,
+    "gatingPhases": "",
     **state_defaults(CinePredictorSettings, "trace_offset_s", "inhale", "trust_phase"),
     **dict.fromkeys(PATHS, ""),
 }
@@ -80,12 +85,26 @@ class PhaseRoute(Route):
         return [*self.scanFingerprint(), *self._trainingOptions()]
 
     def trainingArguments(self, inputs: Path) -> list[str]:
+        return self._scanArguments(inputs) + self._trainingOptions()
+
+    def analysisProblem(self) -> str:
+        return self.referenceProblem() or (self.contours.problem() if self.contours.segmentation else "")
+
+    def analysisArguments(self, inputs: Path) -> list[str]:
+        """For `propagate`."""
+        contours, text = self.contours, self.state["gatingPhases"].strip()
+        gated = tuple(parse_states(text, MOST_SCANS)) if text else ()
+        options = options_of(PropagationSettings(target=contours.segments.get(contours.target), gating_phases=gated))
+        options += [segmentationOption(contours.segmentation, self.grid(), inputs)] if contours.segmentation else []
+        return [*self._scanArguments(inputs), *self.pathOptions("dose"), *options]
+
+    def _scanArguments(self, inputs: Path) -> list[str]:
         path = self.path("phases")
         if self.state.node("phaseSequence"):
             (path := inputs / "phases").mkdir()
             for number, phase in enumerate(self._sequenced()):
                 in_background(write_image, phase.read(), path / f"phase_{number}.nrrd")
-        return [str(path), f"--reference-phase={self.state['phasesLoaded']['number']}", *self._trainingOptions()]
+        return [str(path), f"--reference-phase={self.state['phasesLoaded']['number']}"]
 
     def replayProblem(self) -> str:
         return "" if self.path("later") else self._recordingProblem()

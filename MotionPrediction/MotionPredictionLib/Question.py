@@ -14,7 +14,7 @@ from organmotion.panels.widget import MotionWidget
 
 _SOURCES = {
     CINE: (_("A cine and one contour"), _("Track, forecast and gate in the cine's plane, as on an MR-linac.")),
-    PHASES: (_("A 4D scan"), _("Forecast and gate in 3D, with a cine or a trace to follow.")),
+    PHASES: (_("A 4D scan"), _("Amplitudes and the ITV. With a cine or a trace, forecast and gate in 3D.")),
     TRACE: (_("A trace alone"), _("Period, amplitude and regularity, and forecasts of the trace.")),
     RADIAL: (_("A radial MRI scan"), _("Forecast breathing and drift in 3D, from raw k-space.")),
     DRIFT: (_("A few 3D scans"), _("Forecast the slow drift of the organs, minutes ahead.")),

@@ -33,7 +33,7 @@ from organmotion.scene.volumes import image_of
 _SHOWN_FOR = {
     SOURCES: ("sourceBox", "sampleButton", "outputSection"),
     (CINE,): ("cineSection",),
-    (PHASES,): ("clinicSection", "laterScansSection"),
+    (PHASES,): ("clinicSection", "analysisSection", "laterScansSection"),
     (TRACE,): ("traceSection",),
     (RADIAL,): ("scanSection", "planningSection", "liverBox", "presetBox"),
     (DRIFT,): ("driftSection",),

@@ -11,7 +11,7 @@ import slicer
 from host.driver import Host
 from pictures import darken_3d_view, save_picture
 
-SECTIONS = ("cine", "clinic", "scan", "drift", "contour", "model", "prediction", "scores", "gate", "live")
+SECTIONS = ("cine", "clinic", "scan", "drift", "contour", "analysis", "model", "prediction", "scores", "gate", "live")
 
 
 def main(sources):
@@ -53,6 +53,9 @@ def cine(host, logic, picture):
 
 
 def phases(_host, logic, picture):
+    logic.analysePhases()
+    logic.analysis.show("mip")
+    picture("motion-prediction-itv", "clinic", "contour", "analysis")
     logic.train()
     logic.state["showGlyphs"] = True
     logic.predict()

@@ -34,7 +34,7 @@ from organmotion.runs.parts import recorded, stored
 
 _BREATH_S = 4.0
 _MOST_LISTED, _MOST_SHOWN = 6, 8
-_LUNG_WINDOW_HU = (-1200.0, 200.0)
+LUNG_WINDOW_HU = (-1200.0, 200.0)
 
 
 def _in_steps(step: float) -> Format[Image]:
@@ -151,7 +151,7 @@ class Propagation(MotionResult):
     def window(self) -> tuple[float, float] | None:
         """The grey window for lung, in HU, if the reference is a CT of the chest."""
         has_focus = self.settings.target or self.accumulated
-        return _LUNG_WINDOW_HU if is_chest_ct(self.grey, self.focus_mm if has_focus else None) else None
+        return LUNG_WINDOW_HU if is_chest_ct(self.grey, self.focus_mm if has_focus else None) else None
 
     @property
     def worst_state(self) -> int:

@@ -51,9 +51,7 @@ class PropagationScene:
     def load(self, run: Propagation, like: Node = None) -> dict[str, Node]:
         """Replace all nodes by this run's. `like` is a volume whose grey window to use, unless the scan is of lung."""
         reference, structures, window = in_background(lambda: (run.reference, run.structures, run.window))
-        for group in (self.player.group, self.fixed, self._shown):
-            group.clear()
-        self._drawn = self._surface = None
+        self.clear()
         volume = set_image(self.fixed.add("reference", SCALAR_VOLUME, f"{self._title} reference"), reference, like=like)
         if window:
             set_window(volume, *window)
@@ -67,6 +65,11 @@ class PropagationScene:
         if run.itv:
             show_as_outlines(set_structures(self.fixed.add("itv", SEGMENTATION, "ITV"), run.itv))
         return self.player.group.nodes() | self.fixed.nodes()
+
+    def clear(self) -> None:
+        for group in (self.player.group, self.fixed, self._shown):
+            group.clear()
+        self._drawn = self._surface = None
 
     def look(self, run: Propagation) -> None:
         """Turn the views to the target or the high dose."""

@@ -1,11 +1,13 @@
 import shutil
 
 import numpy as np
+import pytest
 import slicer
 from support import clinic_scans as patient
 from support.dicom_files import save_structures
 from support.drawn_contours import drawn_centre_mm
 
+from organmotion.core.image import Image
 from organmotion.core.structures import Structures
 from organmotion.io.images import write_image
 from organmotion.io.nrrd_series import write_cine
@@ -69,6 +71,34 @@ def test_a_dicom_4d_scan_and_a_cine_reach_moving_contours_by_the_mouse(host, pan
     settle()
     assert not (ui.cineEdit.currentPath or ui.doseEdit.currentPath or logic.contours.segmentation)
     assert not logic.phases.scans.volumes
+
+
+def test_a_4d_scan_alone_gives_its_amplitude_and_itv_until_another_is_loaded(host, panel, logic, settle, tmp_path):
+    patient.save_dicom(tmp_path / "4dct", patient.phases(), patient.structures())
+    logic.loadPhases(tmp_path / "4dct")
+    settle()
+    panel.ui.gatingPhasesEdit.text = "2-4"
+    host.press("Analyse")
+    settle()
+    run, controls = logic.analysis.run, panel.phases.analysis
+    assert run.metrics["all", "tumour", "amplitude_mm"] == pytest.approx(10 * np.linalg.norm(patient.INHALE), abs=1)
+    assert run.settings.gating_phases == (2, 3, 4) and "tumour moves" in controls.summary.text
+    controls.view_box.currentIndex = controls.view_box.findText("MIP and ITV")
+    layers = slicer.app.layoutManager().sliceWidget("Green").mrmlSliceCompositeNode()
+    mip = slicer.util.arrayFromVolume(slicer.mrmlScene.GetNodeByID(layers.GetBackgroundVolumeID()))
+    assert np.array_equal(mip, run.mip.array)
+    logic.loadPhases(referencePhase=2)
+    assert logic.analysis.run is run
+    (tmp_path / "other").mkdir()
+    for number, phase in enumerate(patient.phases()):
+        write_image(Image(phase.array + np.int16(1), phase.grid), tmp_path / "other" / f"phase_{number}.nrrd")
+    logic.loadPhases(tmp_path / "other")
+    assert logic.analysis.run is None and not logic.analysis.scene.fixed.nodes()
+
+
+def test_a_lung_opens_in_a_lung_window(logic, shared):
+    display = logic.loadPhases(shared / "data/lung_4dct/phases", referencePhase=6)["volume"].GetDisplayNode()
+    assert (display.GetWindowLevelMin(), display.GetWindowLevelMax()) == (-1200, 200)
 
 
 def test_a_sequence_gives_the_phases(logic, tmp_path):
