@@ -26,6 +26,11 @@ from organmotion.api.prediction.live import opened_playlist
 PARTS = 10
 
 
+def others_cpu_s(session):
+    every = psutil.cpu_times()
+    return every.user + every.system - sum(sum(each.cpu_times()[:2]) for each in (session, psutil.Process()))
+
+
 def measure(playlist, status, session, folder, duration_s, pace):
     """For each sample, its latency in ms and its flags; and the session's memory in MB through each tenth."""
     feed, (port, listeners), interval_s = playlist.feed, ports_in(status), np.median(np.diff(playlist.times_s))
@@ -40,7 +45,7 @@ def measure(playlist, status, session, folder, duration_s, pace):
             time_s = turn * (recorded_s[-1] + interval_s) + recorded_s[index]
             packed = memoryview(feed.pack(playlist.sample(index), time_s))
             if not number:
-                began = time.perf_counter()
+                began, others_s = time.perf_counter(), others_cpu_s(session)
             time.sleep(max(began + time_s / pace - time.perf_counter(), 0))
             sender.send(packed[:-1])
             sent = time.perf_counter()
@@ -53,8 +58,9 @@ def measure(playlist, status, session, folder, duration_s, pace):
                 memory_mb.append(session.memory_info().rss / 1e6)
             if number % 100 == 99:  # half an hour of spokes would be 20 GB
                 os.truncate(folder / feed.file_name, 0)
+        others_s = others_cpu_s(session) - others_s
         session.kill()  # before it scores what is left of the recording
-    return np.array(latencies_ms), flags, np.array_split(memory_mb, PARTS), time.perf_counter() - began
+    return np.array(latencies_ms), flags, np.array_split(memory_mb, PARTS), time.perf_counter() - began, others_s
 
 
 def main():
@@ -79,11 +85,15 @@ def main():
         found = measure(
             playlist, status, psutil.Process(child.pid), folder / "run-received", 60 * given.minutes, given.pace
         )
-    latencies_ms, flags, memory_mb, elapsed_s = found
+    latencies_ms, flags, memory_mb, elapsed_s, others_s = found
     median, p99, most = np.percentile(latencies_ms, (50, 99, 100))
     print(f"{len(latencies_ms)} {playlist.feed.name}s in {elapsed_s:.0f} s. Flags: {dict(flags)}")
     print(f"Latency in ms: median {median:.1f}, 99th percentile {p99:.1f}, most {most:.1f}")
-    print(f"{np.count_nonzero(latencies_ms > 10)} took over 10 ms; the first took {latencies_ms[0]:.1f}")
+    print(
+        f"{np.count_nonzero(latencies_ms > 10)} took over 10 ms, first those numbered",
+        *np.flatnonzero(latencies_ms > 10)[:20],
+    )
+    print(f"Other programs used {others_s / elapsed_s:.2f} of a core")
     print("Peak memory in each tenth, MB:", *(f"{part.max():.0f}" for part in memory_mb))
 
 
