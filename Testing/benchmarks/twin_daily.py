@@ -1,6 +1,6 @@
 """How much daily twins of the two real CTs change, measured on their states with numpy and scipy alone.
 
-python Testing/benchmarks/twin_daily.py [--seeds 10 11 12] [--picture FILE.png]
+python Testing/benchmarks/twin_daily.py [--seeds 0 20 21] [--picture FILE.png]
 """
 
 import argparse
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from support import twin_checks
 
@@ -36,7 +37,8 @@ def spine_of(case, twin):
     spine = twin.reference.array > 350  # above the aorta's contrast agent
     x, y, _ = twin.reference.grid.points_mm(spine).T
     spine[spine] = (abs(x - 15) < 30) & (y > 105) & (y < 190)
-    return spine
+    pieces = ndimage.label(spine)[0]
+    return pieces == np.bincount(pieces[spine]).argmax()  # without specks of noise in the heart
 
 
 def measure(case, twin):
@@ -89,7 +91,7 @@ def draw_beside_the_real_cbct(path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="*", default=[10, 11, 12])
+    parser.add_argument("--seeds", type=int, nargs="*", default=[0, 20, 21])
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
     parser.add_argument("--picture", type=Path)
     arguments = parser.parse_args()

@@ -92,6 +92,11 @@ def _build(case):
     return [case / "scan.nrrd"], contours | {"phases": N_PHASES[case.size]}
 
 
+def _build_daily(case):
+    inputs, options = _build(case)
+    return inputs, options | {"preset": "daily", "phases": 5}
+
+
 def _evaluate(case):
     return [case.run("twin-build")], {"dose": case / "dose.nrrd"}
 
@@ -138,6 +143,7 @@ FEATURES = {
     "voxelmorph": _network("voxelmorph"),
     "prorseg": _network("prorseg"),
     "twin-build": Feature("Twin: build", ("twin",), "twin build", "build_twin", _build),
+    "twin-daily": Feature("Twin: five fractions", ("twin",), "twin build", "build_twin", _build_daily),
     "twin-evaluate": Feature("Twin: evaluate", ("twin",), "twin evaluate", "evaluate_twin", _evaluate, "twin-build"),
     "export-nrrd": _export("NRRD", "nrrd"),
     "export-dicom": _export("DICOM", "dicom"),

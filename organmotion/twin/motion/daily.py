@@ -157,8 +157,7 @@ class Abdomen:
     def _depths_mm(self) -> Image:
         fine = self._fine.grid
         grid = fine.isotropic_around(fine.crop(bounding_box(self._body, margin=6) or ()).corners_mm, _SPACING_MM)
-        # The faces of the scan are not skin.
-        body = Image(np.pad(self._body, 2, "edge"), fine.padded().padded()).on(grid).array >= 0.5
+        body = tissue.with_edges(Image(self._body, fine)).on(grid).array >= 0.5
         return Image(tissue.depth_mm(body, grid), grid)
 
     @cached_property

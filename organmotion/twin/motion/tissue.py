@@ -22,6 +22,11 @@ _WALL_MM = 25
 _BELLY_MOBILITY = 0.25
 
 
+def with_edges(image: Image) -> Image:
+    """The image with its faces repeated: the body and its bones go on beyond the scan."""
+    return Image(np.pad(image.array, 2, "edge"), image.grid.padded().padded())
+
+
 def depth_mm(body: Mask, grid: Grid) -> Array:
     """The distance under the skin, on a grid of cubes. It is exact up to 50 mm."""
     return np.minimum(grid.spacing_mm[0] * distance_to(~body, 50 / grid.spacing_mm[0]), 50)
@@ -50,13 +55,13 @@ def find_bone(scan: Image, body: Mask, gut: Mask, depths_mm: Image) -> Mask:
     labels, points_mm = ndimage.label(bright)[0], scan.grid.points_mm(bright)
     is_outer = (depths_mm.at(points_mm) < _WALL_BONE_MM) | (backness(points_mm) > 0.6)
     is_bone = np.bincount(labels[bright], is_outer, 1) * scan.grid.voxel_volume_mm3 > _LEAST_BONE_MM3
-    return free & (scan.array > _BONE_HU[0]) & dilated(is_bone[labels], 2)
+    return free & (scan.array > _BONE_HU[0]) & dilated(is_bone[labels], 3)
 
 
 def tissue_mobility(bone: Image, depths_mm: Image, prone: bool) -> Array:
     """From 0 to 1, on the grid of the depths. The air in front of the belly moves with it."""
     grid, spacing_mm = depths_mm.grid, depths_mm.grid.spacing_mm[0]
-    held = Image(blur(bone.array, bone.grid, spacing_mm / 2), bone.grid).on(grid).array > 0.015
+    held = with_edges(Image(blur(bone.array, bone.grid, spacing_mm / 2), bone.grid)).on(grid).array > 0.015
     closing = _CLOSING_MM / spacing_mm
     held |= distance_to(distance_to(held, closing + 1) > closing, closing + 1) > closing
     free = np.clip((distance_to(held, _RAMP_MM / spacing_mm + 1) - 0.5) * spacing_mm / _RAMP_MM, 0, 1) ** 2
