@@ -134,14 +134,18 @@ class TraceRecording(Recording):
 
 
 def fit_calibration(signal: Trace, depths: Trace) -> tuple[Array, float]:
-    """The gain and offset that turn `signal` into the cine's `depths`, and the RMS residual."""
+    """The gain and offset that turn `signal` into the cine's `depths`, and the RMS error to expect of that.
+
+    The residual is of the depth alone, and of the frames that were fitted, so it is not all that the trace misses.
+    """
     shared = (signal.times_s >= depths.times_s[0]) & (signal.times_s <= depths.times_s[-1])
     values, wanted = signal.values[shared], np.interp(signal.times_s[shared], depths.times_s, depths.values)
     is_shared = len(values) >= len(signal.values) / 2 and np.ptp(values)
     if not is_shared or abs(correlation := np.corrcoef(values, wanted)[0, 1]) < _LEAST_CORRELATION:
         raise InputError("The trace does not follow the cine. Put both on one clock, with `trace_offset_s`.")
     gain = np.copysign(wanted.std() / values.std(), correlation)
-    return np.array([gain, wanted.mean() - gain * values.mean()]), float(np.std(gain * values - wanted))
+    error_mm = max(np.std(gain * values - wanted), _UNSEEN_SHARE * np.ptp(np.percentile(wanted, (5, 95))))
+    return np.array([gain, wanted.mean() - gain * values.mean()]), float(error_mm)
 
 
 def with_known_inhale(trace: Trace, inhale: str | None, progress: Progress) -> Trace:
