@@ -56,6 +56,7 @@ set(LIBRARY_SCRIPTS
   organmotion/api/registration.py
   organmotion/api/segmentation.py
   organmotion/api/study.py
+  organmotion/api/suite.py
   organmotion/api/surrogate.py
   organmotion/api/training.py
   organmotion/api/twin.py
@@ -78,13 +79,19 @@ set(LIBRARY_SCRIPTS
   organmotion/cli/train.py
   organmotion/cli/twin.py
   organmotion/commissioning/__init__.py
+  organmotion/commissioning/cases.py
+  organmotion/commissioning/close_ups.py
+  organmotion/commissioning/conclusions.py
   organmotion/commissioning/dose.py
   organmotion/commissioning/evaluate.py
+  organmotion/commissioning/matching.py
+  organmotion/commissioning/regions.py
   organmotion/commissioning/result.py
   organmotion/commissioning/returned.py
   organmotion/commissioning/scoring.py
   organmotion/commissioning/settings.py
   organmotion/commissioning/submissions.py
+  organmotion/commissioning/suite.py
   organmotion/commissioning/verdicts.py
   organmotion/core/__init__.py
   organmotion/core/arrays.py
@@ -205,6 +212,7 @@ set(LIBRARY_SCRIPTS
   organmotion/kernels/regions.py
   organmotion/kernels/relaxing.py
   organmotion/kernels/sampling.py
+  organmotion/kernels/scoring.py
   organmotion/kernels/similarity.py
   organmotion/kernels/slabs.py
   organmotion/kernels/sliding.py
@@ -381,8 +389,9 @@ set(LIBRARY_SCRIPTS
   organmotion/report/commissioning/__init__.py
   organmotion/report/commissioning/dose.py
   organmotion/report/commissioning/evaluation.py
+  organmotion/report/commissioning/first_page.py
   organmotion/report/commissioning/parts.py
-  organmotion/report/commissioning/verdicts.py
+  organmotion/report/commissioning/suite.py
   organmotion/report/demo.py
   organmotion/report/figures.py
   organmotion/report/page.py

@@ -25,6 +25,8 @@ slicerMacroBuildScriptedModule(
     ${MODULE_NAME}Lib/Segmenter.py
     ${MODULE_NAME}Lib/SelfTest.py
     ${MODULE_NAME}Lib/Sources.py
+    ${MODULE_NAME}Lib/SuiteControls.py
+    ${MODULE_NAME}Lib/SuiteLogic.py
     ${MODULE_NAME}Lib/Widget.py
   RESOURCES
     Resources/Icons/${MODULE_NAME}.png

@@ -23,15 +23,20 @@ def segmentCommand(volume: Node, settings: SegmentationSettings, inputs: Path) -
     return ["twin", "segment", inputs / "image.nrrd", *options_of(settings)]
 
 
-def buildCommand(design: Design, inputs: Path) -> Command:
-    settings, image = design.settings(), image_of(design.volume)
+def anatomyOptions(design: Design, inputs: Path) -> Command:
+    image = image_of(design.volume)
     imagePath, segmentsPath = inputs / "image.nrrd", inputs / "segments.seg.nrrd"
     in_background(write_image, image, imagePath)
     in_background(write_segmentation, structures_of(design.segmentation, image.grid), segmentsPath)
-    command: list[str | Path] = ["twin", "build", imagePath, "--segmentation", segmentsPath]
-    for organ in settings.organs:
+    command: list[str | Path] = [imagePath, "--segmentation", segmentsPath]
+    for organ in design.settings().organs:
         write_points(np.array(organ.points_mm), path := inputs / f"{organ.kind}.mrk.json")
         command += [f"--organ={organ.kind}={organ.segment}", f"--points={organ.kind}={path}"]
+    return command
+
+
+def buildCommand(design: Design, inputs: Path) -> Command:
+    settings, command = design.settings(), ["twin", "build", *anatomyOptions(design, inputs)]
     command += [f"--set={name}={value}" for name, value in design.changes.items()]
     command += [f"--breathing={design.breathingSource}"] * bool(settings.breathing)
     command += [f"--bag={design.bag}"] * bool(settings.bag)

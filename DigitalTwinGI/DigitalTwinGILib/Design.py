@@ -25,6 +25,8 @@ from organmotion.twin.waves import Wave
 ORGAN_TITLES = {"stomach": _("Stomach"), "duodenum": _("Duodenum"), "colon": _("Colon")}
 RETURNED = ("fields", "inverseFields", "contours", "warpedDoses", "warpedImages")
 """What another system can give back. Each is a keyword of `evaluate`, and has a path box in the form."""
+_OF_A_PATIENT = ("case", "fit", "fitSummary", "measuredPath", "doseLimits", "commissioning", "commissioned")
+_OF_A_SUITE = ("suitePath", "sentPath", "suiteReturnedPath")
 _NOT_OF_A_PRESET = ("breathing.", "bag.", "scanner.", "appearance", "noise_sd", "seed")
 
 
@@ -80,7 +82,7 @@ class Design:
             if self.state["hadVolume"] and volume is not self.volume:  # even if the last has been deleted
                 for role in ("dose", "transform"):
                     self.state.set_node(role, None)
-                for name in ("case", "fit", "fitSummary", "measuredPath", *(f"{each}Path" for each in RETURNED)):
+                for name in (*_OF_A_PATIENT, *_OF_A_SUITE, *(f"{each}Path" for each in RETURNED)):
                     self.state.reset(name)
             self.state.set_node("volume", volume)
             self.state["hadVolume"] = bool(volume)

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from slicer.i18n import tr as _
 
 from organmotion.anatomy.gi_organs import KINDS
-from organmotion.commissioning.result import NO_REGISTRATION, TRUTH, Evaluation, Verdict
+from organmotion.commissioning.conclusions import COVERED, Verdict, hardness, overall, reasons
+from organmotion.commissioning.result import JUDGED_BY, NO_REGISTRATION, REGIONS, TRUTH, Evaluation
 from organmotion.core.errors import InputError
 from organmotion.core.motion import Motion
 from organmotion.evaluation.errors import place_of_largest
 from organmotion.evaluation.measures import TITLES
-from organmotion.evaluation.tolerances import FAIL, PASS, overall
+from organmotion.evaluation.tolerances import FAIL, INCOMPLETE, NOT_DISCRIMINATING, PASS, Tolerances
 from organmotion.learning.settings import NETWORKS
 from organmotion.registration.methods import METHODS
 from organmotion.runs.result import load_run
@@ -31,13 +33,21 @@ from organmotion.twin.settings import BAG
 
 ERROR, DOSE_ERROR, OVERLAY, JACOBIAN, SCAN = VIEWS = ("error", "dose", "overlay", "jacobian", "scan")
 _MAPS = {ERROR: "rmse", DOSE_ERROR: "dose_error", OVERLAY: "registered", JACOBIAN: "jacobian"}
-_MARKS = {PASS: " ✓", FAIL: " ✗"}
-_MOST_FAILURES_NAMED = 3
 
 
 def methodTitle(method: str) -> str:
     """What was supplied keeps the name that it was given."""
     return METHODS[method].title if method in METHODS else _("No registration") if method == NO_REGISTRATION else method
+
+
+def measureTitle(metric: str) -> str:
+    """Of a tolerance's measure. A dose limit is its own title."""
+    return TITLES.get(JUDGED_BY.get(metric, metric), metric)
+
+
+def verdictWord(verdict: str) -> str:
+    words = {PASS: _("pass"), FAIL: _("fail"), INCOMPLETE: _("incomplete"), NOT_DISCRIMINATING: _("neither")}
+    return words.get(verdict, verdict)
 
 
 def isFreeName(name: str) -> bool:
@@ -65,50 +75,50 @@ class EvaluationScene:
         return table_of(self.group["table"])[0][2:]
 
     def verdicts(self, method: str) -> list[Verdict]:
-        """Each `method` and `metric` in them is a title."""
-        rows = table_of(self.group["verdicts"])[1] if self.group["verdicts"] else []
-        return [Verdict(*row) for row in rows if row[0] == methodTitle(method)]
+        """Each `method` in them is a title."""
+        rows = map(Verdict._make, table_of(self.group["verdicts"])[1] if self.group["verdicts"] else [])
+        metrics = {measureTitle(metric): metric for metric in (*Tolerances.described(), COVERED)}
+        own = (row for row in rows if row.method == methodTitle(method))
+        return [row._replace(metric=metrics.get(row.metric, row.metric)) for row in own]
 
     def verdict(self, method: str) -> str:
-        return overall([row.verdict for row in self.verdicts(method)])
+        return overall(self.verdicts(method))
 
     def comparison(self, measure: str) -> tuple[list[str], list[list[Any]]]:
         """One measure, marked against its tolerance, and the verdict on all measures.
 
-        There is a row for each method, and a column for each organ, or else each region, that has the measure.
+        There is a row for each method, a column for each organ, and one for the worst of the other segments.
         """
         header, rows = table_of(self.group["table"])
-        values = {(row[1], row[0]): row[header.index(measure)] for row in rows}
-        structures = list(
-            dict.fromkeys(structure for (_m, structure), value in values.items() if not math.isnan(value))
-        )
-        structures = [structure for structure in structures if structure in (*KINDS, BAG)] or structures
+        values = {(row[1], row[0]): value for row in rows if not math.isnan(value := row[header.index(measure)])}
+        having = list(dict.fromkeys(structure for _method, structure in values))
+        columns = {name: [name] for name in having if name in (*KINDS, BAG)} or {name: [name] for name in having[:3]}
+        if others := [name for name in having if name not in (*columns, *REGIONS)]:
+            columns[_("others")] = others
+        worst = min if measure in map(TITLES.get, ("dice", "jacobian_min", COVERED)) else partial(max, key=abs)
         compared = []
         for method in self.methods:
-            title, verdicts = methodTitle(method), [] if method == NO_REGISTRATION else self.verdicts(method)
-            marks = {row.structure: _MARKS.get(row.verdict) for row in verdicts if row.metric == measure}
-            cells = [_marked(values[title, structure], marks.get(structure)) for structure in structures]
-            word = {PASS: _("pass"), FAIL: _("fail")}.get(overall([row.verdict for row in verdicts]), _("neither"))
+            title, verdicts = methodTitle(method), self.verdicts(method)
+            judged = {row.structure: row for row in verdicts if measureTitle(row.metric) == measure}
+            cells = []
+            for names in columns.values():
+                own = [judged[name] for name in names if name in judged]
+                numbers = [row.value for row in own] or [
+                    values[title, name] for name in names if (title, name) in values
+                ]
+                mark = " ✗" if any(row.verdict in (FAIL, INCOMPLETE) for row in own) else " ✓"
+                is_marked = own and method != NO_REGISTRATION
+                cells.append(f"{worst(numbers):.2f}{mark}" if is_marked else worst(numbers, default=math.nan))
             star = " *" * (method in self._state["notIndependent"])
-            compared.append([title + star, *cells, "" if method == NO_REGISTRATION else word])
-        return ["", *structures, _("Verdict")], compared
+            compared.append([title + star, *cells, "" if method == NO_REGISTRATION else verdictWord(overall(verdicts))])
+        return ["", *columns, _("Verdict")], compared
 
     def reasons(self, method: str) -> str:
-        """Why the method has its verdict."""
-        rows, verdict = self.verdicts(method), self.verdict(method)
-        if method == NO_REGISTRATION or not self.group["verdicts"]:
+        """Why the method has its verdict. For no registration, whether the test was hard enough."""
+        if not self.group["verdicts"]:
             return ""
-        if verdict == PASS:
-            return _("Pass: it meets every tolerance that could be checked, and no registration does not.")
-        if not rows:
-            return _("No verdict: no measure with a tolerance could be scored from what was given.")
-        if verdict != FAIL:
-            return _("Not discriminating: these tolerances are also met with no registration.")
-        failure = _("{0.structure} {0.metric} is {0.value:.3g}, against {0.tolerance:g}")
-        failures = [failure.format(row) for row in rows if row.verdict == FAIL]
-        if (more := len(failures) - _MOST_FAILURES_NAMED) > 0:
-            failures[_MOST_FAILURES_NAMED:] = [_("and {0} more in the report").format(more)]
-        return _("Fail: {0}.").format("; ".join(failures))
+        rows = self.verdicts(method)
+        return hardness(rows) if method == NO_REGISTRATION else f"{overall(rows).capitalize()}. {reasons(rows)}"
 
     def independence(self, method: str) -> str:
         """For a network. One with no star is not thereby independent."""
@@ -142,7 +152,9 @@ class EvaluationScene:
         own = {metric for each, _structure, metric in run.metrics if each == method}
         if self._state["measure"] not in (measures := [TITLES[name] for name in TITLES if name in own]):
             self._state["measure"] = next(iter(measures), None)
-        if shown := errors.get(methodTitle(method)) or doseErrors.get(methodTitle(method)):
+        if method in run.worst_places_mm:
+            views.jump_slices(run.worst_places_mm[method])
+        elif shown := doseErrors.get(methodTitle(method)):
             views.jump_slices(place_of_largest(shown))
 
     def arrange(self, view: str) -> None:
@@ -167,10 +179,6 @@ class EvaluationScene:
             return add_overlay(self.group, title, image_of(reference), registered, like=reference)
 
 
-def _marked(value: float, mark: str | None) -> Any:
-    return f"{value:.2f}{mark}" if mark else value
-
-
 def _table(run: Evaluation) -> tuple[list[str], list[list[Any]]]:
     measured = {metric for _method, _structure, metric in run.metrics}
     metrics = [name for name in TITLES if name in measured]
@@ -184,4 +192,6 @@ def _table(run: Evaluation) -> tuple[list[str], list[list[Any]]]:
 
 def _verdictTable(run: Evaluation) -> tuple[list[str], list[Verdict]]:
     header = [_("Method"), _("Structure"), _("Measure"), _("Value"), _("No registration"), _("Tolerance"), _("Verdict")]
-    return header, [row._replace(method=methodTitle(row.method), metric=TITLES[row.metric]) for row in run.verdicts]
+    return header, [
+        row._replace(method=methodTitle(row.method), metric=measureTitle(row.metric)) for row in run.verdicts
+    ]

@@ -8,16 +8,16 @@ from typing import Any, ClassVar, cast
 
 from slicer.i18n import tr as _
 
-from DigitalTwinGILib.AnatomyLogic import PREVIEW, AnatomyLogic, Nodes
+from DigitalTwinGILib.AnatomyLogic import PREVIEW, Nodes
 from DigitalTwinGILib.Commands import buildCommand
-from DigitalTwinGILib.Criteria import DEFAULT_CRITERIA, Criteria
+from DigitalTwinGILib.Criteria import DEFAULT_CRITERIA
 from DigitalTwinGILib.Design import RETURNED
 from DigitalTwinGILib.Evaluation import EvaluationScene, isFreeName, methodTitle
-from DigitalTwinGILib.Networks import Networks
 from DigitalTwinGILib.OwnScans import DEFAULTS as OWN_DEFAULTS
 from DigitalTwinGILib.OwnScans import OwnScans
 from DigitalTwinGILib.Preview import Preview
 from DigitalTwinGILib.Sources import Named, Source, asFile, eachPhase
+from DigitalTwinGILib.SuiteLogic import SUITE_DEFAULTS, SuiteLogic
 from organmotion.anatomy.gi_organs import KINDS
 from organmotion.anatomy.segmentation_settings import SegmentationSettings
 from organmotion.cli.options import options_of
@@ -35,22 +35,20 @@ from organmotion.panels.worker import Job
 from organmotion.registration.methods import METHODS
 from organmotion.runs.result import load_run
 from organmotion.scene import views
-from organmotion.scene.group import is_result
 from organmotion.scene.markups import points_of
 from organmotion.scene.segmentations import find_segment
 from organmotion.scene.space import Node
-from organmotion.scene.volumes import dose_of
 from organmotion.twin.fitting.settings import WaveFitSettings
 from organmotion.twin.settings import TwinSettings, twin_settings
 
 _DIRECTIONS = ("forward", "backward")
 
 
-class DigitalTwinGILogic(AnatomyLogic):
+class DigitalTwinGILogic(SuiteLogic):
     """An argument that is left out keeps the value that the panel shows; one that is given appears there."""
 
     title = _("Twin")
-    derived_runs = ("evaluation", "fit")
+    derived_runs = ("evaluation", "fit", "commissioning")
     defaults: ClassVar = {
         "view": PREVIEW,
         "organs": {},
@@ -72,6 +70,7 @@ class DigitalTwinGILogic(AnatomyLogic):
         **dict.fromkeys(("asGiven", "measuredAsGiven", "trueFields"), False),
         **dict.fromkeys(("breathing", "breathingPath", "bag", "measuredPath", "fieldDirection", "liesOn"), ""),
         **DEFAULT_CRITERIA,
+        **SUITE_DEFAULTS,
         "passedOver": [],
         **OWN_DEFAULTS,
         "segmentationNotes": [],
@@ -81,8 +80,6 @@ class DigitalTwinGILogic(AnatomyLogic):
     def __init__(self) -> None:
         super().__init__()
         self.preview = Preview(self.design)
-        self.networks = Networks(self.state)
-        self.criteria = Criteria(self.state)
         self.evaluation = EvaluationScene(self.state, lambda: self.folder_of("evaluation"))
         self.scans = OwnScans(self)
 
@@ -264,7 +261,7 @@ class DigitalTwinGILogic(AnatomyLogic):
 
         `weights` gives a learned method its folder.
         What was made elsewhere is given as {name: file or node}, and read as `organmotion.evaluate_twin` says.
-        `criteria` are `case`, `system`, `systemVersion`, `tolerances` and `doseLevels`.
+        `criteria` are `case`, `system`, `systemVersion`, `systemSettings`, `limits`, `tolerances` and `doseLevels`.
         Returns `table`, `verdicts`, `surface`, each RMSE volume under its method's name, and `doseErrors` by method.
         """
         run, twin = self.require_run()
@@ -332,14 +329,10 @@ class DigitalTwinGILogic(AnatomyLogic):
 
     def planned_dose(self) -> Image | None:
         """It is read when it is needed, so a dose can be chosen after the twin has been built and exported."""
-        if not self.design.dose:
-            return None
-        if self.isOfAnotherVolume():
+        if self.design.dose and self.isOfAnotherVolume():
             message = _("The twin was built from another volume than step 1 shows. Build it again, or choose no dose.")
             raise InputError(message)
-        if self.design.dose is self.design.volume or is_result(self.design.dose):
-            raise InputError(_("The dose in step 1 is the scan itself, or a result. Choose the planned dose, or none."))
-        return dose_of(self.design.dose)
+        return self.chosenDose()
 
     def open_motion(self, run: Path) -> Motion:
         return load_run(run).preview

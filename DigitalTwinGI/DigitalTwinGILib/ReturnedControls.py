@@ -5,18 +5,21 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
-from DigitalTwinGILib.Criteria import DOSE_LEVELS, LABELS
+from DigitalTwinGILib.Criteria import DOSE_LEVELS, bindLimits
 from DigitalTwinGILib.Design import RETURNED
-from DigitalTwinGILib.Evaluation import isFreeName
+from DigitalTwinGILib.Evaluation import isFreeName, measureTitle
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
 from organmotion.commissioning.settings import EvaluationSettings
 from organmotion.core.field_formats import FIELD_FORMATS
 from organmotion.core.settings import Setting
-from organmotion.evaluation.measures import TITLES
 from organmotion.evaluation.tolerances import HIGHER_IS_BETTER, Tolerances
 from organmotion.panels.bindings import Widget, describe, set_choices, typed_path
+from organmotion.panels.output_controls import ask_for_folder
 from organmotion.panels.settings import state_name
+from organmotion.panels.status import Status
 from organmotion.panels.widget import MotionWidget
+from organmotion.panels.worker import Job
+from organmotion.runs.result import load_run
 
 _CHOICES = {
     "fieldDirection": {
@@ -32,6 +35,7 @@ FORMAT_TITLES = {name: text[0].upper() + text[1:] for name, text in FIELD_FORMAT
 class ReturnedControls:
     def __init__(self, panel: MotionWidget, logic: DigitalTwinGILogic) -> None:
         self._state, self._ui, self._bind = logic.state, panel.ui, panel.bind
+        self._logic, self._status = logic, Status(panel.ui.exportPhaseStatus)
         ui, bind = panel.ui, panel.bind
         for name in RETURNED:
             bind.value(getattr(ui, f"{name}Edit"), f"{name}Path")
@@ -40,15 +44,17 @@ class ReturnedControls:
             bind.value(getattr(ui, f"{name}Box"), name)
         bind.node(ui.transformSelector, "transform")
         bind.setting(ui.asGivenBox, EvaluationSettings, "as_given")
-        for name in LABELS:
+        for name in ("case", "system", "system_version"):
             bind.setting(getattr(ui, f"{state_name(name)}Edit"), EvaluationSettings, name)
+        bindLimits(bind, ui.limitsEdit)
+        panel.action(ui.exportPhaseButton, self._exportPhase, lambda: panel.job_obstacle() or panel.run_obstacle())
         for name in DOSE_LEVELS:
             self._bindEntry(getattr(ui, name), "doseLevels", EvaluationSettings.described()[name])
         self.toleranceBoxes = {name: qt.QDoubleSpinBox() for name in Tolerances.described()}
         for name, box in self.toleranceBoxes.items():
             box.keyboardTracking = False
             box.prefix, box.singleStep = ("≥ ", 0.05) if name in HIGHER_IS_BETTER else ("≤ ", 0.5)
-            ui.tolerancesPlace.layout().addRow(TITLES[name].partition(" (")[0], box)
+            ui.tolerancesPlace.layout().addRow(measureTitle(name).partition(" (")[0], box)
             self._bindEntry(box, "tolerances", Tolerances.described()[name])
 
     def update(self) -> None:
@@ -69,6 +75,18 @@ class ReturnedControls:
             "asGiven": state["asGiven"],
         }
 
+    def _exportPhase(self) -> Any:
+        logic = self._logic
+        if not (folder := ask_for_folder(_("Export into a new folder in"), logic.results_folder.parent)):
+            return None
+        phases = {"shown": [logic.player.state], "all": None}
+        states = phases.get(self._state["phase"], [load_run(logic.require_run()[0]).worst_phase])
+        job = logic.export(folder, file_format="dicom", states=states, blind=True, frames="several", wait=False)
+        assert isinstance(job, Job)
+        self._status.follow(job)
+        job.on_finished(lambda done: done.error or self._status.tell(_("Exported to {0}").format(done.result)))
+        return job
+
     def _name(self) -> str:
         name = " ".join(self._state["system"].replace("=", " ").split()) or _("supplied")
         return name if isFreeName(name) else _("{0} (supplied)").format(name)
@@ -80,4 +98,4 @@ class ReturnedControls:
             self._state[key] = {**self._state[key], setting.name: value}
 
         describe(box, setting)
-        self._bind.custom(box, lambda: self._state[key][setting.name], write)
+        self._bind.custom(box, lambda: self._state[key].get(setting.name, setting.default), write)

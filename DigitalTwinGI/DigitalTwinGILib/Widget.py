@@ -12,6 +12,7 @@ from DigitalTwinGILib.OrganControls import OrganControls
 from DigitalTwinGILib.OwnScans import SCANS
 from DigitalTwinGILib.OwnScansControls import OPTION_CONTROLS, OwnScansControls
 from DigitalTwinGILib.RealismControls import RealismControls
+from DigitalTwinGILib.SuiteControls import SuiteControls
 from organmotion.panels.output_controls import LostRunNotice, OutputControls, open_path
 from organmotion.panels.playback_controls import PlaybackControls
 from organmotion.panels.status import in_panel_words
@@ -27,6 +28,7 @@ class DigitalTwinGIWidget(MotionWidget):
         "--as-given": _("Take as given"),
         "--phase": _("Phase"),
         "--dose": _("Dose"),
+        "--method": _("Also run the methods of step 4"),
         "--minutes": _("Train for"),
         **OPTION_CONTROLS,
     }
@@ -48,6 +50,7 @@ class DigitalTwinGIWidget(MotionWidget):
         self.realism = RealismControls(self, logic)
 
         self.evaluation = EvaluationControls(self, logic)
+        self.suite = SuiteControls(self, logic)
         self.output = OutputControls(self, ui.outputSection, _("Phases"))
         self.scans = OwnScansControls(self, logic)
 
@@ -61,6 +64,7 @@ class DigitalTwinGIWidget(MotionWidget):
         self.scans.update()
         for part in (self.anatomy, self.organ, self.lostRun, self.playback, self.realism, self.evaluation, self.output):
             part.update()
+        self.suite.update()
         if self.logic.player.motion and self.logic.state["built"].get("fractions"):
             self.playback.time_label.text = _("Fraction {0}").format(self.logic.player.state)
         self.buildStatus.say(self._buildObstacle() or self._twinNotes())

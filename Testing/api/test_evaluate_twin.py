@@ -9,6 +9,7 @@ from scipy import ndimage
 
 import organmotion
 from organmotion import Field, Image
+from organmotion.anatomy.body import body_mask
 from organmotion.cli.main import main
 from organmotion.commissioning.returned import check_reading
 from organmotion.commissioning.scoring import Truth
@@ -59,7 +60,10 @@ def test_the_true_field_has_no_error_and_a_shifted_one_has_the_analytic_dose_err
     assert [run.verdict(method) for method in run.methods] == ["fail", "pass", "fail"]
 
 
-@pytest.mark.parametrize("tolerances", [{}, {"tre_mean_mm": 50, "tre_max_mm": 50, "mean_distance_mm": 50, "dice": 0.1}])
+@pytest.mark.parametrize(
+    "tolerances",
+    [{}, dict.fromkeys(("tre_mean_mm", "tre_p95_mm", "tre_max_mm", "mean_distance_mm"), 50) | {"dice": 0.1}],
+)
 def test_doing_nothing_never_earns_a_pass(twin, evaluate, tolerances):
     still = Field.zero(twin.reference.grid)
     run = evaluate(
@@ -72,6 +76,62 @@ def test_doing_nothing_never_earns_a_pass(twin, evaluate, tolerances):
     assert {row.method for row in run.verdicts} == {"none", "field", "contours", "dose"}
     assert {row.verdict for row in run.verdicts} == {"not discriminating", *([] if tolerances else ["fail"])}
     assert sum("no better than no registration" in warning for warning in run.warnings) == 3
+
+
+@pytest.fixture
+def with_cord(twin):
+    """The twin with a second segment, in a corner where nothing moves."""
+    cord = np.zeros(twin.reference.grid.shape, bool)
+    cord[3:-3, 2:6, 2:6] = True
+    masks = [("Stomach", twin.structures.mask("stomach").array), ("Spinal cord", cord)]
+    return replace(twin, dose=None, structures=organmotion.Structures.from_masks(masks, twin.reference.grid))
+
+
+def test_every_segment_is_judged_and_a_fold_outside_them_fails_too(with_cord, truth):
+    grid, names = truth.forward.grid, ("shifted", "folded")
+    fields = {name: Field(truth.forward.vectors_mm.copy(), grid) for name in names}
+    fields["shifted"].vectors_mm[:, :8, :8] += 6 * grid.axes[:, 2]
+    inside = np.argwhere(
+        body_mask(with_cord.reference) & ~ndimage.binary_dilation(with_cord.structures.layers[0], None, 3)
+    )
+    fields["folded"].vectors_mm[tuple(inside[len(inside) // 2])] += 8
+    fields["short"] = truth.forward.crop(np.s_[0 : grid.shape[0], 4 : grid.shape[1], 0 : grid.shape[2]])
+    run = organmotion.evaluate_twin(with_cord, fields=fields, as_given=True)
+    assert run.metrics["shifted", "Spinal cord", "tre_p95_mm"] == pytest.approx(6, abs=0.2)
+    assert run.metrics["shifted", "Spinal cord", "tg132_level"] == 3
+    assert re.search(r"shifted: fail\..*he mean TRE is above 2 mm in Spinal cord \(6\.0\d mm\)", run.summary())
+    assert (run.verdict("folded"), run.reasons("folded")) == (
+        "fail",
+        "Its DVF folds in the body, outside the segments.",
+    )
+    assert (run.verdict("short"), run.reasons("short")) == ("incomplete", "Its DVF does not cover all of Spinal cord.")
+    run = organmotion.evaluate_twin(with_cord, fields=fields, as_given=True, structures=["stomach"])
+    assert run.segments == ["stomach"] and run.verdict("short") == "pass"
+
+
+def test_dose_limits_are_judged_as_the_user_states_them(twin, truth, linear_dose):
+    inside, gradient = twin.structures.mask("stomach").array, linear_dose[1]
+    true_gy = np.sort(40 + (truth.forward.grid.points_mm(inside) + truth.forward.vectors_mm[inside]) @ gradient)
+    voxel_cm3 = twin.reference.grid.voxel_volume_mm3 / 1000
+    hot_gy, true_cm3 = true_gy[-round(0.5 / voxel_cm3)], (true_gy >= 42).sum() * voxel_cm3
+    fields = {
+        f"{gy:+} Gy": Field(truth.forward.vectors_mm + gy * gradient / (gradient @ gradient), truth.forward.grid)
+        for gy in (0.2, -0.2, 2)
+    }
+    limits = ["STOMACH V42Gy < 50cc", f"stomach D0.5cc < {hot_gy - 0.1:.2f}Gy"]
+    run = organmotion.evaluate_twin(twin, fields=fields, limits=limits)
+    volume, dose = (row for row in run.dose_limits if row.method == "+2 Gy")
+    assert (volume.true_value, volume.value) == pytest.approx((true_cm3, (true_gy >= 40).sum() * voxel_cm3), rel=0.01)
+    assert (dose.true_value, dose.value) == pytest.approx((hot_gy, hot_gy + 2), abs=0.03)
+    assert volume.error_percent == pytest.approx(100 * 2 / 42, abs=0.01)
+    failed = {(row.method, row.metric[0]) for row in run.verdicts if row.verdict == "fail" and row.metric[0] in "DV"}
+    assert failed - {("none", "D"), ("none", "V")} == {("+2 Gy", "V"), ("+2 Gy", "D"), ("-0.2 Gy", "D")}
+    assert "hides that it is broken" in run.reasons("-0.2 Gy")
+    assert next(one for one in run.dvh_cm3 if one.method == "known truth").volume_cm3 == pytest.approx(
+        len(true_gy) * voxel_cm3
+    )
+    with pytest.raises(InputError, match="no segment 'Liver'"):
+        organmotion.evaluate_twin(twin, methods=["none"], limits=["Liver Dmean < 9Gy"])
 
 
 def test_dose_is_accumulated_over_the_phases_and_the_worst_phase_stands_beside_it(twin, linear_dose, evaluate):
@@ -139,7 +199,7 @@ def test_a_warped_dose_or_image_alone_is_scored_on_either_side(twin, truth, eval
     for method, metric, share in (("dose", "dose_error_mean_gy", 0.1), ("image", "image_rmse", 0.5)):
         assert run.metrics[method, "stomach", metric] < share * run.metrics["none", "stomach", metric]
         assert (method, "stomach", "tre_mean_mm") not in run.metrics
-    assert (run.methods_with("rmse"), run.verdict("image")) == (["none"], "not discriminating")
+    assert (run.methods_with("rmse"), run.verdict("image")) == (["none"], "incomplete")
     with pytest.raises(InputError, match=f"`lies_on='{side}'`"):
         evaluate(warped_doses={"dose": dose}, lies_on="phase" if side == "reference" else "reference")
 
@@ -187,7 +247,7 @@ def test_the_command_files_a_report_in_which_users_text_stays_text(twin, tmp_pat
     arguments = ["twin", "evaluate", twin.folder, "--phase", 2, "--out", tmp_path / "run", "--tolerance", "dice=0.95"]
     arguments += ["--field", f"{script}={out / 'forward_002.nrrd'}", "--case", "<b>QA 7</b>", "--system", "Plan & Go"]
     assert main([*map(str, arguments), "--contours", f"{formula}={out / 'segmentation_002.seg.nrrd'}"]) == 0
-    assert f"Verdict on {formula}: pass" in capsys.readouterr().out
+    assert f"Verdict on {formula}: incomplete. Without a DVF" in capsys.readouterr().out
     run = organmotion.load_run(tmp_path / "run")
     assert run.methods == ["none", script, formula]
     assert run.metrics[formula, "stomach", "dice"] > 0.98

@@ -21,7 +21,7 @@ from organmotion.core.errors import InputError
 from organmotion.registration.methods import METHODS
 from organmotion.runs.kinds import KINDS
 
-RUNS = [name for name in JOBS if name != "fields"]
+RUNS = [name for name in JOBS if not name.endswith("fields")]
 CAN_TRAIN = METHODS["voxelmorph"].extra.is_installed()
 CAN_RUN = [name for name in JOBS if name != "weights" or CAN_TRAIN]
 SAVING_JOBS = [

@@ -1,14 +1,18 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
 from support.twin_shapes import grid_around
 
-from organmotion.commissioning.scoring import ScoredOrgan, consistency_scores, over_phases
+from organmotion.commissioning import scoring
+from organmotion.commissioning.regions import Region, ScoredStructure
+from organmotion.commissioning.scoring import consistency_scores, over_phases
 from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.evaluation.errors import BinnedRmse, RmseMap, field_error
 from organmotion.evaluation.surfaces import dice, surface_distances, surface_of
-from organmotion.evaluation.tolerances import Tolerances, overall
+from organmotion.evaluation.tolerances import Tolerances
 
 
 @pytest.fixture
@@ -18,6 +22,15 @@ def space(grid):
 
 def ball(grid, radius_mm, centre_mm=(0, 0, 0)):
     return Image(np.linalg.norm(grid.points_mm() - centre_mm, axis=-1) <= radius_mm, grid)
+
+
+def structure(mask, shells_mm=None):
+    return ScoredStructure(None, Region.of(mask.array), mask.grid, shells_mm)
+
+
+def true(forward, backward):
+    motion = SimpleNamespace(field_of_view=None)
+    return SimpleNamespace(forward=forward, backward=backward, jacobian=forward.jacobian().array, motion=motion)
 
 
 def shift(grid, vector_mm):
@@ -60,22 +73,54 @@ def test_tre_agrees_with_simpleitks_transforms(space):
         transform = sitk.DisplacementFieldTransform(sitk.Cast(field.to_sitk(), sitk.sitkVectorFloat64))
         moved.append(np.array([[transform.TransformPoint(point) for point in shells] for shells in points_mm.tolist()]))
     errors_mm = np.linalg.norm(moved[0] - moved[1], axis=-1)
-    expected = (errors_mm.mean(), errors_mm.std(), errors_mm.max(), errors_mm[:, 0].mean())
-    scores = ScoredOrgan(ball(space, 15), points_mm).point_scores(estimate, truth)
-    assert tuple(scores.values()) == pytest.approx(expected, abs=1e-4)
-
-
-def test_contours_are_carried_the_right_way(space):
-    organ, forward, backward = ScoredOrgan(ball(space, 15), None), shift(space, (4, 0, 3)), shift(space, (-4, 0, -3))
-    assert organ.contour_scores(forward, backward) == pytest.approx(
-        {"dice": 1, "hd95_mm": 0, "mean_distance_mm": 0}, abs=1e-3
+    organ, error = structure(ball(space, 15), points_mm), field_error(estimate, truth, space)
+    by_voxel = scoring.voxel_scores(organ.region, error, estimate.jacobian())
+    scores = scoring.with_wall_scores(by_voxel, organ, estimate, truth, error)
+    names = ("tre_mean_mm", "tre_sd_mm", "tre_surface_mean_mm")
+    assert [scores[name] for name in names] == pytest.approx(
+        (errors_mm.mean(), errors_mm.std(), errors_mm[:, 0].mean()), abs=1e-4
     )
-    assert organ.contour_scores(backward, backward)["hd95_mm"] == pytest.approx(9.5, abs=0.5)
-    assert organ.given_contour_scores(ball(space, 15, (4, 0, 3)), backward)["mean_distance_mm"] < 0.3
+
+
+@pytest.mark.parametrize(("at_centre", "mean_mm", "p95_mm"), [(0, 2, 2), (4, 2.5, 4 - 2 * 0.05 ** (1 / 3))])
+def test_tre_is_the_worse_of_wall_and_volume(space, at_centre, mean_mm, p95_mm):
+    """The error runs linearly from the centre of a ball to 2 mm at its wall."""
+    sizes_mm = at_centre + (2 - at_centre) * np.linalg.norm(space.points_mm(), axis=-1, keepdims=True) / 20
+    estimate, still, organ = Field(sizes_mm * (0.6, 0, 0.8), space), Field.zero(space), structure(ball(space, 20))
+    error = field_error(estimate, still, space)
+    by_voxel = scoring.voxel_scores(organ.region, error, estimate.jacobian())
+    scores = scoring.with_wall_scores(by_voxel, organ, estimate, still, error)
+    assert (scores["tre_worse_mean_mm"], scores["tre_p95_mm"]) == pytest.approx((mean_mm, p95_mm), abs=0.08)
+
+
+def test_a_propagated_contour_scores_as_the_same_contour_given_as_a_mask(space):
+    organ, truth = structure(ball(space, 15)), true(shift(space, (4, 0, 3)), shift(space, (-4, 0, -3)))
+
+    def scores(estimate):
+        return scoring.contour_scores(organ, estimate, estimate.magnitude(), estimate.jacobian(), truth)
+
+    assert scores(truth.forward) == pytest.approx({"dice": 1, "hd95_mm": 0, "mean_distance_mm": 0}, abs=1e-3)
+    assert scores(truth.backward)["hd95_mm"] == pytest.approx(9.5, abs=0.5)
+    assert scoring.given_contour_scores(organ, ball(space, 15, (4, 0, 3)), truth, True)["mean_distance_mm"] < 0.3
+    grown = scores(Field(0.2 * space.points_mm() + (4, 0, 3), space))
+    given = scoring.given_contour_scores(organ, ball(space, 18, (4, 0, 3)), truth, True)
+    for found in (grown, given):
+        assert found["dice"] == pytest.approx(2 / (1 + 1.2**3), abs=0.015)
+        assert found["mean_distance_mm"] == pytest.approx(3, abs=0.2)
+
+
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+def test_a_fold_of_one_voxel_is_found_in_either_dvf(space, direction):
+    still, spike = Field.zero(space), Field.zero(space)
+    spike.vectors_mm[9, 10, 11] = 1.5 * space.affine[:3, 0]  # central differences miss it
+    assert spike.jacobian().array.min() > 0
+    fields = (spike, None) if direction == "forward" else (still, spike)
+    folded = np.argwhere(scoring.jacobian_with_folds(*fields, true(still, still)).array <= 0)
+    assert len(folded) and np.abs(folded - (9, 10, 11)).max() <= 1
 
 
 def test_inverse_consistency_is_the_miss_after_going_there_and_back(space):
-    doubling, inside = Field(space.points_mm(), space), ball(space, 10).array
+    doubling, inside = Field(space.points_mm(), space), np.argwhere(ball(space, 10).array)
     assert (
         consistency_scores(doubling, Field(-space.points_mm() / 2, space), inside)["inverse_consistency_max_mm"] < 1e-4
     )
@@ -121,4 +166,3 @@ def test_phases_pool_as_their_points_would():
 )
 def test_a_pass_needs_a_tolerance_that_doing_nothing_misses(metric, value, do_nothing, verdict):
     assert Tolerances().verdict(metric, value, do_nothing) == verdict
-    assert overall([verdict, "not discriminating"]) == verdict

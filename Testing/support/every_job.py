@@ -23,6 +23,9 @@ JOBS = {
     "--breathing @belt.csv#z --set breathing.amplitude_mm=2 --set reach_mm=15",
     "fields": "export $twin --what forward",
     "twin-evaluation": "twin evaluate $twin --phase 1 --field theirs=$fields/forward_001.nrrd",
+    "twin-suite": "twin suite @ct.nrrd --segmentation @labels.nii.gz --organ stomach=1 --seed 1",
+    "suite-fields": "export $twin-suite --what forward --states 0",
+    "commissioning": "twin commission $twin-suite $suite-fields",
     "twin-fit": "twin fit $twin --fields $fields/forward_{{phase}}.nrrd --field-direction forward --interval-s 5",
     "surrogate": "surrogate fit @cine.seq.nrrd --segmentation @cine_masks --reference-frame 0 --build-frames 28 "
     "--signal belt=@belt.csv#z",

@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from organmotion.api.inputs import planned_dose
 from organmotion.api.job import as_result, job
+from organmotion.commissioning.dose import with_dose_levels
 from organmotion.commissioning.evaluate import score_methods
+from organmotion.commissioning.regions import Anatomy, scored_structures
 from organmotion.commissioning.result import NO_REGISTRATION, TRUTH, Evaluation
 from organmotion.commissioning.scoring import MethodOutput, Truth
 from organmotion.commissioning.settings import EvaluationSettings, check_label
@@ -53,31 +55,63 @@ def evaluate_twin(
     images as defined on the reference. With `all_phases`, `{phase}` in a path stands for the phase's three digits.
     """
     chosen, progress = EvaluationSettings.of(settings, **keywords), progress or Progress()
-    twin, weights = as_result(twin, Twin, "a twin"), weights or {}
+    twin = as_result(twin, Twin, "a twin")
     by_role = {FIELD: fields, INVERSE: inverse_fields, CONTOURS: contours, DOSE: warped_doses, IMAGE: warped_images}
     given: dict[str, dict[str, Any]] = {}
     for role, by_name in by_role.items():
         for name, value in (by_name or {}).items():
             given.setdefault(name, {})[role] = value
-    named = _named_methods(methods or list(weights) or (() if given else ("bspline",)), weights)
-    trained = {name: open_weights(weights[name], str(named[name])) for name in named if name in weights}
-    for name in (names := [*given, *named]):
+    own = OwnMethods.of(methods or list(weights or ()) or (() if given else ("bspline",)), weights, twin, progress)
+    check_names([*given, *own.methods])
+    planned = planned_dose(twin, dose, progress.warn)
+    chosen = with_dose_levels(chosen, planned)
+    anatomy = Anatomy(twin.reference, scored_structures(twin, chosen.structures))
+    submitted = [Submission(name, files, twin, anatomy, planned, chosen, progress) for name, files in given.items()]
+    # Files come first, so that a bad one is refused before any registration runs.
+    scored: dict[str, Callable[[Truth], MethodOutput]] = {one.name: one for one in submitted}
+    scored |= own.calls(progress)
+    result = score_methods(twin, anatomy, scored, _phases(twin, submitted, chosen), planned, chosen, progress)
+
+    hashes = twin.input_hashes | {role: digest for one in submitted for role, digest in one.hashes.items()}
+    hashes |= own.hashes | ({"dose": content_hash(planned.grid, planned.array)} if planned else {})
+    returned, software = {one.name: one.directions for one in submitted}, software_versions(bool(own.learned))
+    return replace(result, input_hashes=hashes, returned=returned, learned=own.learned, software=software)
+
+
+@dataclass(frozen=True)
+class OwnMethods:
+    """The methods that are run here, by name, and the weights and training of the learned ones."""
+
+    methods: dict[str, str | OwnMethod]
+    weights: dict[str, Weights]
+    learned: dict[str, dict[str, Any]]
+
+    @classmethod
+    def of(
+        cls,
+        methods: Sequence[str] | Mapping[str, str | OwnMethod] | None,
+        weights: Mapping[str, PathLike | Weights] | None,
+        twin: Twin,
+        progress: Progress,
+    ) -> "OwnMethods":
+        weights = weights or {}
+        named = _named_methods(methods or list(weights), weights)
+        trained = {name: open_weights(weights[name], str(named[name])) for name in named if name in weights}
+        return cls(named, trained, {name: _training_of(name, own, twin, progress) for name, own in trained.items()})
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        return {f"weights of {name}": own.content_hash for name, own in self.weights.items()}
+
+    def calls(self, progress: Progress) -> dict[str, Callable[[Truth], MethodOutput]]:
+        return {name: partial(_registered, one, self.weights.get(name), progress) for name, one in self.methods.items()}
+
+
+def check_names(names: Sequence[str]) -> None:
+    for name in names:
         check_label("The name of a method", name)
         if name in (NO_REGISTRATION, TRUTH) or names.count(name) > 1 or not name.strip():
             raise SettingError(f"The name {name!r} is taken. Choose another.")
-    planned = planned_dose(twin, dose, progress.warn)
-    submitted = [Submission(name, own, twin, planned, chosen, progress) for name, own in given.items()]
-    # Files come first, so that a bad one is refused before any registration runs.
-    scored: dict[str, Callable[[Truth], MethodOutput]] = {one.name: one for one in submitted}
-    scored |= {name: partial(_registered, method, trained.get(name), progress) for name, method in named.items()}
-    learned = {name: _training_of(name, own, twin, progress) for name, own in trained.items()}
-    result = score_methods(twin, scored, _phases(twin, submitted, chosen), planned, chosen, progress)
-
-    hashes = twin.input_hashes | {role: digest for one in submitted for role, digest in one.hashes.items()}
-    hashes |= {"dose": content_hash(planned.grid, planned.array)} if planned else {}
-    hashes |= {f"weights of {name}": own.content_hash for name, own in trained.items()}
-    returned = {one.name: one.directions for one in submitted}
-    return replace(result, input_hashes=hashes, returned=returned, learned=learned, software=_software(bool(trained)))
 
 
 def _registered(method: str | OwnMethod, weights: Weights | None, progress: Progress, truth: Truth) -> MethodOutput:
@@ -119,7 +153,7 @@ def _named_methods(
     return named
 
 
-def _software(learned: bool) -> dict[str, str]:
+def software_versions(learned: bool) -> dict[str, str]:
     import platform
     from importlib.metadata import distributions
 

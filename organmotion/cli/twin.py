@@ -5,7 +5,7 @@ from pathlib import Path
 
 import organmotion
 from organmotion.anatomy.segmentation_settings import SegmentationSettings
-from organmotion.cli.commissioning import add_evaluate
+from organmotion.cli.commissioning import add_evaluate, add_suite
 from organmotion.cli.options import Assignments, Commands, add_command, add_group, add_job, add_settings, call
 from organmotion.core.progress import Progress
 from organmotion.core.settings import Settings
@@ -21,11 +21,11 @@ def add_commands(commands: Commands, summary: str) -> None:
     segment.add_argument("image", type=Path, metavar="IMAGE", help="a CT or MR volume")
     add_settings(segment, SegmentationSettings)
     add_evaluate(twin)
+    _add_anatomy(add_suite(twin))
     _add_fit(twin)
 
 
-def _add_build(twin: Commands) -> None:
-    parser = add_job(twin, "build", "give a scan's stomach, duodenum or colon known motion", "build_twin")
+def _add_anatomy(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("image", type=Path, metavar="IMAGE", help="a CT or MR volume")
     parser.add_argument(
         "--segmentation",
@@ -36,12 +36,19 @@ def _add_build(twin: Commands) -> None:
     for flag, keyword, form, help in (
         ("--organ", "organs", "KIND=SEGMENT", "stomach, duodenum or colon, and its segment (default: found by name)"),
         ("--points", "points", "KIND=FILE", "a .mrk.json: oral end, any via-points, anal end"),
-        ("--set", "settings", "NAME=VALUE", "one of the settings below, such as stomach.wavelength_mm=50"),
     ):
         parser.add_argument(flag, dest=keyword, action=Assignments, metavar=form, help=f"{help}; repeat for more")
+    parser.add_argument("--dose", type=Path, metavar="FILE", help="the planned dose: RTDOSE, or a volume in Gy")
+
+
+def _add_build(twin: Commands) -> None:
+    _add_anatomy(
+        parser := add_job(twin, "build", "give a scan's stomach, duodenum or colon known motion", "build_twin")
+    )
+    help = "one of the settings below, such as stomach.wavelength_mm=50; repeat for more"
+    parser.add_argument("--set", dest="settings", action=Assignments, metavar="NAME=VALUE", help=help)
     parser.add_argument("--bag", metavar="SEGMENT", help="small bowel contoured as a bag, to be moved at random")
     parser.add_argument("--breathing", metavar="SOURCE", help="regular, a recorded trace's file, or a run's folder")
-    parser.add_argument("--dose", type=Path, metavar="FILE", help="the planned dose: RTDOSE, or a volume in Gy")
     on_or_off = {"action": argparse.BooleanOptionalAction}
     add_settings(parser, TwinSettings, still={"metavar": "SEGMENT"}, hold_bone=on_or_off, hold_skin=on_or_off)
     parser.formatter_class, parser.epilog = argparse.RawDescriptionHelpFormatter, "more settings for --set:"

@@ -3,33 +3,39 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from organmotion.commissioning.conclusions import BODY, Verdict, hardness, overall, reasons, spoken
 from organmotion.commissioning.settings import EvaluationSettings
+from organmotion.core.arrays import Array
 from organmotion.core.checks import check_choice
 from organmotion.core.errors import InputError
 from organmotion.core.image import Image
 from organmotion.core.metrics import Metrics
 from organmotion.evaluation.measures import TITLES
-from organmotion.evaluation.tolerances import overall
 from organmotion.runs.formats import IMAGE, METRICS, table
 from organmotion.runs.parts import recorded, stored, unsaved
 from organmotion.runs.result import Result
 
 NO_REGISTRATION, TRUTH = "none", "known truth"
 ALL_ORGANS, SURROUNDINGS, LOW_DOSE, HIGH_DOSE = "all organs", "surroundings", "low dose", "high dose"
-MAIN_METRICS = ("tre_mean_mm", "mean_distance_mm", "dose_error_mean_gy", "image_rmse")
-"""That of a DVF, of contours, of a warped dose and of a warped image."""
+REGIONS = (ALL_ORGANS, SURROUNDINGS, BODY, LOW_DOSE, HIGH_DOSE)
+MAIN_METRICS = ("tre_worse_mean_mm", "tre_mean_mm", "mean_distance_mm", "dose_error_mean_gy", "image_rmse")
+"""That of a DVF (now, and in version 0.1.0), of contours, of a warped dose and of a warped image."""
+JUDGED_BY = {"tre_mean_mm": "tre_worse_mean_mm"}
+"""The measure that a tolerance limits, where their names differ."""
 
 
-class Verdict(NamedTuple):
-    """One measure against its tolerance. The values are those of the worst phase."""
+class LimitRow(NamedTuple):
+    """A dose limit's measure, in the limit's unit. The error is that of the dose at the limit's point of the DVH."""
 
     method: str
     structure: str
-    metric: str
+    limit: str
+    true_value: float
     value: float
-    no_registration: float
-    tolerance: float
-    verdict: str
+    error_percent: float
+    hides_a_breach: int
+    known_percent: float
+    """The share of the structure whose true dose is known. The rest is left out."""
 
 
 class MotionBin(NamedTuple):
@@ -55,12 +61,32 @@ class MethodDvhPoint(NamedTuple):
     volume_percent: float
 
 
+class DvhVolume(NamedTuple):
+    method: str
+    structure: str
+    dose_gy: float
+    volume_cm3: float
+
+
 class Backdrop(NamedTuple):
-    """What the report draws of the twin, under the error maps."""
+    """What the report draws of the twin, under the error maps. `moving_mm` are the corners of all that moves."""
 
     reference: Image
     organ_masks: list[Image]
-    peak_displacement: Image
+    moving_mm: Array
+
+
+class CloseUp(NamedTuple):
+    """The images around a method's worst place."""
+
+    structure: str
+    phase: int
+    p95_mm: float
+    error_mm: float
+    place_mm: Array
+    mask: Image
+    registered: Image
+    error: Image
 
 
 class Evaluation(Result):
@@ -74,9 +100,14 @@ class Evaluation(Result):
     methods: list[str]
     """No registration comes first."""
     organs: list[str]
+    """Those that the twin moves by waves, under their kinds."""
+    segments: list[str] = recorded("results.segments", default_factory=list)
+    """These, and every other segment that was scored. Version 0.1.0 scored no other."""
     phases: list[int]
     shown_phase: int
     """The phase of `registered` and `jacobian`."""
+    worst_places_mm: dict[str, tuple[float, ...]] = recorded("results.worst_places_mm", default_factory=dict)
+    """For each method with a DVF: the largest error, within the segment whose 95th percentile is the largest."""
     rmse_scale_mm: float
     dose_scale_gy: float | None = None
     """The ends of the colour scales that all methods share. None if there was no dose."""
@@ -90,6 +121,8 @@ class Evaluation(Result):
     rmse_by_motion: Sequence[MotionBin] = stored("rmse_by_motion.csv", table(MotionBin))
     rmse_by_dose: Sequence[DoseBin] | None = stored("rmse_by_dose.csv", table(DoseBin), default=None)
     dvh: Sequence[MethodDvhPoint] | None = stored("dvh.csv", table(MethodDvhPoint), default=None)
+    dvh_cm3: Sequence[DvhVolume] | None = stored("dvh_cm3.csv", table(DvhVolume), default=None)
+    dose_limits: Sequence[LimitRow] | None = stored("dose_limits.csv", table(LimitRow), default=None)
     true_dose: Image | None = stored("dose_true.nrrd", IMAGE, default=None)
     """What the reference's tissue receives, accumulated over the phases. NaN is outside the dose grid."""
     # By the method's number, since its name is the user's text.
@@ -98,6 +131,7 @@ class Evaluation(Result):
     jacobian_maps: Mapping[int, Image] = stored("jacobian_{}.nrrd", IMAGE)
     dose_error_maps: Mapping[int, Image] = stored("dose_error_{}.nrrd", IMAGE)
     backdrop: Backdrop = unsaved()
+    close_ups: Mapping[str, CloseUp] = unsaved()
 
     @property
     def trained_on(self) -> dict[str, str]:
@@ -111,12 +145,13 @@ class Evaluation(Result):
 
     @property
     def structures(self) -> list[str]:
-        """The organs, all of them together, the tissue that moves around them, and any dose regions."""
+        """The segments, the organs together, the tissue that moves around them, the body, and any dose regions."""
         return list(dict.fromkeys(structure for _, structure, _ in self.metrics))
 
     @property
     def states(self) -> str:
-        return f"phase {self.phases[0]}" if len(self.phases) == 1 else f"{len(self.phases)} phases"
+        word = "fraction" if self.twin_settings.get("preset") == "daily" else "phase"
+        return f"{word} {self.phases[0]}" if len(self.phases) == 1 else f"{len(self.phases)} {word}s"
 
     @property
     def legend(self) -> str:
@@ -126,10 +161,22 @@ class Evaluation(Result):
     def dose_legend(self) -> str:
         return f"Dose error (Gy), {self.states}, against known truth"
 
-    def verdict(self, method: str) -> str:
-        """Fail if any measure fails; pass if any passes that fails with no registration; else not discriminating."""
+    def verdicts_on(self, method: str) -> list[Verdict]:
         check_choice("method", method, self.methods)
-        return overall([row.verdict for row in self.verdicts if row.method == method])
+        return [row for row in self.verdicts if row.method == method]
+
+    def verdict(self, method: str) -> str:
+        """One of "fail", "incomplete", "pass" and "not discriminating": the first that applies."""
+        return overall(self.verdicts_on(method))
+
+    def reasons(self, method: str) -> str:
+        """Why the method has its verdict, in words."""
+        return reasons(self.verdicts_on(method))
+
+    def worst_segment(self, method: str, metric: str, among: Sequence[str]) -> str | None:
+        """The one in which an error is largest."""
+        having = [name for name in among if (method, name, metric) in self.metrics]
+        return max(having, key=lambda name: self.metrics[method, name, metric], default=None)
 
     def methods_with(self, content: str) -> list[str]:
         """Those that have the map `rmse`, `registered`, `jacobian` or `dose_error`. Contours alone give none."""
@@ -156,19 +203,27 @@ class Evaluation(Result):
         return getattr(self, f"{content}_maps")[self.methods.index(method)]
 
     def summary(self) -> str:
-        width, lines, shown = max(map(len, self.methods)), [], set[str]()
+        lines, shown, others = [], set[str](), [name for name in self.segments if name not in self.organs]
         for metric in MAIN_METRICS:
             methods = [one for one in self.methods if any((one, kind, metric) in self.metrics for kind in self.organs)]
             if methods and (set(methods) - shown or metric.startswith("dose")):
                 shown.update(methods)
-                lines += [f"{TITLES[metric]}, {self.states}:", " " * width + "".join(f"{k:>13}" for k in self.organs)]
+                rows = [["", *self.organs, "worst other segment" * bool(others)]]
                 for method in methods:
                     values = (self.metrics.get((method, kind, metric)) for kind in self.organs)
-                    lines.append(
-                        method.ljust(width) + "".join(f"{'-' if v is None else f'{v:.2f}':>13}" for v in values)
-                    )
+                    other = self.worst_segment(method, metric, others)
+                    last = f"{self.metrics[method, other, metric]:.2f} ({spoken(other)})" if other else ""
+                    rows.append([method, *("-" if value is None else f"{value:.2f}" for value in values), last])
+                lines += [f"{TITLES[metric]}, {self.states}:", *aligned(rows)]
+        lines.append(hardness(self.verdicts_on(NO_REGISTRATION)))
         for method in self.methods[1:]:
             caveat = " (patient not recognised: rule out another scan of them)" if method in self.learned else ""
             caveat = " (not independent)" if method in self.not_independent else caveat
-            lines.append(f"Verdict on {method}: {self.verdict(method)}{caveat}")
+            lines.append(f"Verdict on {method}: {self.verdict(method)}{caveat}. {self.reasons(method)}")
         return "\n".join(lines)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of a table for the shell."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

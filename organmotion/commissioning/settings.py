@@ -1,21 +1,30 @@
-"""The settings of `evaluate_twin`."""
+"""The settings of `evaluate_twin`, `build_suite` and `commission`."""
 
 from dataclasses import dataclass, field
 
 from organmotion.core.errors import SettingError
 from organmotion.core.field_formats import FIELD_FORMATS
 from organmotion.core.settings import Settings, setting
+from organmotion.evaluation.dose_limits import DoseLimit
 from organmotion.evaluation.tolerances import Tolerances
 
+LABELS = ("case", "system", "system_version", "system_settings")
 _LONGEST_LABEL = 200
 
 
 @dataclass(frozen=True)
-class EvaluationSettings(Settings):
+class SuiteSettings(Settings):
+    """All but the seed say how the blind images are written."""
+
+    seed: int | None = setting(None, "the same seed gives the same cases; by default a new one", (0, 2**31 - 1))
+    format: str = setting("dicom", "the format of the images to send", choices=("dicom", "nrrd", "nifti"))
+    frames: str = setting("several", "one DICOM frame of reference, or one for each series", choices=("one", "several"))
+
+
+@dataclass(frozen=True)
+class CommissioningSettings(Settings):
     """`tolerances` may also be given as a dict, such as {"tre_mean_mm": 1.5}."""
 
-    phase: int | None = setting(None, "the phase to score; by default the one that DICOM cites, or that moves most")
-    all_phases: bool = setting(False, "score every phase, and accumulate the dose over them")
     field_direction: str | None = setting(
         None, "of a given DVF; by default forward: the reference was the fixed image", choices=("forward", "backward")
     )
@@ -24,6 +33,8 @@ class EvaluationSettings(Settings):
         None, "the image on which given contours, doses and images are defined", choices=("reference", "phase")
     )
     as_given: bool = setting(False, "score a DVF or dose even if it fits clearly better when read another way")
+    structures: tuple[str, ...] = setting((), "a segment to score beside the twin's organs; by default all")
+    limits: tuple[str, ...] = setting((), "a limit of the plan, such as 'Duodenum V33Gy < 1cc'")
     dose_threshold_gy: float = setting(
         0.0, "percentage errors leave out lower doses; by default a tenth of the greatest planned dose", (0, 500)
     )
@@ -33,13 +44,30 @@ class EvaluationSettings(Settings):
     case: str = setting("", "a label that heads the report, and should not name the patient")
     system: str = setting("", "the name of the tested system, for the report")
     system_version: str = setting("", "the version of the tested system, for the report")
+    system_settings: str = setting("", "the tested system's algorithm and its settings, for the report")
     tolerances: Tolerances = field(default_factory=Tolerances)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "tolerances", Tolerances.of(self.tolerances))
-        for name in ("case", "system", "system_version"):
+        for name in LABELS:
             check_label(f"`{name}`", getattr(self, name))
+        _ = self.dose_limits
+
+    @property
+    def dose_limits(self) -> list[DoseLimit]:
+        return list(dict.fromkeys(map(DoseLimit.parse, self.limits)))
+
+
+@dataclass(frozen=True)
+class EvaluationSettings(CommissioningSettings):
+    """Those of a suite, and the phases to score."""
+
+    phase: int | None = setting(None, "the phase to score; by default the one that DICOM cites, or that moves most")
+    all_phases: bool = setting(False, "score every phase, and accumulate the dose over them")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.all_phases and self.phase is not None:
             raise SettingError("Give `phase` or `all_phases`, not both.")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from organmotion.commissioning import returned
+from organmotion.commissioning.regions import Anatomy
 from organmotion.commissioning.scoring import MethodOutput, Truth
 from organmotion.commissioning.settings import EvaluationSettings
 from organmotion.core.errors import InputError, SettingError
@@ -36,9 +37,12 @@ class Submission:
     name: str
     given: Mapping[str, Any]
     twin: Twin
+    anatomy: Anatomy
     dose: Image | None
     settings: EvaluationSettings
     progress: Progress
+    origins: Mapping[str, Origin] | None = None
+    """By role, what the files' UIDs say, if that is known already."""
     hashes: dict[str, str] = field(default_factory=dict)
     directions: dict[str, str] = field(default_factory=dict)
     """By role: a DVF's direction, or the image on which anything else is defined."""
@@ -56,7 +60,7 @@ class Submission:
 
     def cited_phases(self) -> Iterator[int]:
         """The phases whose UIDs its DICOM objects cite."""
-        origins = (self._origin(given) for given in self.given.values() if not _is_pattern(given))
+        origins = (self._origin(role, given) for role, given in self.given.items() if not _is_pattern(given))
         return (origin.phase for origin in origins if origin.phase is not None)
 
     def __call__(self, truth: Truth) -> MethodOutput:
@@ -64,13 +68,13 @@ class Submission:
         fields: dict[str, Field] = {}
         parts: dict[str, Any] = {}
         for role, pattern in self.given.items():
-            direction = self._direction(role, self._origin(given := of_phase(pattern, truth.phase)), truth.phase)
+            direction = self._direction(role, self._origin(role, given := of_phase(pattern, truth.phase)), truth.phase)
             found, on_phase = self._read(role, given), direction == "phase"
             if role in (FIELD, INVERSE):
                 self._check_field(role, found, direction, truth)
                 fields[direction], arrays = found, [found.vectors_mm]
             elif role == CONTOURS:
-                masks = returned.organ_contours(name, found, on_phase, self.twin, self.progress)
+                masks = returned.named_contours(name, found, on_phase, self.anatomy, self.progress)
                 parts["contours"], parts["contours_on_phase"], arrays = masks, on_phase, found.layers
             elif role == DOSE and self.dose:
                 dose = returned.dose_on_reference(name, found, on_phase, self.dose, truth, check)
@@ -79,8 +83,9 @@ class Submission:
                 parts["image"], arrays = returned.image_on_reference(name, found, on_phase, truth), [found.array]
             self.hashes[f"{role} {name}, phase {truth.phase}"] = content_hash(found.grid, *arrays)
         if fields:
-            parts["forward"] = fields.get("forward") or returned.as_forward(name, fields["backward"], self.progress)
-            parts["backward"] = fields["backward"] if len(fields) == 2 else None
+            forward = fields.get("forward") or returned.inverted_on(self.twin.reference.grid, fields["backward"])
+            returned.check_coverage(name, forward, self.anatomy, truth, self.progress)
+            parts |= {"forward": forward, "backward": fields.get("backward"), "is_inverted": "forward" not in fields}
         return MethodOutput(**parts)
 
     def _read(self, role: str, given: Any) -> Any:
@@ -108,15 +113,17 @@ class Submission:
         return self.directions[role]
 
     def _check_field(self, role: str, found: Field, direction: str, truth: Truth) -> None:
-        returned.check_coverage(self.name, found, self.twin, self.progress)
+        try_phases = not self.settings.all_phases and self.origins is None
         try:
-            returned.check_reading(self.name, found, direction, self.twin, truth, not self.settings.all_phases)
+            returned.check_reading(self.name, found, direction, self.twin, truth, try_phases, self.anatomy.body)
         except InputError:
             if not self.settings.as_given:
                 raise
             self.progress.warn(f"The {role} of {self.name!r} fits better read another way, but is scored as given.")
 
-    def _origin(self, given: Any) -> Origin:
+    def _origin(self, role: str, given: Any) -> Origin:
+        if self.origins is not None:
+            return self.origins[role]
         return origin_of(given, self.twin) if isinstance(given, str | Path) else Origin()
 
 

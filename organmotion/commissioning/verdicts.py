@@ -1,40 +1,63 @@
 """Verdicts and warnings that follow from an evaluation's scores."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from organmotion.commissioning.result import ALL_ORGANS, HIGH_DOSE, MAIN_METRICS, NO_REGISTRATION, Verdict
+from organmotion.commissioning.conclusions import BODY, COVERED, DOSE_LIMIT, FOLDS, Verdict
+from organmotion.commissioning.result import HIGH_DOSE, JUDGED_BY, MAIN_METRICS, NO_REGISTRATION, LimitRow
 from organmotion.commissioning.scoring import Scores, values_of
-from organmotion.evaluation.tolerances import Tolerances, worst
+from organmotion.evaluation.tolerances import FAIL, INCOMPLETE, Tolerances, worst
+
+LEAST_COVERED_PERCENT = 99.0
 
 
 def verdicts_on(
-    by_phase: Mapping[tuple[str, str], Sequence[Scores]], organs: Sequence[str], tolerances: Tolerances
+    by_phase: Mapping[tuple[str, str], Sequence[Scores]], segments: Collection[str], tolerances: Tolerances
 ) -> Iterator[Verdict]:
-    """For each moving organ and the high-dose region, in the worst phase: a mean over phases would hide errors."""
+    """For each segment and the high-dose region, in the worst phase: a mean over phases would hide errors.
+
+    The whole body is judged for folds alone, since its mean would hide errors too.
+    """
     for (name, structure), scores in by_phase.items():
-        for metric in Tolerances.described() if structure in (*organs, HIGH_DOSE) else ():
-            if values := values_of(scores, metric):
+        is_judged = structure in segments or structure == HIGH_DOSE
+        for metric in Tolerances.described() if is_judged else [FOLDS] * (structure == BODY):
+            if values := values_of(scores, measured := JUDGED_BY.get(metric, metric)):
                 value = worst(metric, values)
-                baseline = worst(metric, values_of(by_phase[NO_REGISTRATION, structure], metric) or [0])
+                baseline = worst(metric, values_of(by_phase[NO_REGISTRATION, structure], measured) or [0])
                 verdict = tolerances.verdict(metric, value, baseline)
                 yield Verdict(name, structure, metric, value, baseline, getattr(tolerances, metric), verdict)
+        if is_judged and (covered := min(values_of(scores, COVERED), default=100)) < LEAST_COVERED_PERCENT:
+            yield Verdict(name, structure, COVERED, covered, 100, LEAST_COVERED_PERCENT, INCOMPLETE)
 
 
-def failure_warnings(pooled: Mapping[tuple[str, str], Scores], organs: Sequence[str]) -> Iterator[str]:
-    """Of folding, of missing dose, and of methods that are no better than no registration."""
+def limit_verdicts(rows: Sequence[LimitRow], tolerances: Tolerances) -> Iterator[Verdict]:
+    """A method fails if it misses the dose at a limit, or calls a limit met that is truly broken."""
+    baselines = {(row.structure, row.limit): row.error_percent for row in rows if row.method == NO_REGISTRATION}
+    for row in (row for row in rows if row.known_percent):
+        errors = row.error_percent, baselines[row.structure, row.limit]
+        verdict = FAIL if row.hides_a_breach else tolerances.verdict(DOSE_LIMIT, *errors)
+        verdict = INCOMPLETE if math.isnan(row.error_percent) else verdict
+        yield Verdict(row.method, row.structure, row.limit, *errors, tolerances.dose_limit_error_percent, verdict)
+
+
+def failure_warnings(
+    pooled: Mapping[tuple[str, str], Scores], organs: Sequence[str], is_cropped: bool
+) -> Iterator[str]:
+    """Of missing dose, and of methods that are no better than no registration.
+
+    If the phase's image `is_cropped`, as when tissue leaves it, dose is unknown for that reason too.
+    """
     useless_in: dict[tuple[str, str], list[str]] = defaultdict(list)
     for (name, structure), score in pooled.items():
-        baseline, unknown = pooled[NO_REGISTRATION, structure], score.get("dose_unknown_percent", 0)
-        if structure == ALL_ORGANS and score.get("folded_percent", 0) > 0:
-            yield f"{name} folds in {score['folded_percent']:.2g}% of the organs' voxels."
         if structure not in organs:
             continue
-        if name == NO_REGISTRATION and unknown > 1:
+        baseline, unknown = pooled[NO_REGISTRATION, structure], score.get("dose_unknown_percent", 0)
+        if name == NO_REGISTRATION and unknown > 1 and not is_cropped:
             yield f"{unknown:.0f}% of the {structure} lies outside the dose grid, and is left out of its dose."
         if unknown > baseline.get("dose_unknown_percent", 0) + 5:
             yield f"{name} gives no dose for {unknown:.0f}% of the {structure}."
-        metric = next((metric for metric in ("tre_volume_mean_mm", *MAIN_METRICS) if metric in score), None)
+        metric = next((metric for metric in MAIN_METRICS if metric in score and metric in baseline), None)
         if name != NO_REGISTRATION and metric and not score[metric] < 0.99 * baseline[metric]:
             advice = "overlay and direction" if metric.startswith("tre") else "phase, and which image it lies on"
             useless_in[name, advice].append(structure)

@@ -28,27 +28,26 @@ def whole_cycle_weights(times_s: Array, cycle_s: float) -> Array:
 
 def warping_errors(estimate_gy: Array, truth_gy: Array, threshold_gy: float) -> dict[str, float]:
     """Dose-warping error (DWE) where both are known: in Gy, and in % of the local true dose above the threshold."""
-    known = np.isfinite(estimate_gy) & np.isfinite(truth_gy)
-    scores: dict[str, float] = {}
-    truth_gy = truth_gy[known].astype(float)
-    errors_gy = estimate_gy[known] - truth_gy
+    n_voxels, scores = truth_gy.size, dict[str, float]()
+    estimate_gy, truth_gy = _both_known(estimate_gy, truth_gy)
+    errors_gy = estimate_gy - truth_gy
     if (counted := truth_gy >= threshold_gy).any():
-        percents = 100 * errors_gy[counted] / truth_gy[counted]
-        scores |= {"dwe_mean_percent": float(np.abs(percents).mean()), "dwe_bias_percent": float(percents.mean())}
-    if known.any():
+        shares = errors_gy[counted] / truth_gy[counted]
+        scores |= {
+            "dwe_mean_percent": 100 * float(np.abs(shares).mean()),
+            "dwe_bias_percent": 100 * float(shares.mean()),
+        }
+    if errors_gy.size:
         sizes_gy = np.abs(errors_gy)
         scores |= {"dose_error_mean_gy": float(sizes_gy.mean()), "dose_error_max_gy": float(sizes_gy.max())}
-    return scores | {"dose_unknown_percent": float(100 * np.mean(~known))}
+    return scores | {"dose_unknown_percent": 100 * (1 - errors_gy.size / n_voxels)}
 
 
 def index_changes(estimate_gy: Array, truth_gy: Array, voxel_mm3: float) -> dict[str, float]:
     """The estimate's Dmax, D0.5cc and mean dose, and by how much each exceeds the true one, where both are known."""
-    known = np.isfinite(estimate_gy) & np.isfinite(truth_gy)
-    if not known.any():
-        return {}
-    scores = {}
-    for name, measure in _INDICES.items():
-        estimated, true = (measure.of(doses_gy[known], voxel_mm3) for doses_gy in (estimate_gy, truth_gy))
+    known_gy, scores = _both_known(estimate_gy, truth_gy), dict[str, float]()
+    for name, measure in _INDICES.items() if known_gy[0].size else ():
+        estimated, true = (measure.of(doses_gy, voxel_mm3) for doses_gy in known_gy)
         scores |= {f"{name}_gy": estimated, f"{name}_change_gy": estimated - true}
     return scores
 
@@ -64,3 +63,8 @@ def dose_volume_histogram(doses_gy: Array, top_gy: float, voxel_mm3: float | Non
     counts = known.size - np.searchsorted(known, levels_gy)
     volumes = counts * voxel_mm3 / 1000 if voxel_mm3 else 100 * counts / known.size
     return list(zip(levels_gy.tolist(), volumes.tolist(), strict=True))
+
+
+def _both_known(first_gy: Array, second_gy: Array) -> tuple[Array, Array]:
+    known = np.isfinite(first_gy) & np.isfinite(second_gy)
+    return (first_gy, second_gy) if known.all() else (first_gy[known], second_gy[known])

@@ -52,16 +52,17 @@ class DoseMeasure:
 
     def of(self, doses_gy: Array, voxel_mm3: float) -> float:
         """Its value among the voxels whose dose is known, or NaN if there are none."""
-        known_gy = doses_gy[np.isfinite(doses_gy)]
+        known_gy = doses_gy if (known := np.isfinite(doses_gy)).all() else doses_gy[known]
         if not known_gy.size:
             return np.nan
         if self.kind in _REDUCTIONS:
-            return float(_REDUCTIONS[self.kind](known_gy.astype(float)))
+            return float(_REDUCTIONS[self.kind](known_gy))
         voxel = {CM3: voxel_mm3 / 1000, PERCENT: 100 / known_gy.size}
         if self.kind == "V":
             return float(np.count_nonzero(known_gy >= self.at) * voxel[self.unit])
-        hotter_share = (self.at / voxel[self.at_unit] - 0.5) / max(known_gy.size - 1, 1)
-        return float(np.quantile(known_gy, np.clip(1 - hotter_share, 0, 1)))
+        rank = np.clip(known_gy.size - 0.5 - self.at / voxel[self.at_unit], 0, known_gy.size - 1)
+        hottest_gy = np.partition(known_gy, int(rank))[int(rank) :]  # the first is the least of them
+        return float(np.interp(rank % 1, (0, 1), (hottest_gy[0], hottest_gy[1:].min(initial=hottest_gy.max()))))
 
 
 @dataclass(frozen=True)

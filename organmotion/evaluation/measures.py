@@ -1,11 +1,15 @@
 """The names of the measures, as files hold them and as people read them."""
 
 TITLES = {
-    "tre_mean_mm": "TRE mean (mm)",
-    "tre_sd_mm": "TRE SD (mm)",
+    "tre_worse_mean_mm": "TRE mean (mm)",
+    "tre_p95_mm": "TRE 95% (mm)",
     "tre_max_mm": "TRE max (mm)",
+    "tg132_level": "TG-132 level",
     "tre_surface_mean_mm": "TRE on the wall (mm)",
     "tre_volume_mean_mm": "TRE by volume (mm)",
+    "tre_mean_mm": "TRE as in the paper (mm)",
+    "tre_sd_mm": "TRE SD (mm)",
+    "covered_percent": "Covered (%)",
     "rmse_mm": "RMSE (mm)",
     "dice": "Dice",
     "hd95_mm": "HD95 (mm)",
@@ -29,5 +33,6 @@ TITLES = {
     "d0.5cc_change_gy": "D0.5cc change (Gy)",
     "dmean_gy": "Mean dose (Gy)",
     "dmean_change_gy": "Mean dose change (Gy)",
+    "dose_limit_error_percent": "Error at a dose limit (%)",
     "time_s": "Time (s)",
 }

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from organmotion.core.arrays import Array
+from organmotion.core.arrays import Array, Mask
 from organmotion.core.field import Field
 
 DIRECTIONS = ("forward", "backward")
@@ -34,13 +34,17 @@ def opposite(direction: str) -> str:
 
 
 def better_readings(
-    field: Field, direction: str, truth: Field, other_phases: Iterable[tuple[int, Field]] = ()
+    field: Field,
+    direction: str,
+    truth: Field,
+    other_phases: Iterable[tuple[int, Field]] = (),
+    where: Mask | None = None,
 ) -> tuple[float, list[Reading]]:
     """The correlation of `field`, read in `direction`, with the true forward field; and the readings that beat it.
 
-    Only those that are about as good as the best are returned, simplest first.
+    Only those that are about as good as the best are returned, simplest first. `where` limits the voxels.
     """
-    moving = np.flatnonzero(truth.magnitude().array > _MOVES_MM)
+    moving = np.flatnonzero((truth.magnitude().array > _MOVES_MM) & (True if where is None else where))
     if not moving.size:
         return 0, []
     chosen = np.random.default_rng(0).choice(moving, min(moving.size, _MOST_POINTS), replace=False)

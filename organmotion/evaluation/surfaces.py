@@ -10,6 +10,8 @@ from organmotion.core.arrays import Array
 from organmotion.core.image import Image
 from organmotion.fields.smooth import gaussian
 
+_WORTH_THREADS = 20_000
+
 
 @dataclass(frozen=True, eq=False)
 class Surface:
@@ -19,6 +21,15 @@ class Surface:
     normals: Array
     areas_mm2: Array
 
+    @classmethod
+    def of(cls, corners_mm: Array, weight: float = 1) -> "Surface | None":
+        """From triangles, as [triangle, corner, 3]. In a sample of them, each stands for `weight` times its area."""
+        crosses = np.cross(corners_mm[:, 1] - corners_mm[:, 0], corners_mm[:, 2] - corners_mm[:, 0])
+        areas = np.linalg.norm(crosses, axis=1) / 2
+        if not (real := areas > 1e-9).any():
+            return None
+        return cls(corners_mm.mean(axis=1)[real], crosses[real] / (2 * areas[real, None]), weight * areas[real])
+
 
 def dice(first: Image, second: Image) -> float:
     """Dice coefficient of two masks on one grid. A voxel that is at least half full counts."""
@@ -27,23 +38,25 @@ def dice(first: Image, second: Image) -> float:
     return float(2 * np.count_nonzero(a & b) / total) if total else np.nan
 
 
-def surface_of(occupancy: Image) -> Surface | None:
-    """The 0.5 isosurface of a 3D mask or of partial volumes. A light blur removes the voxels' steps."""
+def triangles_of(occupancy: Image) -> tuple[Array, Array]:
+    """The vertices and faces of the 0.5 isosurface of a 3D mask or of partial volumes, blurred to remove its steps."""
     smooth = gaussian(occupancy.array, 0.6)
     smooth = np.tile(smooth, [2 if count == 1 else 1 for count in smooth.shape])  # one slice gives a band
     if not smooth.min() < 0.5 < smooth.max():
-        return None
+        return np.empty((0, 3)), np.empty((0, 3), int)
     vertices, faces, _, _ = marching_cubes(smooth, 0.5)
-    corners = occupancy.grid.to_mm(vertices[:, ::-1])[faces]
-    crosses = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    areas = np.linalg.norm(crosses, axis=1) / 2
-    real = areas > 1e-9
-    return Surface(corners.mean(axis=1)[real], crosses[real] / (2 * areas[real, None]), areas[real])
+    return occupancy.grid.to_mm(vertices[:, ::-1]), faces
+
+
+def surface_of(occupancy: Image) -> Surface | None:
+    vertices_mm, faces = triangles_of(occupancy)
+    return Surface.of(vertices_mm[faces])
 
 
 def distances_mm(source: Surface, target: Surface) -> Array:
     """From each disc of `source` to the nearest disc of `target`."""
-    nearest = KDTree(target.points_mm, balanced_tree=False).query(source.points_mm, workers=-1)[1]
+    workers = -1 if len(source.points_mm) > _WORTH_THREADS else 1
+    nearest = KDTree(target.points_mm, balanced_tree=False).query(source.points_mm, workers=workers)[1]
     offsets = source.points_mm - target.points_mm[nearest]
     across = np.abs(np.einsum("ij,ij->i", offsets, target.normals[nearest]))
     sideways = np.sqrt(np.maximum(np.einsum("ij,ij->i", offsets, offsets) - across**2, 0))

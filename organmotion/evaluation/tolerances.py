@@ -1,14 +1,14 @@
 """Tolerances, and the verdict on a measure. A result that is no better than no registration never passes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from organmotion.core.settings import Settings, setting
 
-PASS, FAIL, NOT_DISCRIMINATING = "pass", "fail", "not discriminating"
-HIGHER_IS_BETTER = ("dice", "jacobian_min")
+PASS, FAIL, INCOMPLETE, NOT_DISCRIMINATING = "pass", "fail", "incomplete", "not discriminating"
+HIGHER_IS_BETTER = ("dice", "jacobian_min", "covered_percent")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Tolerances(Settings):
     jacobian_min: float = setting(0.0, "AAPM TG-132: no folding", (0, 1))
     inverse_consistency_mm: float = setting(2.0, "AAPM TG-132: about a voxel, 2 to 3 mm", (0, 100))
     dwe_mean_percent: float = setting(3.0, "OrganMotion's default; TG-132 gives none", (0, 100))
+    tre_p95_mm: float = setting(3.0, "AAPM TG-132: about a voxel, 2 to 3 mm", (0, 100))
+    dose_limit_error_percent: float = setting(3.0, "OrganMotion's default; TG-132 gives none", (0, 100))
 
     def verdict(self, metric: str, value: float, no_registration: float) -> str:
         if not self._met(metric, value):
@@ -36,7 +38,3 @@ class Tolerances(Settings):
 
 def worst(metric: str, values: Sequence[float]) -> float:
     return float(np.min(values) if metric in HIGHER_IS_BETTER else np.max(values))
-
-
-def overall(verdicts: Collection[str]) -> str:
-    return FAIL if FAIL in verdicts else PASS if PASS in verdicts else NOT_DISCRIMINATING

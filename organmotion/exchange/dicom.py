@@ -1,6 +1,7 @@
 """States as one DICOM study: a folder for each image series, with its structures, plan and dose."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -31,6 +32,7 @@ class DicomWriter:
         settings: ExportSettings,
         identity_from: PathLike | None = None,
         states_are_mr: bool = False,
+        state_names: Sequence[str] = (),
     ) -> None:
         modality = settings.modality or ("CT" if image.is_ct else "MR")
         patient, position = read_identity(Path(identity_from)) if identity_from else (qa_identity(key.hex()[:8]), "HFS")
@@ -40,6 +42,7 @@ class DicomWriter:
         self._layout = standard_layout(image.grid, keep_thick_slices=modality == "MR")
         own = encoding_for(image.array, modality)
         self._encodings = defaultdict(lambda: _MR_STATES if states_are_mr else own, {REFERENCE: own})
+        self._names = {REFERENCE: "reference", **dict(enumerate(state_names))}
         self._scans: dict[int, Scan] = {}
 
     def reference(self, folder: Path, structures: Structures | None, dose: Image | None) -> None:
@@ -72,7 +75,7 @@ class DicomWriter:
             uid = partial(new_uid, self._key, state)
             self._scans[state] = Scan(
                 study=self._study,
-                name="reference" if state == REFERENCE else f"state {state:03}",
+                name=self._names.get(state, f"state {state:03}"),
                 number=state + 2,
                 frame=self._shared_frame or uid(),
                 new_uid=uid,

@@ -10,6 +10,7 @@ from organmotion.core.structures import Structures
 from organmotion.io.fields import FieldLike, as_field
 from organmotion.io.images import ImageLike, as_image
 from organmotion.io.segmentations import StructuresLike, as_structures
+from organmotion.kernels.slabs import over_slices
 
 
 def warp_image(image: ImageLike, field: FieldLike, grid: Grid | None = None, *, outside: float | None = None) -> Image:
@@ -20,17 +21,26 @@ def warp_image(image: ImageLike, field: FieldLike, grid: Grid | None = None, *, 
     """
     image, field = as_image(image), as_field(field, grid=grid)
     grid = grid or field.grid
-    warped = field.warp_with_edge(image, grid)
     if isinstance(image, Dose):
-        known = field.lands_in(_whole(image.grid), grid) & field.known_on(grid)
-    elif image.grid.contains(grid.corners_mm).all():
-        return warped
-    else:
-        known = _in_view(image.grid, field, grid)
-    if outside is None:
-        outside = np.nan if image.array.dtype.kind == "f" else min(image.array.min(), 0)
-    warped.array[~known] = outside
-    return type(image)(warped.array, grid)
+        return _warp_dose(image, field.on(grid), outside)
+    warped = field.warp_with_edge(image, grid)
+    if not image.grid.contains(grid.corners_mm).all():
+        if outside is None:
+            outside = np.nan if image.array.dtype.kind == "f" else min(image.array.min(), 0)
+        warped.array[~_in_view(image.grid, field, grid)] = outside
+    return warped
+
+
+def _warp_dose(dose: Dose, field: Field, outside: float | None) -> Dose:
+    from organmotion.kernels.scoring import warp_within
+
+    grid, source = field.grid, np.ascontiguousarray(dose.array, np.float32)
+    doses_gy, mm_to_index = np.empty(grid.shape, np.float32), dose.grid.inverse_affine[:3, :3].astype(np.float32)
+    arguments = source, field.vectors_mm, grid.index_map(dose.grid), mm_to_index, doses_gy
+    over_slices(warp_within, len(doses_gy), grid.n_voxels, *arguments)
+    if field.undefined is not None:
+        doses_gy[field.undefined] = np.nan
+    return Dose(doses_gy if outside is None else np.nan_to_num(doses_gy, copy=False, nan=outside), grid)
 
 
 def warp_structures(structures: StructuresLike, field: FieldLike, grid: Grid | None = None) -> Structures:

@@ -7,13 +7,14 @@ A kernel whose first arguments are `start` and `stop` does one slab. This module
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
+T, R = TypeVar("T"), TypeVar("R")
 _VOXELS_WORTH_A_THREAD = 60_000
 
 
@@ -40,6 +41,12 @@ def over_slices(work: Callable[..., None], n_slices: int, n_voxels: int, *argume
     work(*first, *arguments)
     for future in futures:
         future.result()
+
+
+def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`work` for each item, in threads of their own, so that it may call `over_slices`."""
+    with ThreadPoolExecutor(thread_count()) as threads:
+        return list(threads.map(work, items))
 
 
 _LOCK, _BLAS_LIMIT = threading.Lock(), ExitStack()

@@ -120,7 +120,7 @@ class OutputControls:
         identity = typed_path(self.identity_edit.currentPath) if file_format == "dicom" else None
         if identity and not _confirm_identity(identity):
             return None
-        if not (folder := _ask_for_folder(_("Export into a new folder in"), self._logic.results_folder)):
+        if not (folder := ask_for_folder(_("Export into a new folder in"), self._logic.results_folder)):
             return None
         job = self._logic.export(
             folder,
@@ -174,7 +174,7 @@ class LostRunNotice:
             self.label.toolTip = self._logic.state["run"]["path"]
 
     def _locate(self) -> None:
-        if folder := _ask_for_folder(_("Choose the run folder"), self._logic.results_folder):
+        if folder := ask_for_folder(_("Choose the run folder"), self._logic.results_folder):
             self._logic.locate(folder)
 
 
@@ -210,5 +210,5 @@ def _chosen(combo: Widget) -> str:
     return combo.itemData(combo.currentIndex)
 
 
-def _ask_for_folder(caption: str, start: Path) -> str:
+def ask_for_folder(caption: str, start: Path) -> str:
     return qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), caption, str(start))

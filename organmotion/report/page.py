@@ -32,6 +32,15 @@ class Marked:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """A paragraph that stands out. It starts with `lead`, in the colour of `mark`."""
+
+    lead: str
+    text: str
+    mark: str
+
+
+@dataclass(frozen=True)
 class Picture:
     caption: str
     data_uri: str
@@ -59,12 +68,12 @@ class Cards:
     cards: Sequence[Card]
 
 
-Block: TypeAlias = str | Table | Picture | Links | Cards
+Block: TypeAlias = str | Finding | Table | Picture | Links | Cards
 
 
 class Section:
-    def __init__(self, title: str, *blocks: Block) -> None:
-        self.title, self.blocks = title, blocks
+    def __init__(self, title: str, *blocks: Block, new_page: bool = False) -> None:
+        self.title, self.blocks, self.new_page = title, blocks, new_page
 
 
 def report_page(result: Any, title: str, subtitle: str, sections: Sequence[Section]) -> str:

@@ -13,6 +13,8 @@ KINDS = {
     "twin-fit": ("twin.fitting.result:WaveFit", "report.twin_fit:wave_fit_report"),
     # Commissioning and learned registration
     "twin-evaluation": ("commissioning.result:Evaluation", "report.commissioning.evaluation:evaluation_report"),
+    "twin-suite": ("commissioning.suite:Suite", "report.commissioning.suite:suite_report"),
+    "commissioning": ("commissioning.suite:Commissioning", "report.commissioning.suite:commissioning_report"),
     "weights": ("learning.weights:Weights", "report.training:weights_report"),
     # The patient's own scans
     "propagation": ("propagation.result:Propagation", "report.propagation.page:propagation_report"),

@@ -17,7 +17,7 @@ from organmotion.study.failures import without_paths
 from organmotion.study.plan import StudyPlan, Task
 from organmotion.study.workers import is_done
 
-_USUAL_PLOTS = ("tre_mean_mm", "dice", "hd95_mm", "dwe_mean_percent")
+_USUAL_PLOTS = ("tre_worse_mean_mm", "dice", "hd95_mm", "dwe_mean_percent")
 _MOST_PLOTS = 4
 _FAILURE_COLUMNS = ("patient", "settings", "method", "step", "problem")
 

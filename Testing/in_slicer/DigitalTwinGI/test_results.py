@@ -34,7 +34,7 @@ def test_settings_table_and_playback_survive_a_scene_file(host, panel, logic, st
     assert "changed" not in panel.buildStatus.label.text
     assert panel.ui.metricsTable.item(1, 0).text() == "Demons"
     assert layers() == ["Twin reference", "RMSE, Demons"]
-    assert panel.ui.metricsTable.item(1, 2).text() in ("pass", "fail", "neither") and panel.ui.verdictLabel.text
+    assert panel.ui.metricsTable.item(1, 3).text() in ("pass", "fail", "neither") and panel.ui.verdictLabel.text
     assert "needs a dose" in panel.ui.doseButton.toolTip
     host.press(panel.playback.play_button)
     assert layers() == ["Twin image", None]

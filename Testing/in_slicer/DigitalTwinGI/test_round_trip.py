@@ -94,7 +94,7 @@ def test_an_export_shows_what_the_scene_does_and_its_fields_score_no_error_and_g
     assert list(errors_mm) == ["No registration", "Demons (supplied)"]
     assert errors_mm["Demons (supplied)"] < 0.1 * errors_mm["No registration"]
     assert column(logic, "Inverse consistency (mm)")["Demons (supplied)"] < 0.1
-    assert select_row(panel, "Demons (supplied)") == ["0.00 ✓", "pass"]
+    assert select_row(panel, "Demons (supplied)") == ["0.00 ✓", "0.00 ✓", "pass"]
     settings = load_run(logic.folder_of("evaluation")).record.settings
     assert [settings[name] for name in ("case", "system", "system_version")] == ["-QA <7>", "Demons", "2=b"]
     assert settings["tolerances"]["tre_mean_mm"] == 0.5 and "have changed" not in panel.evaluation.status.label.text
@@ -177,7 +177,7 @@ def test_a_blind_dicom_export_comes_back_beside_transforms_contours_and_an_image
     for title, shown, enabled, verdict in (
         ("shift", "RMSE, shift", [True] * 4, "fail"),
         ("copied", None, [False] * 4, "fail"),
-        ("faded", "Overlay, faded", [False, False, True, False], "neither"),
+        ("faded", "Overlay, faded", [False, False, True, False], "incomplete"),
         ("static", "Dose error, static", [False, True, False, False], None),
     ):
         cells = select_row(panel, title)
@@ -185,7 +185,7 @@ def test_a_blind_dicom_export_comes_back_beside_transforms_contours_and_an_image
         assert (shown_over_the_scan(), [button.enabled for button in buttons]) == (shown, enabled)
         assert cells[-1] == verdict if verdict else cells[-1] != "pass"
     select_row(panel, "copied")
-    assert "stomach Dice is 0." in panel.ui.verdictLabel.text and "against 0.99" in panel.ui.verdictLabel.text
+    assert "Dice is below 0.99 in" in panel.ui.verdictLabel.text
 
     logic.showMethod("shift", "dose")  # half a gray too high, wherever the dose is known
     view = slicer.app.layoutManager().sliceWidget("Red").mrmlSliceNode()

@@ -35,6 +35,10 @@ def read_registration(path: Path, grid: Grid | None, warn: Warn) -> Field:
         return _after_matrices(offsets, *_pre_and_post(item))
 
 
+def is_deformable(dataset: Dataset) -> bool:
+    return bool(moving_item(dataset).get(_GRID))
+
+
 def moving_item(dataset: Dataset) -> Dataset:
     """The item that registers the moving image. Most systems add an identity item for the fixed one."""
     items = [*(dataset.get("DeformableRegistrationSequence") or ()), *(dataset.get("RegistrationSequence") or ())]

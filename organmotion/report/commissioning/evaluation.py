@@ -5,57 +5,101 @@ from typing import Any
 
 import numpy as np
 
-from organmotion.commissioning.result import NO_REGISTRATION, Evaluation
+from organmotion.commissioning.conclusions import BODY, hardness
+from organmotion.commissioning.result import HIGH_DOSE, NO_REGISTRATION, REGIONS, Evaluation
 from organmotion.core.grid import Grid
 from organmotion.report import slices
-from organmotion.report.commissioning.dose import dose_section
-from organmotion.report.commissioning.parts import maps_picture, method_colours, metric_table, planes_showing_motion
-from organmotion.report.commissioning.verdicts import signing_section, verdict_section
+from organmotion.report.commissioning import first_page
+from organmotion.report.commissioning.dose import dose_section, limits_table
+from organmotion.report.commissioning.parts import (
+    maps_picture,
+    method_colours,
+    method_title,
+    metric_table,
+    planes_showing_motion,
+)
 from organmotion.report.figures import new_figure, picture, report_style
 from organmotion.report.page import Marked, Picture, Section, Table, report_page
 
+JUDGED = ("tre_worse_mean_mm", "tre_p95_mm", "tre_max_mm", "dice", "mean_distance_mm", "jacobian_min")
+JUDGED_IF_GIVEN = ("inverse_consistency_mm", "dwe_mean_percent", "covered_percent")
+ABOUT_JUDGED = (
+    "✗ misses its tolerance. TRE is the distance between where the method and the truth take a point: the worse of "
+    "the structure's wall and its volume stands here. Dice and the mean distance compare the propagated contour with "
+    "the true one. A Jacobian of 0 or less is a fold. DWE is the error of the mapped dose."
+)
+_OF_ORGANS = ("tre_surface_mean_mm", "tre_volume_mean_mm", "tre_mean_mm", "tre_sd_mm", "hd95_mm", "image_rmse")
+_OF_REGIONS = ("tre_volume_mean_mm", "tre_max_mm", "rmse_mm", "jacobian_max", "folded_percent", "image_rmse", "time_s")
 _LEAST_BIN_VOXELS = 20
 
 
 @report_style()
 def evaluation_report(result: Evaluation) -> str:
-    peak = result.backdrop.peak_displacement
-    most_motion = [peak.array.sum(axis=others).argmax() for others in ((0, 1), (0, 2), (1, 2))]
-    planes = planes_showing_motion(result, peak.grid.to_mm(most_motion))
-    regions = [structure for structure in result.structures if structure not in result.organs]
+    tested = result.methods[1:] or result.methods
+    worst = max(
+        (name for name in tested if name in result.close_ups), key=lambda n: result.close_ups[n].p95_mm, default=""
+    )
+    close_up = result.close_ups.get(worst or NO_REGISTRATION)
+    planes = planes_showing_motion(result, close_up.place_mm if close_up else result.backdrop.moving_mm.mean(axis=0))
     about_organs = (
-        "TRE is the distance between where the method and the truth take the points of the organ's wall and inner "
-        "shells. HD95 is the larger of the two directed 95th percentiles, between sub-voxel surfaces. The image RMSE "
-        "compares the registered phase with the reference, in the scan's units: a wrong DVF can give a low one."
+        "The paper averages TRE over the wall and the shells inside it, which flatters a method. HD95 is the larger "
+        "of the two directed 95th percentiles. The image RMSE is in the scan's units: a wrong DVF can give a low one."
     )
     about_regions = "By voxel. The surroundings are all that moves outside the organs."
-    about_fields = (
-        "The Jacobian is the change of volume. Inverse consistency needs the method's own DVF in each direction."
-    )
     heat = partial(slices.draw_heat, top=result.rmse_scale_mm)
     about_maps = f"{result.legend}, on the reference. All methods share one colour scale."
     heatmaps = maps_picture(result, planes, "rmse", heat, about_maps, label="RMSE (mm)", extend="max")
+    versions = {"OrganMotion": result.record.product_version, **result.software}
     sections = [
-        verdict_section(result),
+        Section(
+            "Conclusion",
+            *(first_page.finding(name, result.verdict(name), result.reasons(name)) for name in result.methods[1:]),
+            hardness(result.verdicts_on(NO_REGISTRATION)),
+            first_page.tested_table(result.settings, result.backdrop.reference, _tested(result)),
+            first_page.error_table({method_title(name): (result, name) for name in result.methods}),
+            *(
+                [first_page.worst_place(close_up, result.backdrop.reference, f"The worst place of {worst}")]
+                if close_up and worst
+                else []
+            ),
+        ),
+        Section("Where the errors are", limits_table({"": result}), heatmaps, _binned(result), new_page=True),
         *([_training(result)] if result.trained_on else []),
         Section(
-            "Accuracy",
-            f"Each method registered the reference with {result.states} of the twin. “{NO_REGISTRATION}” "
-            "is no registration: a method is useful only if it beats that row.",
-            metric_table(result, result.organs, ("tre", "dice", "hd95", "image"), about_organs),
-            metric_table(result, regions, ("tre_volume", "tre_max", "rmse", "image", "time"), about_regions),
+            "The judged measures" + ", each in its worst state" * (len(result.phases) > 1),
+            metric_table(result, [*result.segments, HIGH_DOSE, BODY], (*JUDGED, *JUDGED_IF_GIVEN), ABOUT_JUDGED),
         ),
-        Section("Where the errors are", heatmaps, _binned(result)),
-        *([dose_section(result, result.true_dose)] if result.true_dose else []),
         Section(
-            "Checking the registrations",
-            _checks(result, planes["coronal"]),
-            metric_table(result, result.structures, ("jacobian", "folded", "inverse"), about_fields),
+            "Other measures",
+            metric_table(result, result.organs, _OF_ORGANS, about_organs),
+            metric_table(result, REGIONS, _OF_REGIONS, about_regions),
         ),
-        signing_section(result),
+        *([dose_section(result, result.true_dose)] if result.true_dose else []),
+        Section("Checking the registrations", _checks(result, planes["coronal"])),
+        first_page.signing_section(result.settings, versions, _untested(result.twin_settings)),
     ]
-    subtitle = " · ".join(filter(None, (result.settings.case, "Against a digital twin", result.states)))
+    subtitle = " · ".join(filter(None, (result.settings.case, "Against a digital twin")))
     return report_page(result, "Registration accuracy", subtitle, sections)
+
+
+def _tested(result: Evaluation) -> dict[str, str]:
+    twin = result.twin_settings
+    motion = "daily change" if twin["preset"] == "daily" else f"peristalsis (preset {twin['preset']})"
+    motion += f" ({twin['daily']['only']} alone)" if twin.get("daily") and twin["daily"]["only"] != "all" else ""
+    motion += " with breathing" * bool(twin.get("breathing"))
+    motion += {"cbct": ", as a CBCT", "mr": ", in another MR contrast"}.get(twin.get("appearance", ""), "")
+    rows = {"Known motion": f"{motion}, {result.states}"}
+    for method in result.methods[1:]:
+        given = result.returned.get(method)
+        rows[method] = f"scored from its {first_page.read_from(given)}" if given else "registered here"
+        rows[method] += "; not independent: trained on this patient" * (method in result.not_independent)
+    return rows
+
+
+def _untested(twin: dict[str, Any]) -> str:
+    if twin["preset"] == "daily":
+        return "The twin simulates one patient. It does not test loops of bowel that slide or swap places."
+    return "This twin does not test filling, gas, or shifts of centimetres. A daily twin does."
 
 
 def _training(result: Evaluation) -> Section:
@@ -85,7 +129,7 @@ def _binned(result: Evaluation) -> Picture:
             centres = [(low + high) / 2 for _, low, high, *_ in own]
             axes.plot(centres, [one.rmse_mm for one in own], color=colours[method], marker="o")
         axes.set(xlabel=label, ylabel="RMSE (mm)", xlim=(0, None), ylim=(0, None))
-        axes.legend(axes.lines, methods)
+        axes.legend(axes.lines, map(method_title, methods))
     return picture(figure, f"{caption}.")
 
 
@@ -95,7 +139,7 @@ def _checks(result: Evaluation, plane: Grid) -> Picture:
     window = slices.grey_window(result.backdrop.reference)
     for (above, below), method in zip(panels.T, methods, strict=True):
         slices.draw_overlay(above, plane, result.backdrop.reference, result.registered(method), window)
-        above.set_title(method)
+        above.set_title(method_title(method))
         if method not in result.methods_with("jacobian"):
             below.set_axis_off()
             continue
@@ -104,7 +148,7 @@ def _checks(result: Evaluation, plane: Grid) -> Picture:
         below.imshow(np.ma.masked_where(jacobian > 0, jacobian), cmap="spring_r", vmin=-1e9, vmax=1e9)
     figure.colorbar(shown, bar, label="Jacobian")
     caption = (
-        f"Above: the reference (magenta) and phase {result.shown_phase} after registration (green) are grey where they "
+        f"Above: the reference (magenta) and state {result.shown_phase} after registration (green) are grey where they "
         "agree. Below: the method's Jacobian, with folds in pink."
     )
     return picture(figure, caption, photo=True)

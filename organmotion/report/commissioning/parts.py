@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from organmotion.commissioning.result import NO_REGISTRATION, TRUTH, Evaluation
+from organmotion.commissioning.conclusions import spoken
+from organmotion.commissioning.result import JUDGED_BY, NO_REGISTRATION, TRUTH, Evaluation
 from organmotion.core.arrays import Array
 from organmotion.core.grid import Grid
 from organmotion.evaluation.measures import TITLES
+from organmotion.evaluation.tolerances import FAIL, INCOMPLETE
 from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, picture
 from organmotion.report.page import Marked, Picture, Table
@@ -16,25 +18,31 @@ def method_colours(result: Evaluation) -> dict[str, str]:
     return {name: COLOURS[(i - 1) % len(COLOURS)] if i else BASELINE_COLOUR for i, name in enumerate(result.methods)}
 
 
-def metric_table(result: Evaluation, structures: Sequence[str], starts: tuple[str, ...], caption: str) -> Table:
-    """The metrics whose names have one of the `starts`, without the rows and columns that would be empty."""
-    keys = [(method, structure) for structure in structures for method in result.methods]
-    metrics = [
-        name for name in TITLES if name.startswith(starts) and any((*key, name) in result.metrics for key in keys)
-    ]
-    rows = []
-    for method, structure in keys:
-        values = [result.metrics.get((method, structure, metric)) for metric in metrics]
-        if any(value is not None for value in values):
-            mark = "muted" if method == NO_REGISTRATION else ""
-            rows.append([Marked(cell, mark) for cell in (structure, method, *values)])
-    return Table(caption, ("Structure", "Method", *(TITLES[metric] for metric in metrics)), rows)
+def method_title(method: str) -> str:
+    return "No registration" if method == NO_REGISTRATION else method
+
+
+def metric_table(
+    result: Evaluation, structures: Sequence[str], wanted: Sequence[str], caption: str, methods: Sequence[str] = ()
+) -> Table:
+    """Without the rows and columns that would be empty. A judged measure is that of its worst phase."""
+    keys = [(method, structure) for structure in structures for method in methods or result.methods]
+    metrics = [name for name in wanted if any((*key, name) in result.metrics for key in keys)]
+    judged = {(row.method, row.structure, JUDGED_BY.get(row.metric, row.metric)): row for row in result.verdicts}
+    rows, has_one_method = [], len(methods or result.methods) == 1
+    for method, structure in (key for key in keys if any((*key, name) in result.metrics for name in metrics)):
+        mark = "muted" if method == NO_REGISTRATION else ""
+        rows.append([Marked(text, mark) for text in (spoken(structure), method)[: 2 - has_one_method]])
+        for metric in metrics:
+            row = judged.get((method, structure, metric))
+            value = row.value if row else result.metrics.get((method, structure, metric))
+            rows[-1].append(Marked(value, mark or ("missed" if row and row.verdict in (FAIL, INCOMPLETE) else "")))
+    return Table(caption, (*("Structure", "Method")[: 2 - has_one_method], *map(TITLES.__getitem__, metrics)), rows)
 
 
 def planes_showing_motion(result: Evaluation, point_mm: Array) -> dict[str, Grid]:
     """The three planes through a point, each showing all that moves."""
-    corners_mm = result.backdrop.peak_displacement.grid.corners_mm
-    return {name: slices.plane_through(name, point_mm, corners_mm) for name in slices.PLANES}
+    return {name: slices.plane_through(name, point_mm, result.backdrop.moving_mm) for name in slices.PLANES}
 
 
 def maps_picture(
@@ -51,7 +59,7 @@ def maps_picture(
             slices.draw_scan(axes, plane, reference, window)
             drawn = draw(axes, plane, image)
             slices.draw_outlines(axes, plane, masks)
-        row[0].set_ylabel(name)
+        row[0].set_ylabel(method_title(name))
     for axes, name in zip(panels[0], planes, strict=True):
         axes.set_title(name.capitalize())
     figure.colorbar(drawn, bar_axes, **bar)

@@ -1,0 +1,27 @@
+"""Commissioning by mouse: a blind suite goes out, and the folder that comes back is scored."""
+
+import SimpleITK as sitk
+
+from organmotion.runs.result import load_run
+
+
+def test_a_suite_goes_out_and_part_of_it_comes_back(host, panel, logic, case, settle, tmp_path):
+    ui = panel.ui
+    host.press(ui.suiteSection)
+    assert "Export a suite first" in ui.commissionButton.toolTip
+    host.answers.append(str(tmp_path))
+    host.press("Export a blind suite...")
+    settle()
+    (sent,) = tmp_path.glob("blind-suite-*")
+    assert (sent / "contrast").is_dir() and sent.name in panel.suite.outStatus.label.text
+
+    (back := tmp_path / "back").mkdir()
+    sitk.WriteImage(load_run(ui.suiteEdit.currentPath).preview.forward(0).to_sitk(), back / "result.mha")
+    ui.suiteReturnedEdit.currentPath, ui.suiteSystemEdit.text = str(back), "Ours"
+    host.press("Score the suite")
+    settle()
+    assert [ui.suiteTable.item(row, 1).text() for row in range(1, 5)] == ["missing"] * 4
+    assert ui.suiteTable.item(0, 1).text().startswith("pass, 0.")
+    assert panel.suite.backStatus.label.text.startswith("Ours: incomplete.")
+    host.press(ui.commissionReportButton)
+    assert host.take_dialogs()[-1].text == logic.report("commissioning").as_uri()

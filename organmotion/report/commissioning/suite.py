@@ -1,0 +1,113 @@
+"""The reports of a suite, and of a system that was commissioned on it."""
+
+from organmotion.commissioning.conclusions import BODY, listed
+from organmotion.commissioning.result import HIGH_DOSE, NO_REGISTRATION, Evaluation
+from organmotion.commissioning.suite import CASES, Commissioning, Suite, case_title
+from organmotion.report import slices
+from organmotion.report.commissioning import first_page
+from organmotion.report.commissioning.dose import histograms, limits_table
+from organmotion.report.commissioning.evaluation import ABOUT_JUDGED, JUDGED, JUDGED_IF_GIVEN
+from organmotion.report.commissioning.parts import method_title, metric_table
+from organmotion.report.figures import picture, report_style
+from organmotion.report.page import Block, Links, Marked, Section, Table, report_page
+
+_UNTESTED = (
+    "The suite simulates one patient, with one example of each kind of motion. It does not test loops of bowel that "
+    "slide or swap places, or a tumour that shrinks. It does not replace the check of each patient's own registration."
+)
+
+
+@report_style()
+def suite_report(suite: Suite) -> str:
+    organs = list(dict.fromkeys(structure for _, structure, _ in suite.metrics))
+    rows = [
+        (case_title(case), CASES[case], *(suite.metrics.get((case, kind, "true_mean_mm")) for kind in organs))
+        for case in suite.cases
+    ]
+    twins = [suite.twins[number] for number in range(len(suite.cases))]
+    figure, panels, bar = slices.slice_figure(1, len(twins))
+    plane = slices.plane_through(
+        "coronal", twins[0].shells_mm[organs[0]].mean(axis=(0, 1)), twins[0].peak.grid.corners_mm
+    )
+    sizes = [twin.preview.forward(phase).magnitude() for twin, phase in zip(twins, suite.phases, strict=True)]
+    top_mm, window = max(float(size.on(plane).array.max()) for size in sizes), slices.grey_window(suite.reference)
+    for axes, case, size in zip(panels[0], suite.cases, sizes, strict=True):
+        slices.draw_scan(axes, plane, suite.reference, window)
+        heat = slices.draw_heat(axes, plane, size, top_mm)
+        axes.set_title(case_title(case))
+    figure.colorbar(heat, bar, label="Motion (mm)")
+    section = Section(
+        "The cases",
+        "This folder holds the truth. Keep it for the scoring, and do not give it to those who register.",
+        picture(figure, "The true motion of each case, on the reference.", photo=True),
+        Table("Each organ's mean displacement, in mm.", ("Case", "Motion", *organs), rows, 1),
+        Links({f"The {case_title(case)} twin": f"case_{n}/report.html" for n, case in enumerate(suite.cases)}),
+    )
+    return report_page(suite, "Commissioning suite", "Five twins of one scan", [section])
+
+
+@report_style()
+def commissioning_report(result: Commissioning) -> str:
+    runs, (tested, *others) = result.evaluations, result.methods
+    scan = next(iter(runs.values())).backdrop.reference
+    places = {case: run.close_ups[tested] for case, run in runs.items() if tested in run.close_ups}
+    worst = max(places, key=lambda case: places[case].p95_mm, default="")
+    cases = f"{listed([case_title(case) for case in result.cases])}; blind, with known motion"
+    tested_table = first_page.tested_table(result.settings, scan, {"Cases": cases})
+    verdicts = [result.verdict(tested, case) for case in result.cases]
+    last_rows = [["Verdict", *(Marked(own, first_page.MARKS.get(own, "muted")) for own in verdicts)]]
+    for method in (*others, NO_REGISTRATION):
+        cells = (
+            first_page.error_cell(one, [*one[0].segments, HIGH_DOSE]) if one else "–" for one in _of(result, method)
+        )
+        last_rows.append([Marked(f"{method_title(method)}, the worst", "muted"), *cells])
+    columns = dict(zip(map(case_title, result.cases), _of(result, tested), strict=True))
+    opening: list[Block] = [
+        *(first_page.finding(name, result.verdict(name), result.reasons(name)) for name in result.methods),
+        result.hardness,
+        tested_table,
+        first_page.error_table(columns, f"{tested}, in", last_rows) if any(columns.values()) else "",
+    ]
+    if worst:
+        opening.append(
+            first_page.worst_place(places[worst], scan, f"The worst place is in the {case_title(worst)} case")
+        )
+    versions = {"OrganMotion": result.record.product_version, **result.software}
+    limits = limits_table({case_title(case): run for case, run in runs.items()})
+    sections = [
+        Section("Conclusion", *opening),
+        Section("Case by case", _reasons_table(result), limits, new_page=True),
+        *(_case_section(result, case, run, case != worst) for case, run in runs.items()),
+        first_page.signing_section(result.settings, versions, _UNTESTED),
+    ]
+    subtitle = " · ".join(filter(None, (result.settings.case, "On a blind suite of digital twins")))
+    return report_page(result, "Registration commissioning", subtitle, sections)
+
+
+def _of(result: Commissioning, method: str) -> list[first_page.Scored]:
+    runs = (result.evaluations.get(case) for case in result.cases)
+    return [(run, method) if run and method in run.methods else None for run in runs]
+
+
+def _reasons_table(result: Commissioning) -> Table:
+    rows, several = [], len(result.methods) > 1
+    for case in result.cases:
+        for method in result.methods:
+            verdict = Marked(own := result.verdict(method, case), first_page.MARKS.get(own, "muted"))
+            rows.append([case_title(case), *[method] * several, verdict, result.reasons(method, case)])
+    return Table("", ("Case", *["Method"] * several, "Verdict", "Why"), rows)
+
+
+def _case_section(result: Commissioning, case: str, run: Evaluation, with_picture: bool) -> Section:
+    tested, about = result.methods[0], f"The motion is {CASES[case]}."
+    if case in result.returned:
+        about += f" Scored from: {first_page.read_from(result.returned[case])}. Recognised: {result.matched_by[case]}."
+    blocks: list[Block] = [about]
+    if with_picture and tested in run.close_ups:
+        blocks.append(first_page.worst_place(run.close_ups[tested], run.backdrop.reference, "The worst place", False))
+    is_first = case == next(iter(result.evaluations))
+    structures, caption = [*run.segments, HIGH_DOSE, BODY], ABOUT_JUDGED * is_first
+    blocks.append(metric_table(run, structures, (*JUDGED, *JUDGED_IF_GIVEN), caption, run.methods[1:]))
+    if run.dvh_cm3 and case in result.cases[-2:]:
+        blocks.append(histograms(run, f"{case_title(case)} case"))
+    return Section(f"The {case_title(case)} case", *blocks)
