@@ -11,7 +11,10 @@ from organmotion.core.cine import Trace
 from organmotion.core.errors import InputError, SettingError
 from organmotion.core.image import Image
 from organmotion.prediction import cine_training
+from organmotion.prediction.across_plane import find_shift_across
+from organmotion.prediction.reference_phase import better_phase
 from organmotion.runs.tables import read_table
+from organmotion.signals.flags import closing_flags
 
 UNTIL_S = 36
 SCAN_TIMES_S = (5.0, 14.0, 33.0, 49.0)
@@ -82,6 +85,12 @@ def test_the_intervals_hold_the_true_centroid(study):
     assert np.median(run.intervals_mm("tumour")) < 2.5
 
 
+def test_the_leading_error_is_near_the_true_one(study):
+    run = study.run
+    true_mm = np.linalg.norm(run.centroids_mm("tumour") - patient.centroid_mm("tumour", run.times_s), axis=1).mean()
+    assert run.headline[1]["tumour"][0] == pytest.approx(true_mm, rel=0.3)
+
+
 @pytest.mark.parametrize("name", ["tumour", "bowel"])
 def test_structures_in_and_off_the_plane_are_forecast_in_the_cines_space(study, name):
     rows = [row for row in read_table(study.run.folder / "centroids.csv") if row["structure"] == name]
@@ -107,8 +116,67 @@ def test_the_live_predictor_gives_the_runs_forecasts_without_seeing_later_frames
     np.testing.assert_allclose(forecasts[-1].centroids_mm[0], study.run.centroids_mm("tumour")[19], atol=0.01)
 
 
-def test_a_patient_who_shifts_is_flagged(study):
-    moved = patient.cine(set_up_mm=patient.SET_UP_MM + np.array([0, 5, 0]), duration_s=0.2)
+def followed(model, cine):
+    """The forecasts of the last 4 s, for the moment of each frame."""
+    stream = model.stream(horizon_s=0)
+    return [stream.push(cine.frame(n), cine.times_s[n]) for n in range(len(cine))][-20:]
+
+
+def test_organs_that_settle_are_followed_in_the_plane_and_beside_it(study, monkeypatch):
+    """They rise and move back, which no breath of the 4D scan does. Nor does its range reach so far."""
+    settled_mm, scan = np.array([0, -1.5, 3.0]), patient.scan
+    monkeypatch.setattr(patient, "scan", lambda *given: scan(*given, settled_mm=settled_mm))
+    forecasts = followed(study.model, patient.cine(duration_s=12))
+    for column, name in enumerate(("tumour", "bowel")):
+        errors_mm = [each.centroids_mm[column] - patient.centroid_mm(name, each.time_s) for each in forecasts]
+        assert np.linalg.norm(errors_mm - settled_mm, axis=1).mean() < 0.7
+    assert not any(closing_flags(each.flags) for each in forecasts)
+
+
+def test_a_drift_that_both_the_cine_and_a_scan_show_counts_once(study, monkeypatch):
+    settled_mm, scan = np.array([0, 3.0, 0]), patient.scan
+    monkeypatch.setattr(patient, "scan", lambda *given: scan(*given, settled_mm=settled_mm))
+    scans = {14: patient.drifted(0, patient.SET_UP_MM)}
+    with pytest.warns(organmotion.OrganMotionWarning, match="another recording"):
+        run = organmotion.run_cine_predictor(study.model, patient.cine(duration_s=17), scans=scans, from_s=10)
+    for name in ("tumour", "bowel"):
+        errors_mm = run.centroids_mm(name) - patient.centroid_mm(name, run.times_s) - settled_mm
+        assert abs(errors_mm[run.issued_s > 14, 1]).max() < 1
+
+
+@pytest.mark.parametrize("beside_mm", [-7.0, 3.0])
+def test_a_shift_across_the_one_plane_is_found(retrain, beside_mm):
+    set_up_mm = patient.SET_UP_MM + np.array([beside_mm, 0, 0])
+    model = retrain(cine=patient.cine(set_up_mm=set_up_mm, duration_s=22))
+    np.testing.assert_allclose(model.offset_mm, set_up_mm, atol=0.7)
+
+
+def test_a_scan_that_is_alike_across_the_plane_leaves_that_shift_unknown(study):
+    scan, template = study.model.reference, study.model.templates[0]
+    noise = np.random.default_rng(0).normal(0, 20, scan.grid.shape)
+    alike = scan.at(scan.grid.points_mm() * (0, 1, 1), outside=-1000) + noise
+    assert find_shift_across(Image(alike, scan.grid), template)[1] > 3
+    assert study.model.across_error_mm < 0.5
+
+
+def test_contours_of_another_phase_are_refused_unless_they_are_trusted(retrain, study):
+    def with_a_bright_tumour(drawn_on):
+        """The contour fits the phase `drawn_on`, and the tumour breathes as ever."""
+        for number, phase in enumerate(patient.phases()):
+            depth_mm = patient.phase_depth_mm(number) - patient.phase_depth_mm(drawn_on)
+            points_mm = phase.grid.points_mm() - (depth_mm + patient.phase_depth_mm(2)) * patient.INHALE
+            away_mm = np.linalg.norm(points_mm - patient.BALLS_MM["tumour"], axis=-1) - patient.RADIUS_MM
+            yield Image(phase.array + np.interp(away_mm, (-2, 2), (900, 0)), phase.grid)
+
+    phases = list(with_a_bright_tumour(0))
+    with pytest.raises(InputError, match="edges of phase 0 better than those of phase 2"):
+        retrain(phases, cine=study.cine)
+    assert retrain(phases, cine=study.cine, trust_phase=True, until_s=21).settings.reference_phase == 2
+    assert better_phase(list(with_a_bright_tumour(2)), patient.structures(), 2, "tumour") is None
+
+
+def test_a_patient_who_shifts_across_the_plane_is_flagged(study):
+    moved = patient.cine(set_up_mm=patient.SET_UP_MM + np.array([4, 0, 0]), duration_s=0.2)
     assert "unfamiliar" in study.model.stream().push(moved.frame(0), 0).flags
     assert "unfamiliar" not in study.model.stream().push(study.cine.frame(0), 0).flags
 

@@ -39,11 +39,11 @@ def _texture():
     return Image(np.tanh(noise / noise.std()), centred((70, 70, 70), (3, 3, 3), np.eye(3)))
 
 
-def scan(grid, depth_mm, set_up_mm=(0, 0, 0), drift_mm=(0, 0, 0)):
-    """Brightness from 0 to 1. The drift moves the bowel and its surroundings."""
+def scan(grid, depth_mm, set_up_mm=(0, 0, 0), drift_mm=(0, 0, 0), settled_mm=(0, 0, 0)):
+    """Brightness from 0 to 1. The drift moves the bowel and its surroundings, and all the organs settle."""
     points_mm = grid.points_mm() - set_up_mm
     radii = np.hypot(points_mm[..., 0] / 80, points_mm[..., 1] / 68)
-    rest_mm = points_mm - depth_mm * INHALE
+    rest_mm = points_mm - depth_mm * INHALE - settled_mm
     rest_mm -= np.interp(np.linalg.norm(rest_mm - BALLS_MM["bowel"], axis=-1), (25, 45), (1, 0))[..., None] * drift_mm
     tissue = np.where(radii < 0.68, 0.6 + 0.3 * _texture().at(rest_mm), 0.45 + 0.25 * _texture().at(-points_mm))
     return (tissue * (radii < 1)).astype(np.float32)

@@ -25,7 +25,7 @@ _CINE_PIXEL_MM, _CINE_SIZE = 2.0, (140, 125, 1)
 _CT_NOISE_HU, _MR_NOISE = 9, 12
 
 
-def simulate_clinic() -> ClinicSample:
+def make_clinic_scans() -> ClinicSample:
     grid, rng = scan_grid(_SETTINGS), np.random.default_rng(0)
     torso = make_torso(grid, noise=False)
     structures = torso.only(FORECAST_ORGANS)

@@ -1,12 +1,12 @@
 """The set-up shift across a single plane: the cut of the 3D scan that looks most like the cine."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
-from organmotion.core.arrays import Array
+from organmotion.core.arrays import Array, Mask
 from organmotion.core.errors import RegistrationError
+from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.registration.bspline.engine import BSplineSeries
@@ -14,46 +14,62 @@ from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.signals.landmarks import blurred, in_pixels
 
 _SHIFTS_MM = np.arange(-16, 17, 2.0)
+_BETWEEN_CUTS_MM = 0.2
+"""A parabola through three scores places a sharp peak only to a tenth of their spacing."""
 _STIFFNESS = 10.0
 """A pliant registration would bend a wrong cut until it fits."""
 _WINDOW_MM, _TILE_MM = 5.0, 30.0
 _RESAMPLES = 200
 _THICKEST_MM = 12
+_GREYS = 32
 
 
-def cut_of(scan: Image, plane: Grid, beside_mm: float = 0.0) -> Array:
-    """The scan's mean over the thickness of an upright `plane`, or of one that lies `beside_mm` along its normal."""
+def cuts_of(scan: Image, plane: Grid, beside_mm: float = 0.0) -> Array:
+    """Three cuts of the scan within the thickness of an upright `plane`, moved by `beside_mm` along its normal."""
     air, thickness_mm = float(scan.array[::4, ::4, ::4].min()), min(plane.spacing_mm[2], _THICKEST_MM)
     origin_mm = plane.origin_mm + (beside_mm - thickness_mm / 3) * plane.axes[:, 2]
     slab = Grid((*plane.size[:2], 3), (*plane.spacing_mm[:2], thickness_mm / 3), origin_mm, plane.direction)
-    return scan.on(slab, outside=air).array.mean(axis=0, keepdims=True)
+    return scan.on(slab, outside=air).array
+
+
+def in_contrast_of(image: Image, cuts: Array, field: Field, seen: Mask) -> Image:
+    """The mean of the cuts, with their greys mapped to fit `image`. Else a bright rim in one would shift the edge."""
+    darkest, brightest = np.percentile(cuts[:, seen[0]], (0.5, 99.5))
+    greys = np.interp(cuts, (darkest, brightest), (0, _GREYS - 1))
+    shares = (1 - abs(greys[..., None] - np.arange(_GREYS))).clip(min=0).mean(axis=0, keepdims=True)
+    design, steps = shares[seen], np.diff(np.eye(_GREYS), axis=0)  # a grey that is rare follows its neighbours
+    theirs = image.at(image.grid.points_mm() + field.vectors_mm)[seen]
+    mapped = np.linalg.solve(design.T @ design + steps.T @ steps, design.T @ theirs)
+    return Image((shares @ mapped).astype(np.float32), image.grid)
 
 
 def find_shift_across(scan: Image, image: Image) -> tuple[float, float]:
     """How far to move the scan along the normal of the upright `image`, and the RMS error of that, both in mm.
 
-    Each cut is registered with the image, and scored by their local correlation. The error is the scatter of the best
-    cut when tiles of the plane are drawn at random. It is large where the anatomy changes little across the plane.
+    Each cut is registered with the image, given its greys, and scored by their local correlation. The error is the
+    scatter of the best cut when tiles of the plane are drawn at random. It is large where all cuts look alike.
     """
     grid, points_mm = image.grid, image.grid.points_mm()
     seen = scan.grid.contains(points_mm)
-    settings = BSplineSettings("nmi" if scan.is_ct != image.is_ct else "lncc", prealign="none", levels=3)
-    series = BSplineSeries(
-        image, replace(settings, bending_weight=_STIFFNESS), reference_is="fixed", mask=Image(seen, grid)
-    )
+    metric = "nmi" if scan.is_ct != image.is_ct else "lncc"
+    settings = BSplineSettings(metric, levels=3, bending_weight=_STIFFNESS, prealign="none")
+    series = BSplineSeries(image, settings, mask=Image(seen, grid))
     cells = np.indices(grid.shape[1:]) // in_pixels(image, _TILE_MM)[:, None, None]
     tiles = np.unique((cells[0] * cells.size + cells[1])[seen[0]], return_inverse=True)[1]
     scores = np.zeros((tiles.max() + 1, len(_SHIFTS_MM)))
     for number, shift_mm in enumerate(_SHIFTS_MM):
-        cut = Image(cut_of(scan, grid, -shift_mm), grid)
+        cuts = cuts_of(scan, grid, -shift_mm)
         with suppress(RegistrationError):
-            warped = cut.at(points_mm + series.register(cut).field().vectors_mm, outside=float(cut.array.min()))
-            scores[:, number] = np.bincount(tiles, _local_agreement(image, warped[0])[seen[0]])
+            first = series.register(Image(cuts.mean(axis=0)[None], grid))
+            field = series.register(in_contrast_of(image, cuts, first.field(), seen), first.control_points_mm).field()
+            warped = image.at(points_mm + field.vectors_mm)[0]
+            agreement = _local_agreement(in_contrast_of(image, cuts, field, seen), warped)
+            scores[:, number] = np.bincount(tiles, agreement[seen[0]])
     counts = np.random.default_rng(0).multinomial(len(scores), np.full(len(scores), 1 / len(scores)), _RESAMPLES)
     best_mm, *others_mm = (_peak_mm(each) for each in np.vstack([np.ones(len(scores)), counts]) @ scores)
     if abs(best_mm) >= _SHIFTS_MM[-1]:
         return 0.0, float(_SHIFTS_MM[-1])
-    error_mm = float(np.sqrt(np.mean(np.square(np.subtract(others_mm, best_mm)))))
+    error_mm = float(np.sqrt(np.mean(np.square(np.subtract(others_mm, best_mm))) + _BETWEEN_CUTS_MM**2))
     # A shift within its own error is not applied, and counts as error.
     return (best_mm, error_mm) if abs(best_mm) > 2 * error_mm else (0.0, max(error_mm, abs(best_mm)))
 

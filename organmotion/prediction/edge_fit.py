@@ -19,6 +19,7 @@ class EdgeFit:
         slopes = np.array(np.gradient(blurred(image, image.array[0], 2), *image.grid.spacing_mm[1::-1]))
         sizes = np.hypot(*slopes)
         self._normals = (slopes / np.hypot(sizes, np.percentile(sizes[seen], 80) + 1e-12))[:, seen]  # clear ones alike
+        self.is_edge = seen & (sizes >= np.percentile(sizes[seen], 60))
         self._seen, self._design = seen, (modes_mm[..., seen] * self._normals).sum(axis=1, dtype=float)
         squares = np.square(self._design).sum(axis=1)
         self._ridge = np.diag(penalties * squares + 1e-6 * squares.max())

@@ -35,8 +35,13 @@ _REACH_MM = 30.0
 """A shift in the plane says less about tissue further from it than this."""
 _OWN_MM = (4, 12)
 """A structure's shift fades out between these distances from it."""
-_PENALTY = 0.01
+_BREATHING_PENALTY, _SHIFT_PENALTY = 0.2, 0.01
+"""A 4D scan's further modes are faint and alike, so a plane could misuse them to explain a shift."""
+_RIPPLE_MM = 8
+"""Detail of about this size in the set-up's DVF is taken to be the error of its DIR."""
 _EVEN_GAPS = 1.5
+_UNSEEN_AT_MM = 150
+"""Misses grow with distance. They are scaled from that between the halves to this, about half of a body's width."""
 _THREE_AXES = 1.5
 """Two axes are seen, and the third is taken to miss by as much as each of them."""
 
@@ -79,7 +84,7 @@ def follow_planes(
     directions = first.cine.grid.axes[:, [1, 0, 2]].T
     crosses = any(abs(plane.cine.grid.axes[:, 2] @ directions[2]) < 0.7 for plane in planes)
     directions = directions[: 3 if crosses else 2].astype(np.float32)
-    shares = [np.ones(breathing.grid.shape), mobility(breathing.vectors_mm[0], axis=-1)]
+    shares = [np.ones(breathing.grid.shape), mobility(np.moveaxis(breathing.vectors_mm[0], -1, 0))]
     shares += [_own_shares(structures.mask(name), breathing.grid, first.cine.grid) for name in first.regions]
     shifts = [np.multiply.outer(share.astype(np.float32), direction) for share in shares for direction in directions]
     model = replace(breathing, vectors_mm=np.array([*breathing.vectors_mm, *shifts]))
@@ -131,16 +136,19 @@ def _reader(
     """The first `counts` of the modes are the breathing, and that with the broad shifts. The rest are structures'."""
     (n_breathing, n_broad), tracking, grid = counts, plane.tracking, plane.cine.grid
     modes_mm, n_modes = in_plane_modes(model, grid), len(model.vectors_mm)
-    broad_mm, penalties = modes_mm[:n_broad], np.r_[0, np.full(n_broad - 1, _PENALTY)]
-    fit = EdgeFit(tracking.matcher.template, plane.seen, broad_mm, penalties)
+    broad_mm, penalties = modes_mm[:n_broad], np.r_[0, np.full(n_broad - 1, _SHIFT_PENALTY)]
+    template, is_in_plane = tracking.matcher.template, 1 in scan.size
+    penalties[1:n_breathing] = 0 if is_in_plane else _BREATHING_PENALTY
+    fit = EdgeFit(template, plane.seen, broad_mm, penalties)
     at_origin = fit.robust_weights(plane.moved_mm)
     left_mm = plane.moved_mm - np.tensordot(at_origin, broad_mm, 1)
     readout = np.zeros((n_modes, len(tracking.origin) + 1))
     readout[:n_broad] = np.column_stack([fit.weights(tracking.modes_mm), at_origin])
 
     # Each structure's own shift then puts its cut where that was tracked.
-    is_mobile = plane.seen & (mobility(modes_mm[0]) > 0.5)
-    noise_mm2 = np.median(np.sum([blurred(tracking.matcher.template, own, 8)[is_mobile] ** 2 for own in left_mm], 0))
+    is_mobile = fit.is_edge & (mobility(modes_mm[0]) > 0.5)
+    ripples_mm = [blurred(template, own, _RIPPLE_MM) - blurred(template, own, 4 * _RIPPLE_MM) for own in left_mm]
+    noise_mm2 = np.median(np.square(ripples_mm).sum(axis=0)[is_mobile])
     cuts = np.zeros((len(plane.regions), 2, n_modes))
     wanted, centroids = np.zeros((len(cuts), 2, readout.shape[1])), np.zeros((len(cuts), 2, len(points.names), 3))
     unseen_shares, steady_mm2 = np.ones(len(points.names)), np.zeros(len(points.names))
@@ -151,7 +159,9 @@ def _reader(
         moves_mm = tracking.moves_mm(in_template(region, plane.moved_mm, grid))
         wanted[row] = np.column_stack([moves_mm.T, cuts[row, :, :n_broad] @ at_origin + trust * own_mm])
         unseen_shares[column] = 1 - 2 / 3 * _nearness(points.points_mm[points.span(name)], grid).mean()
-        steady_mm2[column] = np.trace(moves_mm.T @ tracking.matcher.covariance @ moves_mm) / 2 + trust * noise_mm2
+        # A contour on one frame keeps that frame's noise. The noise of later frames shows in the forecasts' misses.
+        drawn_mm2 = np.trace(moves_mm.T @ tracking.matcher.covariance @ moves_mm) + tracking.origin_error_mm**2
+        steady_mm2[column] = drawn_mm2 if is_in_plane else trust * noise_mm2
     cuts, solver = cuts.reshape(-1, n_modes), np.zeros((n_modes, 2 * len(cuts)))
     solver[n_broad:] = np.linalg.pinv(cuts[:, n_broad:], rcond=0.05)
     slow_shifts = readout * (np.arange(n_modes) >= n_breathing)[:, None]
@@ -165,16 +175,17 @@ def _reader(
             for half in halves
         ]
     )
-    misses = np.pad(misses, ((0, 0), (0, 1))) * np.sqrt(_THREE_AXES / len(halves))
-    if 1 in scan.size:  # nothing outside the plane is forecast
+    centres_mm = np.array([grid.points_mm(half[None]).mean(axis=0) for half in halves])
+    farther = np.clip(_UNSEEN_AT_MM / np.linalg.norm(centres_mm[::2] - centres_mm[1::2], axis=1), 1, 2).repeat(4)
+    misses = np.pad(misses, ((0, 0), (0, 1))) * farther[:, None] * np.sqrt(_THREE_AXES / len(halves))
+    if is_in_plane:  # nothing outside the plane is forecast
         unseen_shares[unseen_shares < 1] = 0
     # What the set-up leaves differs between the halves. Their mean is uncertain by half of that difference.
     shifts_mm = np.broadcast_to(np.eye(2)[..., None, None], (2, *left_mm.shape))
-    fits = (EdgeFit(tracking.matcher.template, half, shifts_mm, np.zeros(2)) for half in halves)
+    fits = (EdgeFit(template, half, shifts_mm, np.zeros(2)) for half in halves)
     lefts_mm = np.array([each.robust_weights(left_mm) for each in fits])
     apart_mm2 = np.square(lefts_mm[::2] - lefts_mm[1::2]).sum(axis=1).mean()
-    steady_mm2 += unseen_shares * (np.square(errors_mm) + _THREE_AXES * apart_mm2) + apart_mm2 / 4
-    steady_mm2 += tracking.origin_error_mm**2
+    steady_mm2 += unseen_shares * (np.square(errors_mm) + _THREE_AXES * max(apart_mm2 - noise_mm2, 0)) + apart_mm2 / 4
     for matrix in (readout, misses, slow_shifts):
         matrix[:, -1] -= matrix[:, :-1] @ tracking.origin
     undoing = solver @ centroids.reshape(len(cuts), 3 * len(points.names))

@@ -19,15 +19,23 @@ _SURE = 4.0
 
 
 def better_phase(phases: Sequence[Image], structures: Structures, given: int, target: str | None) -> int | None:
-    """The phase whose edges the contours follow best, if that is clearly better than the `given` one."""
+    """The phase whose edges the contours follow best, if that is clearly better than the `given` one.
+
+    The target decides alone if its edges tell the phases apart.
+    """
     names = sorted((name for name in structures.names if not _NO_ANATOMY.search(name)), key=lambda name: name != target)
-    parts = [own for name in names[:_MOST_STRUCTURES] if (own := _contrasts(phases, structures.mask(name))) is not None]
-    if not parts:
+    found = {name: _contrasts(phases, structures.mask(name)) for name in names[:_MOST_STRUCTURES]}
+    if not (parts := {name: own for name, own in found.items() if own is not None}):
         return None
-    contrasts = np.hstack(parts)
-    best = int(contrasts.sum(axis=1).argmax())
-    gains = contrasts[best] - contrasts[given]
-    return best if gains.sum() > _SURE * np.sqrt(len(gains)) * gains.std() else None
+    contrasts = parts.get(target or "")
+    if contrasts is None or not _is_beaten(contrasts, int(contrasts.sum(axis=1).argmin())):
+        contrasts = np.hstack(list(parts.values()))
+    return int(contrasts.sum(axis=1).argmax()) if _is_beaten(contrasts, given) else None
+
+
+def _is_beaten(contrasts: Array, phase: int) -> bool:
+    gains = contrasts[contrasts.sum(axis=1).argmax()] - contrasts[phase]
+    return bool(gains.sum() > _SURE * np.sqrt(len(gains)) * gains.std())
 
 
 def _contrasts(phases: Sequence[Image], mask: Image) -> Array | None:

@@ -108,10 +108,11 @@ def learn_tracking(
     return Tracking(replace(matcher, usual=usual, prior=prior, limits=limits), modes_mm, anchored)
 
 
-def mobility(first_mode_mm: Array, axis: int = 0) -> Array:
-    """From 0 in tissue that stays still, as the spine does, to 1 in tissue that moves with the breath."""
-    sizes = np.linalg.norm(first_mode_mm, axis=axis)
-    return np.interp(sizes / (np.percentile(sizes, 95) + 1e-9), (0.1, 0.4), (0, 1)).astype(np.float32)
+def mobility(first_mode_mm: Array) -> Array:
+    """From a mode [component, ...]: 1 in the organs, which follow the diaphragm, and 0 in the body wall."""
+    vectors = first_mode_mm.reshape(len(first_mode_mm), -1)
+    along = abs(np.tensordot(np.linalg.eigh(vectors @ vectors.T).eigenvectors[:, -1], first_mode_mm, 1))
+    return np.interp(along / (np.percentile(along, 95) + 1e-9), (0.1, 0.35), (0, 1)).astype(np.float32)
 
 
 def _around(image: Image, target: Mask) -> Array:
@@ -121,7 +122,7 @@ def _around(image: Image, target: Mask) -> Array:
 
 
 def _shift_modes_mm(image: Image, first_mode_mm: Array, arounds: Sequence[Array]) -> Array:
-    """Shifts, down and across: of everything, of the moving organs, of each of their parts, and of the regions."""
+    """Shifts, down and across: of everything, the organs, each of their parts, the wall, and the regions."""
     mobile = mobility(first_mode_mm)
     places_mm = np.indices(mobile.shape) / in_pixels(image, 1)[:, None, None]
     extent_mm = places_mm[:, -1, -1]
@@ -129,6 +130,9 @@ def _shift_modes_mm(image: Image, first_mode_mm: Array, arounds: Sequence[Array]
     centres_mm = np.reshape(np.meshgrid(*(np.arange(mm % cell_mm / 2, mm, cell_mm) for mm in extent_mm)), (2, -1)).T
     bumps = np.exp(-np.square(places_mm - centres_mm[..., None, None]).sum(axis=1) / (0.72 * cell_mm**2))
     parts = [bump * mobile for bump in bumps if np.vdot(bump, mobile) > 0.1 * bump.sum()]
+    sizes = np.linalg.norm(first_mode_mm, axis=0)
+    wall = (1 - mobile) * (sizes / (0.3 * np.percentile(sizes, 95) + 1e-9)).clip(max=1)
+    parts += [wall * share for share in (places_mm[0] / extent_mm[0], 1 - places_mm[0] / extent_mm[0])]
     shapes = np.array([np.ones(mobile.shape), mobile, *parts, *arounds[::-1]], np.float32)
     return (shapes[:, None, None] * np.eye(2, dtype=np.float32)[..., None, None]).reshape(-1, 2, *mobile.shape)
 

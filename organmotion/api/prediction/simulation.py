@@ -13,7 +13,7 @@ from organmotion.io.images import ImageLike, PathLike, as_image
 from organmotion.io.segmentations import StructuresLike, as_structures, write_segmentation
 from organmotion.io.traces import read_trace
 from organmotion.phantom import radial_patient
-from organmotion.phantom.clinic import simulate_clinic
+from organmotion.phantom.clinic import make_clinic_scans
 from organmotion.phantom.radial_scan import MovingPatient, write_radial_scan
 from organmotion.phantom.results import ClinicSample, SimulatedScan, TrueCentroid
 from organmotion.phantom.settings import SimulationSettings
@@ -75,7 +75,7 @@ def make_clinic_sample(
 ) -> ClinicSample:
     """A 4D-CT of the built-in patient with a dose, an MR cine, a belt's trace and timed 3D MR scans."""
     with (progress or Progress()).stage("Making the patient", until=0.9):
-        return simulate_clinic()
+        return make_clinic_scans()
 
 
 def make_patient(

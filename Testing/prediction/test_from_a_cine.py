@@ -1,0 +1,92 @@
+"""A cine and one contour, with the closed-form patient of the 4D scan's tests."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support import clinic_scans as patient
+
+import organmotion as om
+from organmotion.cli.main import main
+from organmotion.runs.tables import read_table
+
+FRAME = 10
+
+
+def moved_mm(times_s):
+    return np.multiply.outer(patient.depth_mm(times_s) - patient.depth_mm(FRAME * patient.INTERVAL_S), patient.INHALE)
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """By the commands. The files hold the cine turned and flipped, as a scanner may."""
+    folder, upright = tmp_path_factory.mktemp("cine"), patient.cine(duration_s=40)
+    frames, grid = upright.frames.transpose(0, 1, 3, 2)[..., ::-1], upright.grid.reoriented((1, 0, 2), (-1, 1, 1))
+    cine, distance_mm = om.Cine(frames, grid, upright.times_s), np.linalg.norm(grid.points_mm() - (0, 8, 5), axis=-1)
+    contours = om.Structures.from_masks([("tumour", distance_mm < 12)], grid)
+    om.write_cine(cine, folder / "cine.seq.nrrd")
+    om.write_segmentation(contours, folder / "contours.seg.nrrd")
+    away_mm = np.linalg.norm(patient.GRID.points_mm() - (0, 8, 5), axis=-1)
+    om.write_image(om.Image(np.interp(away_mm, (15, 21), (60, 0)), patient.GRID), folder / "dose.nrrd")
+    train = f"train cine.seq.nrrd --reference-frame {FRAME} --segmentation contours.seg.nrrd --target tumour "
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        assert main(f"predict {train} --until-s 28 --dose dose.nrrd --out model".split()) == 0
+        assert main(["predict", "run", "model", "cine.seq.nrrd", "--out", "run"]) == 0
+    model, run = (om.load_run(folder / name) for name in ("model", "run"))
+    centre_mm = grid.points_mm(distance_mm < 12).mean(axis=0)
+    return SimpleNamespace(model=model, run=run, cine=cine, contours=contours, centre_mm=centre_mm)
+
+
+def test_the_contour_is_forecast_within_its_interval_and_far_better_than_by_holding(study):
+    run = study.run
+    errors_mm = np.linalg.norm(run.centroids_mm("tumour") - study.centre_mm - moved_mm(run.times_s), axis=1)
+    held_mm = np.linalg.norm(moved_mm(run.issued_s) - moved_mm(run.times_s), axis=1)
+    assert run.issued_s[0] == pytest.approx(28)
+    assert errors_mm.mean() < 0.25 * held_mm.mean()
+    assert np.mean(errors_mm <= run.intervals_mm("tumour")) >= 0.9
+    assert np.median(run.intervals_mm("tumour")) < 1.5
+
+
+def test_the_gate_follows_the_target_and_restores_its_dose(study):
+    run = study.run
+    away_mm = np.linalg.norm(moved_mm(run.times_s), axis=1)
+    assert run.gate_open[away_mm < 2].all() and not run.gate_open[away_mm > 5].any()
+    assert run.doses_gy["tumour", "gated"][0] > run.doses_gy["tumour", "ungated"][0] + 2
+
+
+def test_the_axis_across_the_plane_is_said_to_be_unknown(study):
+    run = study.run
+    assert {row["not_measured"] for row in read_table(run.folder / "intervals.csv")} == {"left-right"}
+    assert "left-right" in run.summary() and "left-right" in study.model.summary()
+    report = run.report.read_text(encoding="utf-8")
+    assert "cannot show left-right motion" in report and "Median LR" not in report
+
+
+def test_a_target_that_vanishes_shuts_the_gate(study):
+    stream, cine = study.model.stream(), study.cine
+    assert [stream.push(cine.frame(n), cine.times_s[n]) for n in range(130, 149)][-1].gate_open
+    frame, near = cine.frame(149), np.linalg.norm(cine.grid.points_mm() - study.centre_mm, axis=-1) < 16
+    forecast = stream.push(replace(frame, array=np.where(near, 450, frame.array)), cine.times_s[149])
+    assert {"lost", "unfamiliar"} & set(forecast.flags) and not forecast.gate_open
+
+
+@pytest.mark.parametrize(
+    ("chosen", "message"),
+    [
+        ({"reference_frame": None}, "Give `reference_frame`"),
+        ({"reference_frame": 200}, "from 0 to 199"),
+        ({"until_s": 10}, "needs 20 s"),
+        ({"target": "liver"}, "no segment 'liver'"),
+        ({"plane": "coronal"}, "does not name one plane"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(study, chosen, message):
+    with pytest.raises(om.OrganMotionError, match=message):
+        om.train_contour_predictor(study.cine, study.contours, **{"reference_frame": FRAME} | chosen)
+
+
+def test_scans_are_refused(study):
+    with pytest.raises(om.SettingError, match="no 3D reference"):
+        om.run_cine_predictor(study.model, study.cine, scans={0: patient.drifted(0)})
