@@ -8,7 +8,7 @@ from organmotion.core.cine import Cine
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.signals.tracker_training import track_contours
-from organmotion.signals.tracking import Tracker
+from organmotion.signals.tracking import ContourTracker
 
 GRID = Grid((70, 64, 1), (2.0, 2.3, 5), direction=[[0, 0, -1], [1, 0, 0], [0, -1, 0]])
 PLACES_MM = np.indices((64, 70)) * np.reshape((2.3, 2.0), (2, 1, 1))
@@ -37,7 +37,7 @@ def follow():
     tracking = track_contours(cine, cine.frame(5), [target])
 
     def follow(*frames):
-        tracker = Tracker(tracking.matcher)
+        tracker = ContourTracker(tracking.matcher)
         fit = [tracker.track(each, 0.2 * n) for n, each in enumerate(frames)][-1]
         return fit, (fit.weights - tracking.origin) @ tracking.moves_mm(target) + breath_mm(1)
 

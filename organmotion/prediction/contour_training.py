@@ -15,7 +15,7 @@ from organmotion.prediction.phases import period_of
 from organmotion.prediction.registration_check import RegistrationCheck
 from organmotion.prediction.settings import ContourPredictorSettings
 from organmotion.prediction.trained import ContourPredictorModel
-from organmotion.signals.tracker_training import Tracking, track_contours
+from organmotion.signals.tracker_training import ContourTracking, track_contours
 
 _MOST_MODES = 6
 
@@ -52,7 +52,7 @@ def train_on_contours(
     )
 
 
-def _leading_modes_mm(tracking: Tracking) -> Array:
+def _leading_modes_mm(tracking: ContourTracking) -> Array:
     """The PCA modes of the motion in training, for as long as each moves more than the frames' noise can explain."""
     matcher = tracking.matcher
     moves = matcher.modes.reshape(len(matcher.modes), -1).astype(float)

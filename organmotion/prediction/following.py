@@ -26,7 +26,7 @@ from organmotion.prediction.settings import PredictorSettings
 from organmotion.prediction.sources.cine import CineSource
 from organmotion.prediction.sources.trace import fit_calibration
 from organmotion.signals.landmarks import blurred
-from organmotion.signals.tracker_training import Tracking, mobility
+from organmotion.signals.tracker_training import ContourTracking, mobility
 
 _MOST_SHOWN, _MOST_SHOWN_IN_A_FRAME = 3, 8
 """Structures with a shift of their own. In 3D, each costs two DVFs."""
@@ -49,7 +49,7 @@ _THREE_AXES = 1.5
 @dataclass(frozen=True, eq=False)
 class TrackedPlane:
     cine: Cine
-    tracking: Tracking
+    tracking: ContourTracking
     seen: Mask
     moved_mm: Array
     """The DVF [down and across, row, column] from the reference to the state `tracking.origin`."""

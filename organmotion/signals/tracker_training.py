@@ -35,7 +35,7 @@ _LEAST_TRAVEL_MM = 1.0
 
 
 @dataclass(frozen=True, eq=False)
-class Tracking:
+class ContourTracking:
     """A trained matcher, and its modes in the whole plane as [mode, down and across, row, column] in mm."""
 
     matcher: FrameMatcher
@@ -50,10 +50,10 @@ class Tracking:
         return self.modes_mm[..., region].mean(axis=-1, dtype=float)
 
 
-def track_contours(cine: Cine, reference: Image, regions: Sequence[Mask]) -> Tracking:
+def track_contours(cine: Cine, reference: Image, regions: Sequence[Mask]) -> ContourTracking:
     """Learn from an upright cine to follow `regions` [row, column] that are drawn on one frame, the target first.
 
-    With `weights` from `Tracker(tracking.matcher).track`, one has moved by `(weights - origin) @ moves_mm(region)`.
+    A region has moved by `(weights - origin) @ moves_mm(region)`, with the `weights` of a `ContourTracker`.
     """
     frames = cine.frames[spread_over(np.arange(len(cine)), _FRAMES[-1]), 0]
     breathing_mm, everywhere = _breathing_modes_mm(reference, frames), np.ones(frames.shape[1:], bool)
@@ -65,7 +65,7 @@ def track_contours(cine: Cine, reference: Image, regions: Sequence[Mask]) -> Tra
 
 def learn_tracking(
     image: Image, weights: Array, frames: Array, breathing_mm: Array, regions: Sequence[Mask] | None, seen: Mask
-) -> Tracking:
+) -> ContourTracking:
     """Learn from `frames`, starting from one `image` whose `weights` on the modes `breathing_mm` are known.
 
     The first mode is the depth. Smooth local motion is added to the modes, and a shift of each of the `regions`, of
@@ -105,7 +105,7 @@ def learn_tracking(
         found += origin - anchored
     usual_misfits = np.percentile(np.where(np.isfinite(misfits), misfits, 0), 98, axis=0) * _NO_LIMIT
     limits = np.maximum(_RESIDUAL_MARGIN * usual_misfits, _LEAST_LIMIT)
-    return Tracking(replace(matcher, usual=usual, prior=prior, limits=limits), modes_mm, anchored)
+    return ContourTracking(replace(matcher, usual=usual, prior=prior, limits=limits), modes_mm, anchored)
 
 
 def mobility(first_mode_mm: Array) -> Array:
@@ -170,7 +170,7 @@ def _contrast(template: Image, pixels: Array, noise: Array) -> Array:
     return np.sqrt(np.cov(values, aweights=noise[*pixels].astype(float) ** -2, bias=True) + 1e-30).astype(np.float32)
 
 
-def _own_shift_mm(tracking: Tracking, image: Image, target: Mask) -> Array:
+def _own_shift_mm(tracking: ContourTracking, image: Image, target: Mask) -> Array:
     """From where the target is tracked in `image` to where that image alone shows it, as to the eye that drew it."""
     near = np.argwhere(_around(image, target) > 0.99)
     pixels = near[spread_over(np.arange(len(near)), _TARGET_PIXELS)].T

@@ -193,7 +193,7 @@ class FrameMatcher:
         return self.pixels[:, few], modes, shares, shares * standardised(self._wanted[few], shares)
 
 
-class Tracker:
+class ContourTracker:
     """Follows one stream of frames. It remembers their baseline, and holds the last weights if nothing fits."""
 
     def __init__(self, matcher: FrameMatcher) -> None:

@@ -20,7 +20,7 @@ from organmotion.prediction.plane import PlaneReader
 from organmotion.prediction.result import METHODS, IndependentError
 from organmotion.prediction.sources.base import BreathingSource, DriftUpdate, Measurement, Recording, ReplayLog
 from organmotion.signals.flags import raised_flags
-from organmotion.signals.tracking import BASELINE_S, Tracker
+from organmotion.signals.tracking import BASELINE_S, ContourTracker
 
 _LEAST_FRAME_SHARE = 0.02
 
@@ -32,7 +32,7 @@ class CineSource(BreathingSource):
         self, readers: Sequence[PlaneReader], range_mm: Array | None = None, systematic_error_mm: float = 0.0
     ) -> None:
         self.readers, self.range_mm, self.systematic_error_mm = readers, range_mm, systematic_error_mm
-        self._trackers = [Tracker(reader.matcher) for reader in readers]
+        self._trackers = [ContourTracker(reader.matcher) for reader in readers]
         self._weights = np.nansum([reader.readout @ np.r_[reader.matcher.usual, 1] for reader in readers], axis=0)
         self._last_s, self._miss_mm2, self._total_mm2, self._count = -np.inf, 0.0, 0.0, 0
         self._line, self._known = DriftLine(), dict[int, Array]()
