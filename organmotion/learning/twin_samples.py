@@ -92,7 +92,7 @@ class TwinSource:
         margin = math.ceil((_FRACTION_MARGIN_MM if self._days else _MARGIN_MM) / self._spacing_mm)
         corner, wide = self._places.corner(rng, side) - margin, side + 2 * margin
         forward = self._random_field(rng, corner, wide)
-        backward = forward.invert(tolerance_mm=0.05, check=False)
+        backward: Field = forward.invert(tolerance_mm=0.05, check=False)
         rest = cut(self._stack, corner, wide)
         moved = _warped(rest, backward)
         if self._days:

@@ -103,10 +103,10 @@ class Gas:
         """[pocket, (left, superior, radius, depth)] in mm, strewn over the horizontal plane."""
         corners_mm = self._grid.corners_mm[:, ::2]
         count = 1 + int(np.ptp(corners_mm, axis=0).prod().round(-4) / _POCKET_EVERY_MM**2)
-        ranges = np.column_stack(
+        lows, highs = np.column_stack(
             [[corners_mm.min(axis=0), corners_mm.max(axis=0)], _POCKET_RADII_MM, _POCKET_DEPTHS_MM]
         )
-        return np.random.default_rng(rng.integers(2**31)).uniform(*ranges, (count, 4))
+        return np.random.default_rng(rng.integers(2**31)).uniform(lows, highs, (count, 4))
 
 
 def _carried(image: Image, backward: Field, least: float) -> tuple[tuple[Array, ...], Array, Array]:
