@@ -210,11 +210,11 @@ def _as_in_training(
     if isinstance(trained, CinePredictorModel) and trained.follows_trace:
         offset_s = trained.settings.trace_offset_s if settings.trace_offset_s is None else settings.trace_offset_s
         return recordings.thinned_trace(recording, offset_s, progress)
-    plane = trained.settings.plane if isinstance(trained, ContourPredictorModel) else None
     try:
-        return recordings.upright_planes(recording, settings.frame_interval_s, times, progress, plane)
+        cines = recordings.upright_planes(recording, settings.frame_interval_s, times, progress)
     except NoTimingError:
-        return recordings.upright_planes(recording, trained.settings.frame_interval_s, times, progress, plane)
+        cines = recordings.upright_planes(recording, trained.settings.frame_interval_s, times, progress)
+    return sorted(cines, key=lambda cine: not cine.grid.matches(trained.templates[0].grid))
 
 
 def _scan_readers(scans: Mapping[float, ImageLike], progress: Progress) -> Scans:
