@@ -18,7 +18,14 @@ from organmotion.prediction.model import MotionModel
 from organmotion.prediction.motion import MotionTerms
 from organmotion.prediction.plane import PlaneReader
 from organmotion.prediction.result import METHODS, IndependentError
-from organmotion.prediction.sources.base import BreathingSource, DriftUpdate, Measurement, Recording, ReplayLog
+from organmotion.prediction.sources.base import (
+    BreathingSource,
+    DriftUpdate,
+    Measurement,
+    Recording,
+    ReplayLog,
+    Retrospective,
+)
 from organmotion.signals.flags import raised_flags
 from organmotion.signals.tracking import BASELINE_S, ContourTracker
 
@@ -100,6 +107,10 @@ class CineRecording(Recording):
     def sample(self, index: int) -> Image:
         _, plane, number = self._frames[index]
         return self._planes[plane][0].frame(number)
+
+    def retrospective(self, log: ReplayLog, progress: Progress) -> Retrospective:
+        description = "the tracking of the later frames, which leaves out what their plane cannot show"
+        return super().retrospective(log, progress)._replace(description=description)
 
     def details(
         self, log: ReplayLog, motions: Mapping[str, MotionTerms], states: Array, progress: Progress

@@ -18,10 +18,14 @@ def contour_model_report(trained: ContourPredictorModel) -> str:
     rows = list(zip(points.names, travels_mm, model.errors_mm, strict=True))
     _, travel_mm, error_mm = rows[points.names.index(model.settings.main_structure)]
     conclusion = (
-        f"In a typical breath, {model.settings.target} travels {travel_mm:.1f} mm within the plane. The frames' noise "
+        f"In training, {model.settings.target} travels {travel_mm:.1f} mm within the plane. The frames' noise "
         f"leaves about {error_mm:.1f} mm of error in its position. {trained.summary()}"
     )
-    table = Table("Of each centroid, within the plane.", ("Structure", "Travel (mm)", "Tracking error (mm)"), rows)
+    table = Table(
+        "Within the plane. The travel is from the 5th to the 95th percentile.",
+        ("Structure", "Travel (mm)", "Tracking error (mm)"),
+        rows,
+    )
     signal = signal_picture(model.times_s, model.depths_mm, "The breathing in training.")
     section = Section("The model", conclusion, _tracking_picture(trained), signal, table if len(rows) > 1 else "")
     return report_page(trained, "Breathing model", "From a cine alone, within its plane", [section])

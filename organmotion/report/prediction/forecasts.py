@@ -50,7 +50,10 @@ def prediction_report(run: Prediction) -> str:
         sections = [
             Section("Forecasts", *_conclusion(run), _trace_picture(run, main)),
             Section("Against the motion measured afterwards", errors, *_heatmap_blocks(run, main)),
-            Section("Breathing alone", _table(run, "breathing", [main], _BY_AXIS, contours)),
+            Section(
+                "By axis, and as contours" if run.planes else "Breathing alone",
+                _table(run, "breathing", [main], _BY_AXIS, contours),
+            ),
         ]
         if run.drift_forward or not run.planes:  # a cine's drift is in its weights
             sections.append(Section("Drift alone", _drift_block(run)))
