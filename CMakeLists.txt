@@ -287,6 +287,7 @@ set(LIBRARY_SCRIPTS
   organmotion/prediction/edge_fit.py
   organmotion/prediction/following.py
   organmotion/prediction/gating.py
+  organmotion/prediction/halves.py
   organmotion/prediction/live/__init__.py
   organmotion/prediction/live/feeds.py
   organmotion/prediction/live/log.py

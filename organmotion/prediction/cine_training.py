@@ -18,7 +18,7 @@ from organmotion.prediction.breathing import BreathingModel, coarse_box, with_la
 from organmotion.prediction.following import TrackedPlane, follow_planes, in_template, shown_structures
 from organmotion.prediction.model import MotionModel, StructurePoints, model_errors_mm
 from organmotion.prediction.phases import depths_in_plane, fit_phase_model, period_of
-from organmotion.prediction.plane import in_plane_modes
+from organmotion.prediction.plane import PlaneReader, in_plane_modes
 from organmotion.prediction.reference_phase import better_phase
 from organmotion.prediction.registration_check import RegistrationCheck
 from organmotion.prediction.set_up import PlaneMatch, SetUp, check_planes_meet, find_set_up, shifted
@@ -70,7 +70,7 @@ def train_on_phases(
     with progress.stage("Measuring the breath", until=0.9):
         matches = zip(cines, set_up.matches, strict=True)
         planes = [_tracked(cine, match, breathing, structures, settings) for cine, match in matches]
-        followed, readers, calibration, depths = breathing, {}, None, None
+        followed, readers, calibration, depths = breathing, dict[int, PlaneReader](), None, None
         if planes:
             followed, readers, times_s, weights = follow_planes(breathing, structures, planes, errors_mm, progress)
             depths = Trace(times_s, weights[:, 0])

@@ -20,12 +20,12 @@ from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.prediction.breathing import BreathingModel
 from organmotion.prediction.edge_fit import EdgeFit
+from organmotion.prediction.halves import misses_between_halves
 from organmotion.prediction.model import StructurePoints
 from organmotion.prediction.plane import PlaneReader, in_plane_modes
 from organmotion.prediction.settings import PredictorSettings
 from organmotion.prediction.sources.cine import CineSource
 from organmotion.prediction.sources.trace import fit_calibration
-from organmotion.signals.landmarks import blurred
 from organmotion.signals.tracker_training import ContourTracking, mobility
 
 _MOST_SHOWN, _MOST_SHOWN_IN_A_FRAME = 3, 8
@@ -37,13 +37,7 @@ _OWN_MM = (4, 12)
 """A structure's shift fades out between these distances from it."""
 _BREATHING_PENALTY, _SHIFT_PENALTY = 0.2, 0.01
 """A 4D scan's further modes are faint and alike, so a plane could misuse them to explain a shift."""
-_RIPPLE_MM = 8
-"""Detail of about this size in the set-up's DVF is taken to be the error of its DIR."""
 _EVEN_GAPS = 1.5
-_UNSEEN_AT_MM = 150
-"""Misses grow with distance. They are scaled from that between the halves to this, about half of a body's width."""
-_THREE_AXES = 1.5
-"""Two axes are seen, and the third is taken to miss by as much as each of them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,73 +129,51 @@ def _reader(
 ) -> PlaneReader:
     """The first `counts` of the modes are the breathing, and that with the broad shifts. The rest are structures'."""
     (n_breathing, n_broad), tracking, grid = counts, plane.tracking, plane.cine.grid
-    modes_mm, n_modes = in_plane_modes(model, grid), len(model.vectors_mm)
+    modes_mm, n_modes, is_in_plane = in_plane_modes(model, grid), len(model.vectors_mm), 1 in scan.size
     broad_mm, penalties = modes_mm[:n_broad], np.r_[0, np.full(n_broad - 1, _SHIFT_PENALTY)]
-    template, is_in_plane = tracking.matcher.template, 1 in scan.size
     penalties[1:n_breathing] = 0 if is_in_plane else _BREATHING_PENALTY
-    fit = EdgeFit(template, plane.seen, broad_mm, penalties)
+    fit = EdgeFit(tracking.matcher.template, plane.seen, broad_mm, penalties)
     at_origin = fit.robust_weights(plane.moved_mm)
     left_mm = plane.moved_mm - np.tensordot(at_origin, broad_mm, 1)
     readout = np.zeros((n_modes, len(tracking.origin) + 1))
     readout[:n_broad] = np.column_stack([fit.weights(tracking.modes_mm), at_origin])
+    found = misses_between_halves(tracking, fit, broad_mm, left_mm)
 
     # Each structure's own shift then puts its cut where that was tracked.
-    is_mobile = fit.is_edge & (mobility(modes_mm[0]) > 0.5)
-    ripples_mm = [blurred(template, own, _RIPPLE_MM) - blurred(template, own, 4 * _RIPPLE_MM) for own in left_mm]
-    noise_mm2 = np.median(np.square(ripples_mm).sum(axis=0)[is_mobile])
-    cuts = np.zeros((len(plane.regions), 2, n_modes))
-    wanted, centroids = np.zeros((len(cuts), 2, readout.shape[1])), np.zeros((len(cuts), 2, len(points.names), 3))
-    unseen_shares, steady_mm2 = np.ones(len(points.names)), np.zeros(len(points.names))
+    nearness = _nearness(points.points_mm, grid).reshape(len(points.names), -1).mean(axis=1)
+    shape = (len(plane.regions), 2)
+    cuts, wanted, centroids = (np.zeros((*shape, *own)) for own in ([n_modes], readout.shape[1:], [len(nearness), 3]))
+    unseen_shares, steady_mm2 = np.ones(len(nearness)), np.full(len(nearness), found.set_up_mm2)
     for row, (name, region) in enumerate(plane.regions.items()):
         column, own_mm = points.names.index(name), left_mm[:, region].mean(axis=1)
-        trust = max(0, 1 - 3 * noise_mm2 / (own_mm @ own_mm + 1e-12))  # the rest may be the DIR's error
+        trust = max(0, 1 - 3 * found.noise_mm2 / (own_mm @ own_mm + 1e-12))  # the rest may be the DIR's error
         cuts[row], centroids[row, :, column] = modes_mm[..., region].mean(axis=-1).T, grid.axes[:, 1::-1].T
         moves_mm = tracking.moves_mm(in_template(region, plane.moved_mm, grid))
         wanted[row] = np.column_stack([moves_mm.T, cuts[row, :, :n_broad] @ at_origin + trust * own_mm])
-        unseen_shares[column] = 1 - 2 / 3 * _nearness(points.points_mm[points.span(name)], grid).mean()
+        unseen_shares[column] = 0 if is_in_plane else 1 - 2 / 3 * nearness[column]
         # A contour on one frame keeps that frame's noise. The noise of later frames shows in the forecasts' misses.
         drawn_mm2 = np.trace(moves_mm.T @ tracking.matcher.covariance @ moves_mm) + tracking.origin_error_mm**2
-        steady_mm2[column] = drawn_mm2 if is_in_plane else trust * noise_mm2
-    cuts, solver = cuts.reshape(-1, n_modes), np.zeros((n_modes, 2 * len(cuts)))
+        steady_mm2[column] += drawn_mm2 if is_in_plane else trust * found.noise_mm2
+    steady_mm2 += unseen_shares * (np.square(errors_mm) + found.changed_mm2)
+    unseen_shares *= np.interp(nearness, (0, 1), (found.far_growth, 1))
+
+    cuts, wanted, centroids = (own.reshape(2 * shape[0], np.prod(own.shape[2:])) for own in (cuts, wanted, centroids))
+    solver = np.zeros((n_modes, len(cuts)))
     solver[n_broad:] = np.linalg.pinv(cuts[:, n_broad:], rcond=0.05)
     slow_shifts = readout * (np.arange(n_modes) >= n_breathing)[:, None]
     slow_shifts -= solver @ cuts @ slow_shifts
-    readout += solver @ (wanted.reshape(len(cuts), readout.shape[1]) - cuts @ readout)
-
-    halves = _halves(is_mobile)
-    misses = np.vstack(
-        [
-            tracking.moves_mm(half).T - broad_mm[..., half].mean(axis=-1).T @ fit.weights(tracking.modes_mm, half)
-            for half in halves
-        ]
-    )
-    centres_mm = np.array([grid.points_mm(half[None]).mean(axis=0) for half in halves])
-    farther = np.clip(_UNSEEN_AT_MM / np.linalg.norm(centres_mm[::2] - centres_mm[1::2], axis=1), 1, 2).repeat(4)
-    misses = np.pad(misses, ((0, 0), (0, 1))) * farther[:, None] * np.sqrt(_THREE_AXES / len(halves))
-    if is_in_plane:  # nothing outside the plane is forecast
-        unseen_shares[unseen_shares < 1] = 0
-    # What the set-up leaves differs between the halves. Their mean is uncertain by half of that difference.
-    shifts_mm = np.broadcast_to(np.eye(2)[..., None, None], (2, *left_mm.shape))
-    fits = (EdgeFit(template, half, shifts_mm, np.zeros(2)) for half in halves)
-    lefts_mm = np.array([each.robust_weights(left_mm) for each in fits])
-    apart_mm2 = np.square(lefts_mm[::2] - lefts_mm[1::2]).sum(axis=1).mean()
-    steady_mm2 += unseen_shares * (np.square(errors_mm) + _THREE_AXES * max(apart_mm2 - noise_mm2, 0)) + apart_mm2 / 4
+    readout += solver @ (wanted - cuts @ readout)
+    misses = np.pad(found.by_weight, ((0, 0), (0, 1)))
     for matrix in (readout, misses, slow_shifts):
         matrix[:, -1] -= matrix[:, :-1] @ tracking.origin
-    undoing = solver @ centroids.reshape(len(cuts), 3 * len(points.names))
-    return PlaneReader(tracking.matcher, readout, misses, unseen_shares, np.sqrt(steady_mm2), slow_shifts, undoing)
+    steady_mm, undoing = np.sqrt(steady_mm2), solver @ centroids
+    return PlaneReader(tracking.matcher, readout, misses, unseen_shares, steady_mm, slow_shifts, undoing)
 
 
 def in_template(region: Mask, moved_mm: Array, grid: Grid) -> Mask:
     """A region of the reference, moved by the mean of a DVF [down and across, row, column] in it."""
     moved = ndimage.shift(region, moved_mm[:, region].mean(axis=1) / grid.spacing_mm[1::-1], order=0)
     return moved if moved.any() else region
-
-
-def _halves(region: Mask) -> list[Mask]:
-    """Its top, bottom, left and right halves."""
-    firsts = [places < np.median(places[region]) for places in np.indices(region.shape)]
-    return [half for first in firsts for half in (region & first, region & ~first)]
 
 
 def _nearness(points_mm: Array, plane: Grid) -> Array:

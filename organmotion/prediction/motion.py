@@ -70,7 +70,7 @@ class MotionTerms:
     def centroids_mm(self, points: StructurePoints, states: Array) -> Array:
         """How far each structure's centroid has moved, as [state, structure, 3]."""
         batches = self.at(points.points_mm, states)
-        return np.vstack([PointMotion(*map(points.means, own)).displacements_mm(*weights) for own, *weights in batches])
+        return np.vstack([PointMotion(*map(points.means, own)).displacements_mm(*both) for own, *both in batches])  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False)

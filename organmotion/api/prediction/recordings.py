@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -34,11 +34,9 @@ def upright_planes(
 ) -> list[Cine]:
     """A cine for each plane, with `plane` or the one that shows breathing best first. They keep no DICOM UID."""
     try:
-        cines = (
-            list(cine)
-            if isinstance(cine, list | tuple)
-            else as_cines(cine, frame_interval_s, times, warn=progress.warn)
-        )  # type: ignore[arg-type]
+        given: Any = cine
+        is_listed = isinstance(given, list | tuple)
+        cines = list(given) if is_listed else as_cines(given, frame_interval_s, times, warn=progress.warn)
     except NoTimingError:
         raise NoTimingError("The cine records no usable times. Give `frame_interval_s`, or `times`.") from None
     leading = choose_plane(cines, plane)
