@@ -1,6 +1,7 @@
 """Check `propagate` against real landmarks and daily twins, and time it.
 
-PYTHONPATH=Testing python Testing/benchmarks/propagation.py landmarks | twins [--seeds N ...] | pancreas DIR | large DIR
+PYTHONPATH=Testing python Testing/benchmarks/propagation.py landmarks | twins [--seeds N ...]
+PYTHONPATH=Testing python Testing/benchmarks/propagation.py pancreas DIR | read_back DIR | large DIR
 
 ORGANMOTION_SHARED names the folder of real data. `pancreas` and `large` keep their inputs and results in DIR.
 """
@@ -10,9 +11,12 @@ import resource
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from dicom_round_trip import largest_difference
+from dicom_round_trip import run as shell
 from registration_engine import SHARED
 
 import organmotion as om
@@ -123,6 +127,32 @@ def pancreas(arguments):
     )
 
 
+def read_back(arguments):
+    """After `pancreas`: what dciodvfy says of its DICOM, and what Plastimatch reads from it."""
+    run, dicom, out = om.load_run(arguments.folder / "run"), arguments.folder / "dicom", arguments.folder / "read"
+    lines = "".join(shell("dciodvfy", path) for path in dicom.glob("*.dcm")).splitlines()
+    print(f"dciodvfy: {sum(line.startswith('Error') for line in lines)} errors")
+    convert = partial(shell, "plastimatch", "convert", "--input")
+    cited = "--referenced-ct", DATA / "pairs/pancreas/cbct"
+    convert(dicom / "RTSTRUCT_000.dcm", *cited, "--output-prefix", out, "--prefix-format", "nrrd")
+    contours = run.motion.contours(0)
+    same = sum(largest_difference(out / f"{name}.nrrd", contours.mask(name)) == 0 for name in contours.names)
+    print(f"Plastimatch: {same} of {len(contours.names)} structures are identical")
+    convert(dicom / "RTDOSE.dcm", "--output-dose-img", out / "dose.nrrd")
+    dose = om.read_image(out / "dose.nrrd")
+    ours_gy = run.accumulated.on(dose.grid, nearest=True).array
+    print(f"Plastimatch: the dose is within {np.abs(dose.array - ours_gy).max():.4f} Gy")
+    # Plastimatch 1.9.4 writes DICOM registrations, but cannot read them.
+    nrrd = om.export(run, out / "nrrd", what=["forward"], overwrite=True) / "forward_000.nrrd"
+    convert(
+        nrrd.with_name("reference.nrrd"), "--xf", nrrd, "--output-vf", out / "field.mha", "--output-img", out / "a.mha"
+    )
+    ours = om.read_field(dicom / "forward_000.dcm")
+    points_mm = run.reference.grid.crop(np.s_[2:-2:3, 4:-4:9, 4:-4:9]).points_mm()
+    apart_mm = np.abs(om.read_field(out / "field.mha").at(points_mm) - ours.at(points_mm)).max()
+    print(f"Plastimatch: the DVF, from NRRD, is within {apart_mm:.4f} mm of the DICOM one")
+
+
 def large(arguments):
     """The real 4D-CT, enlarged to ten phases of 512 × 512 × 120 voxels with fresh noise."""
     folder = arguments.folder
@@ -146,7 +176,7 @@ def large(arguments):
 
 
 def main():
-    cases = {case.__name__: case for case in (landmarks, twins, pancreas, large)}
+    cases = {case.__name__: case for case in (landmarks, twins, pancreas, read_back, large)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("case", choices=cases)
     parser.add_argument("folder", type=Path, nargs="?")

@@ -158,7 +158,10 @@ def _read_phases(
     given: Any, settings: PropagationSettings, segmentation: object, progress: Progress
 ) -> tuple[list[Image], PropagationSettings]:
     if isinstance(given, str | Path):
-        listed = list_phases(given, warn=progress.warn)
+        try:
+            listed = list_phases(given, warn=progress.warn)
+        except InputError as error:
+            raise InputError(f"{error} (Without `scans`, it is read as a 4D scan.)") from error
     else:
         listed = held_phases([as_image(phase, warn=progress.warn) for phase in _listed(given)])
     wanted = settings.reference_phase

@@ -35,6 +35,6 @@ def read_landmarks(path: PathLike) -> Array:
                 for column in columns:
                     table.check(column)
                 if not np.isfinite(points_mm := table.values[columns].T).all():
-                    raise InputError("A landmark lacks a coordinate. Remove it from the files of all scans.")
+                    raise InputError("A coordinate is missing, or is not a plain number such as -1.5. Correct it.")
                 return points_mm * (_HEADINGS["ras"] if is_ras else signs)
-        raise InputError("Its columns are not named. Head them x_mm, y_mm and z_mm, in DICOM patient space (LPS).")
+        raise InputError("Head its columns x_mm, y_mm and z_mm, in one row. They are in DICOM patient space (LPS).")
