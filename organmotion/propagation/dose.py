@@ -95,7 +95,7 @@ class Accumulation:
         if plan is not None:
             planned = mapped_dose(plan, Field.zero(self.grid)).array
         maps = np.stack([planned, *self._sums_gy, np.nan * planned if self._squares is None else self._squares])
-        rows, points, top_gy = [], [], 1.02 * float(np.nanmax(maps[:4], initial=1e-3))
+        rows, points, top_gy = list[DoseRow](), list[DvhBandPoint](), 1.02 * float(np.nanmax(maps[:4], initial=1e-3))
         for segment in self._structures:
             inside = self._structures.mask(segment).array
             values = maps[:, inside[self._box]]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from organmotion.core.arrays import Array, bounding_box
+from organmotion.core.arrays import Array, Mask, bounding_box
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
@@ -102,6 +102,18 @@ def rigid_vectors(matrix: Array, grid: Grid) -> Array:
     steps = ((matrix - np.eye(4)) @ grid.affine)[:3].T.astype(np.float32)
     z, y, x = (index.astype(np.float32)[..., None] for index in np.ogrid[tuple(map(slice, grid.shape))])
     return x * steps[0] + (y * steps[1] + (z * steps[2] + steps[3]))
+
+
+def rigid_fit(forward: Field, where: Mask) -> Array:
+    """The rotation and shift that are nearest to the DVF, by least squares, as a 4 × 4 matrix."""
+    from scipy.spatial.transform import Rotation
+
+    points_mm = forward.grid.points_mm(where)
+    arrived_mm = points_mm + forward.vectors_mm[where]
+    matrix, centres_mm = np.eye(4), (points_mm.mean(axis=0), arrived_mm.mean(axis=0))
+    matrix[:3, :3] = Rotation.align_vectors(arrived_mm - centres_mm[1], points_mm - centres_mm[0])[0].as_matrix()
+    matrix[:3, 3] = centres_mm[1] - matrix[:3, :3] @ centres_mm[0]
+    return matrix
 
 
 def followed_by(field: Field, matrix: Array) -> Field:

@@ -116,7 +116,7 @@ class _Course:
         self._plan, self._count, self._settings = plan, count, settings
         self.reference = Reference.of(plan.image, plan.structures.mask(settings.target) if settings.target else None)
         self._samples = quality.samples_of(plan.structures, self.reference)
-        self._grey = registering.on_coarse(plan.image, self.reference.grid)
+        self._grey = _on_coarse(plan.image, Field.zero(self.reference.grid))
         self._deformations, *self._previews = (OnDisk[int, Field](PREVIEW_FIELD) for _ in range(3))
         self._radii, self._jacobians, self._registered = (OnDisk[int, Image](own) for own in (RADII, RATIOS, IMAGE))
         self._states: list[MeasuredState] = []
@@ -182,7 +182,7 @@ class _Course:
 
     def _on_the_reference(self, scan: Image, forward: Field, found: Registration) -> Image:
         """The registered scan in the reference's grey levels and shading, for an overlay."""
-        values = forward.warp_with_edge(shrink(scan, min(forward.grid.spacing_mm))).array
+        values = _on_coarse(scan, forward)
         if self._settings.reference_phase is None:
             inside = found.seen & self.reference.body
             values = np.interp(values, *grey_levels(values[inside], self._grey[inside])).astype(np.float32)
@@ -247,6 +247,13 @@ class _Course:
         rows, points = total.tables(planned)
         tables = {"doses": rows or None, "dvhs": points or None}
         return {"accumulated": total.dose, "eqd2": total.eqd2, "dose_source": source, **tables}
+
+
+def _on_coarse(image: Image, forward: Field) -> Array:
+    """The image moved onto the DVF's coarse grid, for display. Of much smaller voxels, only some are read."""
+    voxel_mm = min(forward.grid.spacing_mm)
+    steps = (max(int(voxel_mm / (1.5 * own_mm)), 1) for own_mm in image.grid.spacing_mm[::-1])
+    return forward.warp_with_edge(shrink(image.crop(tuple(slice(None, None, step) for step in steps)), voxel_mm)).array
 
 
 def _anonymous(part: Any) -> Any:

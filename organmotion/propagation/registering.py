@@ -15,11 +15,11 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
-from organmotion.evaluation.readings import better_readings
 from organmotion.fields.shrink import shrink
 from organmotion.fields.unfold import unfold
 from organmotion.propagation import error_bar
-from organmotion.propagation.motion import followed_by, inverse_of
+from organmotion.propagation.given_fields import as_forward, check_reading, held_on
+from organmotion.propagation.motion import followed_by, inverse_of, rigid_fit
 from organmotion.propagation.settings import PropagationSettings
 from organmotion.propagation.twins import DailyTwins
 from organmotion.registration import cycle
@@ -47,7 +47,12 @@ class Reference:
     def of(cls, image: Image, target: Image | None) -> "Reference":
         grid = cycle.field_grid(image.grid)
         body = Image(body_mask(image), image.grid).on(grid, nearest=True).array
-        return cls(image, grid, body if body.any() else ~body, None if target is None else on_coarse(target, grid))
+        return cls(
+            image,
+            grid,
+            body if body.any() else ~body,
+            None if target is None else shrink(target, min(grid.spacing_mm)).on(grid).array,
+        )
 
     @cached_property
     def daily(self) -> DailyTwins:
@@ -69,11 +74,6 @@ class Registration:
     inconsistency_mm: Array | None = None
 
 
-def on_coarse(image: Image, grid: Grid) -> Array:
-    """The image, averaged onto a coarser grid."""
-    return shrink(image, min(grid.spacing_mm)).on(grid).array
-
-
 def register_scan(
     reference: Reference,
     scan: Image,
@@ -87,11 +87,11 @@ def register_scan(
     options = {"settings": settings.bspline, "weights": weights, "guides": guides, "progress": progress}
     view, own, forward = field_of_view(scan), None, None
     if given is None or settings.uncertainty:
-        own = _held_on(register(reference.image, scan, settings.method, **options), reference.grid)  # type: ignore[arg-type]
+        own = held_on(register(reference.image, scan, settings.method, **options), reference.grid)  # type: ignore[arg-type]
     if given is not None:
-        forward = _as_forward(given[0], settings.field_direction, reference.grid)
+        forward = as_forward(given[0], settings.field_direction, reference.grid)
         if own is not None:
-            _check_reading(
+            check_reading(
                 given[0], settings.field_direction, forward, own, reference.body & _seen(own, scan.grid, view)
             )
     forward = forward or own
@@ -101,7 +101,7 @@ def register_scan(
         raise InputError("The DVF takes the reference to where the scan has no data. Check `field_direction`.")
     forward = Field(forward.vectors_mm, forward.grid)
     is_apart = bool(reference.image.grid.frame and scan.grid.frame) and not scan.grid.shares_frame(reference.image.grid)
-    rigid = _rigid_fit(forward, seen & reference.body)
+    rigid = rigid_fit(forward, seen & reference.body)
     setup = _setup(forward, rigid, seen & reference.body, reference, settings.setup, is_apart=is_apart)
     found = Registration(followed_by(forward, np.linalg.inv(setup)), setup, seen, view)
     if np.abs(found.deformation.vectors_mm).max() > _FARTHEST_MM:
@@ -125,7 +125,7 @@ def register_scan(
         found = replace(found, radius_mm=radius_mm, inconsistency_mm=None if given else evidence.inconsistency_mm)
     if given and (inverse := given[1]):
         pair = (
-            (forward, inverse) if settings.field_direction == "forward" else (_held_on(inverse, forward.grid), given[0])
+            (forward, inverse) if settings.field_direction == "forward" else (held_on(inverse, forward.grid), given[0])
         )
         found = replace(found, inconsistency_mm=pair[0].compose(pair[1]).magnitude().array)
     return found
@@ -215,57 +215,6 @@ def _seen(forward: Field, scan: Grid, view: Image | None) -> Mask:
         coarse = cycle.field_grid(scan)
         view = Image(np.ones(coarse.shape, bool), coarse)
     return Field(forward.vectors_mm, forward.grid).lands_in(view, forward.grid)
-
-
-def _held_on(field: Field, grid: Grid) -> Field:
-    """The DVF on `grid`. Where it is unknown it stays marked, and takes the vector of its nearest edge."""
-    resampled = field.on(grid)
-    if resampled.undefined is not None:
-        resampled.vectors_mm[resampled.undefined] = field.held_at(grid.points_mm(resampled.undefined))
-    return resampled
-
-
-def _as_forward(field: Field, direction: str, grid: Grid) -> Field:
-    if direction == "forward":
-        return _held_on(field, grid)
-    coarse = _held_on(field, cycle.field_grid(field.grid))
-    rigid = _rigid_fit(coarse, np.ones(coarse.grid.shape, bool))
-    inverse = inverse_of(followed_by(Field(coarse.vectors_mm, coarse.grid), np.linalg.inv(rigid)))
-    # The inverse lies in the scan's space. Moved rigidly, it lies on the reference.
-    moved = placed(Image(inverse.vectors_mm[..., 0], inverse.grid), np.linalg.inv(rigid)).grid
-    vectors_mm = inverse.grid.points_mm() + inverse.vectors_mm - moved.points_mm()
-    forward = Field(vectors_mm, moved)
-    forward = Field(forward.held_at(grid.points_mm()), grid)
-    known = Image(field.known_on(field.grid), field.grid)
-    return replace(forward, undefined=None if field.is_zero_outside else ~forward.lands_in(known, grid))
-
-
-def _check_reading(given: Field, direction: str, forward: Field, own: Field, where: Mask) -> None:
-    """Refuse a DVF that is read with the wrong convention, by comparing it with our `own`. `forward` is as read."""
-    remedy = "Set `field_direction` or `field_format`. To use it as it is, switch off `uncertainty`."
-    if better := better_readings(given, direction, Field(own.vectors_mm * where[..., None], own.grid))[1]:
-        raise InputError(f"The DVF fits the scans clearly better when it is read {better[0].description}. {remedy}")
-    where = where & forward.known_on(forward.grid)
-    apart_mm, moved_mm = (
-        np.linalg.norm(vectors_mm[where], axis=1).sum() / max(where.sum(), 1)
-        for vectors_mm in (forward.vectors_mm - own.vectors_mm, own.vectors_mm)
-    )
-    if apart_mm > moved_mm + error_bar.HIDDEN_MM:
-        raise InputError(
-            f"The DVF is {apart_mm:.0f} mm from what the scans show, and no DVF {moved_mm:.0f} mm. {remedy}"
-        )
-
-
-def _rigid_fit(forward: Field, where: Mask) -> Array:
-    """The rotation and shift that are nearest to the DVF, by least squares, as a 4 × 4 matrix."""
-    from scipy.spatial.transform import Rotation
-
-    points_mm = forward.grid.points_mm(where)
-    arrived_mm = points_mm + forward.vectors_mm[where]
-    matrix, centres_mm = np.eye(4), (points_mm.mean(axis=0), arrived_mm.mean(axis=0))
-    matrix[:3, :3] = Rotation.align_vectors(arrived_mm - centres_mm[1], points_mm - centres_mm[0])[0].as_matrix()
-    matrix[:3, 3] = centres_mm[1] - matrix[:3, :3] @ centres_mm[0]
-    return matrix
 
 
 def _setup(forward: Field, rigid: Array, where: Mask, reference: Reference, kind: str, *, is_apart: bool) -> Array:

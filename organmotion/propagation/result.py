@@ -173,7 +173,8 @@ class Propagation(MotionResult):
     def metrics(self) -> Metrics:
         """As in metrics["0", "stomach", "dice"] for a state, and metrics["all", "stomach", "D0.5cc_high"]."""
         values: dict[tuple[str, ...], float] = {}
-        for row in (*self.contours, *self.quality, *(self.breathing or ())):
+        rows: list[ContourRow | QualityRow | BreathingRow] = [*self.contours, *self.quality, *(self.breathing or ())]
+        for row in rows:
             numbers = {name: value for name, value in row._asdict().items() if not isinstance(value, str)}
             state = str(numbers.pop("state", "all"))
             values |= {(state, row.structure, name): value for name, value in numbers.items()}

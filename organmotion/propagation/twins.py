@@ -58,7 +58,8 @@ class Appearance:
 
 def grey_levels(first: Array, second: Array) -> tuple[Array, Array]:
     """Grey levels of the first of two aligned images, and the second's mean value at each."""
-    bins = np.digitize(first, np.linspace(*np.percentile(first[::7], (0.5, 99.5)), _GREY_LEVELS))
+    darkest, brightest = np.percentile(first[::7], (0.5, 99.5))
+    bins = np.digitize(first, np.linspace(darkest, brightest, _GREY_LEVELS))
     counts = np.bincount(bins)
     levels, values = (np.bincount(bins, own)[counts > 0] / counts[counts > 0] for own in (first, second))
     return levels, values

@@ -21,6 +21,8 @@ from organmotion.registration.sliding_region import find_sliding_region
 
 SETTINGS = replace(volumes.SETTINGS, bending_weight=2.5)
 _MARGIN_MM = 25
+_WALL_SPACING = 1.5
+"""The body wall moves little and smoothly, so its control points and voxels may be this much farther apart."""
 N_MODES, _N_HARMONICS = 3, 3
 _RESOLVED_VOXELS = 0.1
 _FIELD_VOXELS, _FINEST_FIELD_MM = 1_200_000, 3.0
@@ -90,14 +92,15 @@ class BreathRegistration:
             inside = sliding_region.on(reference.grid).array >= 0.5
             if inside.all() or not inside.any():
                 raise InputError("The sliding region is empty or fills the scan. Draw it around the organs that slide.")
-            for side in (inside, ~inside):
+            wall_mm = min(_WALL_SPACING * min(settings.spacing_by_axis_mm), 500)
+            for side, own in ((inside, settings), (~inside, replace(settings, grid_spacing_mm=wall_mm))):
                 part, mask = reference.crop(_box_around(side, reference.grid)), Image(side, reference.grid)
-                self._sides.append(BSplineSeries(part, settings, reference_is="fixed", mask=mask))
+                self._sides.append(BSplineSeries(part, own, reference_is="fixed", mask=mask))
         self.at_rest = [np.zeros(side.space.shape, np.float32) for side in self._sides]
 
     def register(self, states: Sequence[Image], number: int, start: Sequence[Array] | None = None) -> list[Array]:
         """Each spline's control points for one of the states."""
-        starts = start or [None] * len(self._sides)
+        starts: Sequence[Array | None] = start or [None] * len(self._sides)
         return [volumes.registered(side, states, number, own) for side, own in zip(self._sides, starts, strict=True)]
 
     def field(self, points: Sequence[Array]) -> Field:
