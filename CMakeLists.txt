@@ -330,6 +330,7 @@ set(LIBRARY_SCRIPTS
   organmotion/propagation/breathing.py
   organmotion/propagation/dose.py
   organmotion/propagation/error_bar.py
+  organmotion/propagation/given_fields.py
   organmotion/propagation/motion.py
   organmotion/propagation/propagate.py
   organmotion/propagation/quality.py

@@ -173,7 +173,14 @@ class OwnScans:
         self._logic.require_methods([chosen.method])
         sources = [path for path, _frame in known] if len(known) == len(volumes) else []
         prepare = partial(self._command, chosen)
-        return self.result.start(prepare, like=volumes[0], sources=sources, wait=wait)
+        inputs, job = self._inputs(), self.result.start(prepare, like=volumes[0], sources=sources, wait=False)
+        assert isinstance(job, Job)
+        job.on_finished(lambda done: None if done.error else self._state.__setitem__("ownRegistered", inputs))
+        return job.wait() if wait else job
+
+    def isStale(self) -> bool:
+        """Whether the result on show was made from other inputs or settings than are chosen now."""
+        return bool(self.result.run and self._state["ownRegistered"] not in (None, self._inputs()))
 
     def arrange(self, view: str) -> None:
         self.result.arrange(view)
@@ -195,6 +202,10 @@ class OwnScans:
                 self.setNode(REFERENCE, role, nodes.get(role))
             self._logic.show(INPUTS)
         views.fit_slices()
+
+    def _inputs(self) -> str:
+        nodes = (self.node(key, role) for key in (REFERENCE, *self.keys) for role in ("volume", *_OPTIONS))
+        return repr([[node and node.GetName() for node in nodes], self._state["ownSettings"], self._state["ownLimits"]])
 
     def _settings(self) -> PropagationSettings:
         limits = [text.strip() for text in self._state["ownLimits"].split(";") if text.strip()]

@@ -88,7 +88,8 @@ class OwnScansControls:
         names = [(name, name) for name in segment_names(scans.node(REFERENCE, "segmentation")).values()]
         for name in ("target", "guides"):
             set_choices(self.boxes[name], [("", _("None")), *names])
-        self.status.say(self._obstacle())
+        stale = _("The result below is of other inputs or settings. Register again.")
+        self.status.say(self._obstacle() or stale * scans.isStale())
         self.result.update()
 
     def _addReference(self, form: Any) -> None:

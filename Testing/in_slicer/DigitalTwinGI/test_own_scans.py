@@ -71,4 +71,7 @@ def test_dicom_goes_in_and_comes_back_and_the_scene_can_be_saved(host, panel, ow
     settle()
     panel.logic.scans.result.show("overlay")
     assert foreground().GetName() == "Overlay, scan 0" and panel.logic.scans.result.scene.player.is_attached
-    host.take_dialogs()
+    assert not own.status.label.text
+    own.limitsEdit.text = ""
+    settle()
+    assert "other inputs" in own.status.label.text
