@@ -66,6 +66,17 @@ class Inputs:
     def cineObstacle(self) -> str:
         return "" if self.cine else _("Choose a cine, or load the sample.")
 
+    def contoursObstacle(self) -> str:
+        """Contours are never put on the reference frame that was merely proposed."""
+        isOpen = self.state["referenceFrame"] is None or self.state["referenceIsProposed"]
+        if self.segmentation and not self.planningScan and isOpen:
+            return _("Which frame are the contours drawn on? Show it in step 2, and press Use this frame.")
+        return ""
+
+    def setReference(self, frame: int) -> None:
+        with self.state.batch():
+            self.state["referenceFrame"], self.state["referenceIsProposed"] = frame, False
+
     def requireCine(self) -> Node:
         if obstacle := self.cineObstacle():
             raise InputError(obstacle)

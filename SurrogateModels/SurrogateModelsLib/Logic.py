@@ -153,7 +153,6 @@ class SurrogateModelsLogic(MotionLogic):
         values = {
             "motionDelayS": motionDelayS,
             "volumeIntervalS": volumeIntervalS,
-            "referenceFrame": None if referenceFrame is None else int(referenceFrame),
             "excluded": None if exclude is None else ", ".join(map(str, exclude)),
             "target": targetId,
             "signals": None if signals is None else absolute(signals),
@@ -166,6 +165,8 @@ class SurrogateModelsLogic(MotionLogic):
             self.chooseCines(*sequences)
             state.set_node("segmentation", segmentation or inputs.segmentation)
             state.set_node("planningScan", planningScan or inputs.planningScan)
+            if referenceFrame is not None:
+                inputs.setReference(int(referenceFrame))
             if frameIntervalS is not None or timesS:
                 inputs.setTiming(frameIntervalS or 0, timesS)
             for name, value in values.items():
@@ -194,6 +195,8 @@ class SurrogateModelsLogic(MotionLogic):
         require_packages()
         self.configure(*arguments, **options)
         self.propose()
+        if obstacle := self.inputs.contoursObstacle():
+            raise InputError(obstacle + " " + _("From the console, give referenceFrame."))
         cine, fingerprint = self.inputs.motionCine, self.proposals.fingerprint
 
         def load(folder: Path) -> Nodes:

@@ -214,6 +214,8 @@ class Proposals:
 
     def _finish(self, work: _Work) -> None:
         (dataset, curves), state = work.future.result(), self._state
+        if state["referenceFrame"] is None:
+            state["referenceIsProposed"] = True
         state["referenceFrame"], state["masksRestOn"] = dataset.reference_frame, self._basis(dataset.reference_frame)
         proposed = dict(zip(MASKS, (dataset.sliding_region, dataset.evaluation_mask), strict=True))
         self._showProposed({name: mask for name, mask in proposed.items() if name not in work.knownMasks})

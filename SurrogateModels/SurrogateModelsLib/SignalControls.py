@@ -150,7 +150,7 @@ class SignalControls:
         return self._masksObstacle()
 
     def _setReference(self, frame: int) -> None:
-        self._state["referenceFrame"] = frame
+        self._inputs.setReference(frame)
         self._logic.show(REFERENCE)
 
     def _exclude(self) -> None:
@@ -170,6 +170,7 @@ class SignalControls:
             node.SetReferenceImageGeometryParameterFromVolumeNode(cines.make_playable(self._inputs.motionCine))
             show_as_outlines(node)
             self._state.set_node("segmentation", node)
+            self._state["referenceIsProposed"] = False  # they are about to be drawn on it
         self._edit(node)
 
     def _edit(self, segmentation: Node) -> None:

@@ -107,8 +107,9 @@ class SurrogateModelsWidget(MotionWidget):
             part.update()
         self.cineStatus.say(self._cineSummary())
         proposals = self.logic.proposals
-        step = 1 if proposals.needsTiming else 2
-        pointer = _("See step {0}.").format(step) if inputs.cine and proposals.problem else ""
+        isAsked = inputs.contoursObstacle() and not proposals.problem
+        step = 1 if proposals.needsTiming or isAsked else 2
+        pointer = _("See step {0}.").format(step) if inputs.cine and (proposals.problem or isAsked) else ""
         self.fitStatus.say(pointer or self._fitObstacle() or self._fitNotes())
 
     def cleanup(self) -> None:
@@ -159,11 +160,13 @@ class SurrogateModelsWidget(MotionWidget):
             text = _("The motion: {0} {1}, {2:.3g} s apart.")
             summary += " " + text.format(len(dataset.motion), kind, dataset.motion.interval_s)
         if inputs.segmentation and not inputs.planningScan:
-            summary += " " + _("The contours belong to frame {0}.").format(dataset.reference_frame)
+            stated = _("The contours belong to frame {0}.").format(dataset.reference_frame)
+            summary += " " + (inputs.contoursObstacle() or stated)
         return summary
 
     def _fitObstacle(self) -> str:
-        return self.job_obstacle() or self.signals.inWords(self.logic.proposals.problem)
+        problem = self.signals.inWords(self.logic.proposals.problem)
+        return self.job_obstacle() or problem or self.logic.inputs.contoursObstacle()
 
     def _fitNotes(self) -> str:
         if not self.logic.results.models or self.logic.proposals.isStale():

@@ -48,6 +48,11 @@ def fit_surrogate_model(
     progress, settings = progress or Progress(), SurrogateSettings.of(settings, **keywords)
     if segmentation is None and (planning_scan is not None or target is not None):
         raise SettingError("A planning scan or a target needs contours. Give `segmentation` too.")
+    if segmentation is not None and planning_scan is None and settings.reference_frame is None:
+        raise SettingError(
+            "Say which frame the contours are drawn on, with `reference_frame`. The first frame is 0. "
+            "If they are drawn on a 3D scan, give that as `planning_scan`."
+        )
     with progress.stage("Reading", until=0.04):
         surrogate, series = surrogate_and_motion(cine, motion, settings, progress, times)
         external = external_values(as_traces(signals, settings.signal_offset_s, progress), surrogate.times_s)
@@ -64,7 +69,7 @@ def fit_surrogate_model(
         annotations = Annotations(points_mm, sliding, counted, structures, scan, target)
         from organmotion.surrogate.fit import fit_and_rank  # needs numba
     result = fit_and_rank(surrogate, series, annotations, external, settings, progress)
-    if settings.reference_frame is None and (sliding or counted or (segmentation is not None and not scan)):
+    if settings.reference_frame is None and (sliding or counted):
         progress.warn(
             f"The masks are taken to be drawn on frame {result.reference_frame}, the proposed reference. "
             "If they were drawn on another, name it with `reference_frame`."

@@ -1,7 +1,4 @@
-"""Finding the diaphragm and the skin in a cine, automatically."""
-
-from collections.abc import Iterator
-from typing import NamedTuple
+"""Proposing the diaphragm and the skin in a cine. An edge that does not fit the anatomy is not proposed."""
 
 import numpy as np
 from scipy import ndimage
@@ -12,18 +9,18 @@ from organmotion.core.cine import plane_of
 from organmotion.core.image import Image
 from organmotion.signals.edges import Edge, why_unusable
 
-_CANDIDATES = 8
-_LUNG_AND_LIVER_MM = 40
-_CLEARLY_STEADIER = 0.05
-_STRIDE_MM = 8
-
-
-class _Trial(NamedTuple):
-    edge: Edge
-    place: tuple[int, int]
-    merit: float
-    agreement: float
-    """The share of its variance that the breathing explains."""
+_MOST_AVERAGED, _SAME_STATE = 16, 0.12
+_CELL_MM, _VESSEL_MM, _STRIDE_MM = 3, 11, 8
+_LUNG_MM, _LEAST_LUNG_MM, _LIVER_MM, _DOME_WIDTH_MM, _DOME_HEIGHT_MM = 90, 15, 45, 30, 20
+_LEAST_LIVER_OVER_LUNG, _LEAST_SKIN_OVER_AIR = 1.15, 2.5
+_LUNG_SHARE = 0.5
+"""Lung is nearer to the brightness of air than to that of the tissue below it."""
+_LEAST_STRENGTH_MM = 12
+"""Of an edge's length times its contrast, as a logarithm."""
+_LEAST_SWING = 0.15
+"""The share of its step by which the dome's brightness must change in a breath."""
+_LEAST_CORRELATION, _CLEARLY_STEADIER = 0.75, 0.02
+_SKIN_ROWS = 16
 
 
 def in_pixels(image: Image, length_mm: float | tuple[float, float]) -> Array:
@@ -46,82 +43,112 @@ def normalised(frame: Image) -> Array:
     return (values - air) / max(white - air, np.float32(1e-20))
 
 
+def averaged(frame: Image, frames: Array, breathing: Array) -> Image:
+    """The mean of `frame` and those `frames` that show its state of breathing. It has far less noise."""
+    change = np.tensordot((breathing - breathing.mean()).astype(np.float32), frames, 1).ravel()
+    others, own = (each.reshape(len(each), -1) for each in (frames, frame.array))
+    states, state = (each @ change / abs(each.mean(axis=1, dtype=float)).clip(min=1e-20) for each in (others, own))
+    apart = abs(states - state)
+    nearest = np.argsort(apart)[:_MOST_AVERAGED]
+    nearest = nearest[apart[nearest] < _SAME_STATE * np.ptp(np.percentile(states, (5, 95)))]
+    return Image(np.concatenate([frame.array, frames[nearest]]).mean(axis=0, dtype=np.float32)[None], frame.grid)
+
+
 def find_edge(kind: str, frame: Image, frames: Array, breathing: Array) -> Edge | None:
-    """The likeliest diaphragm or skin edge in `frame` that follows `breathing` well through `frames`, all upright."""
+    """The diaphragm's dome or the skin in `frame`, if it follows `breathing` through `frames`, all upright.
 
-    def tried(row: int, column: int) -> _Trial | None:
+    For the skin, `breathing` rises with inhale: skin then moves outward. For the diaphragm it may have any sign.
+    """
+    frame, is_dome, trials = averaged(frame, frames, breathing), kind == "diaphragm", []
+    for row, column in _dome(frame, frames, breathing) if is_dome else _skin(frame):
         edge = Edge.at(kind, frame, frame.grid.to_mm([column, row, 0]))
-        if why_unusable(edge, frames, breathing):
-            return None
-        values_mm, matches = edge.measure(frames)
-        agreement = np.corrcoef(values_mm, breathing)[0, 1] ** 2
-        merit = np.ptp(np.percentile(values_mm, (10, 90))) * agreement**2 * matches.mean()
-        return _Trial(edge, (row, column), merit, agreement)
-
-    places = _diaphragm_candidates(frame, frames, breathing) if kind == "diaphragm" else _skin(frame)
-    if not (trials := [trial for place in places if (trial := tried(*place))]):
+        if not why_unusable(edge, frames, breathing):
+            values_mm = edge.measure(frames)[0]
+            correlation = np.corrcoef(values_mm, breathing)[0, 1]
+            if (correlation := abs(correlation) if is_dome else correlation) > _LEAST_CORRELATION:
+                trials.append((edge, correlation, values_mm.std() * correlation**4))
+    if not trials:
         return None
-    least_merit = 0.6 * max(trial.merit for trial in trials)
-    trials = [trial for trial in trials if trial.merit >= least_merit]
-    # A dim edge under pulsing vessels jumps about, so one that is clearly steadier is preferred.
-    least_agreement = max(trial.agreement for trial in trials) - _CLEARLY_STEADIER
-    chosen = next(trial for trial in trials if trial.agreement > least_agreement)
-    for place in _toward_dome(frame, *chosen.place) if kind == "diaphragm" else ():
-        if not (trial := tried(*place)) or trial.merit < least_merit or trial.agreement < least_agreement:
-            break
-        chosen = trial
-    return chosen.edge
+    # The first is taken, unless it moves far less than another, or jumps about under pulsing vessels.
+    least_merit = 0.6 * max(merit for *_, merit in trials)
+    trials = [trial for trial in trials if trial[2] >= least_merit]
+    least = max(correlation for _, correlation, _ in trials) - _CLEARLY_STEADIER
+    return next(edge for edge, correlation, _ in trials if correlation > least)
 
 
-def _toward_dome(frame: Image, row: int, column: int) -> Iterator[tuple[int, int]]:
-    """Pixels (row, column) along the diaphragm toward its dome, for as long as it rises."""
-    steps = np.gradient(blurred(frame, np.sqrt(normalised(frame).clip(min=0)), 3), axis=0)
-    stride = max(round(in_pixels(frame, _STRIDE_MM)[1]), 1)
-    reach = round(in_pixels(frame, 1.5 * _STRIDE_MM)[0])
+def _dome(frame: Image, frames: Array, breathing: Array) -> list[tuple[int, int]]:
+    """Pixels (row, column) along the dome, the highest first.
 
-    def edge_in(column: int) -> tuple[int, int]:
-        top = max(row - reach, 0)
-        return top + int(steps[top : row + reach + 1, column].argmax()), column
+    The dome is a wide edge that moves, with only lung for a long way above it and brighter tissue below. Of several
+    such edges the highest counts, so the kidney or the bowel never stands in for a dome that is hard to follow.
+    """
+    cell = np.maximum(np.rint(in_pixels(frame, _CELL_MM)), 1).astype(int)
+    per_mm = in_pixels(frame, 1) / cell
+    darkest = min(float(frames.min()), 0)
+    floor = 0.02 * (np.percentile(frame.array, 99) - darkest) - darkest + 1e-20
 
-    row, _ = edge_in(column)
-    while stride <= column < frame.grid.size[0] - stride:
-        beside = (edge_in(column + side) for side in (-stride, stride))
-        clear = [place for place in beside if steps[place] > 0.3 * steps[row, column]]
-        higher = min([(row, column), *clear])
-        if row - higher[0] < in_pixels(frame, _STRIDE_MM / 3)[0]:
-            return
-        row, column = higher
-        yield higher
+    def logs(values: Array) -> Array:
+        without_vessels = ndimage.grey_opening(blurred(frame, values, 1.5), odd_size(frame, _VESSEL_MM))
+        return np.log(blurred(frame, without_vessels, (2, 4))[:: cell[0], :: cell[1]] + floor)
 
+    def beside(length_mm: float, percentile: float, side: int) -> Array:
+        """A percentile of the stretch above (-1) or below (1) each cell. It ends at the frame's edge."""
+        gap, length = max(round(5 * per_mm[0]), 1), round(length_mm * per_mm[0])
+        stretches = (
+            (values[: max(row - gap, 0) + 1][-length:] if side < 0 else values[min(row + gap, last) :][:length])
+            for row in range(last + 1)
+        )
+        return np.array([np.sort(own, axis=0)[int(percentile / 100 * len(own))] for own in stretches])
 
-def _diaphragm_candidates(frame: Image, frames: Array, breathing: Array) -> list[tuple[int, int]]:
-    """Wide edges with dark above and bright below, where the picture changes with the breathing; best first."""
-    without_vessels = ndimage.grey_opening(blurred(frame, normalised(frame), 1.5), odd_size(frame, 10))
-    values = blurred(frame, np.log(without_vessels.clip(min=0) + 0.1), (3, 6))
-    down, across = np.gradient(values)
-    step = down.clip(min=0) * (down**2 / (down**2 + across**2 + 1e-12)) ** 4  # the dome's top is the flattest
-    reach = int(in_pixels(frame, _LUNG_AND_LIVER_MM / 2)[0])
-    around = np.pad(ndimage.uniform_filter1d(values, 2 * reach + 1, axis=0), ((reach, reach), (0, 0)), mode="edge")
-    lung_over_liver = (around[2 * reach :] - around[: -2 * reach]).clip(min=0)
-    change = np.tensordot((breathing - breathing.mean()).astype(np.float32), frames, 1)
-    is_inside = ndimage.minimum_filter(body_mask(frame)[0], odd_size(frame, (3, 30)))
-    score = step * lung_over_liver * abs(blurred(frame, change, (3, 6))) / np.exp(values) * is_inside
-    is_peak = (score == ndimage.maximum_filter(score, odd_size(frame, 30))) & (score > 0.1 * score.max())
-    return [tuple(point) for point in np.argwhere(is_peak)[np.argsort(-score[is_peak])[:_CANDIDATES]]]
+    values, order = logs(frame.array[0]), np.argsort(breathing)
+    last, quarter = len(values) - 1, max(len(order) // 4, 1)
+    first, second = (logs(frames[part].mean(axis=0, dtype=np.float32)) for part in (order[:quarter], order[-quarter:]))
+    # Inhale is the end at which most edges lie lower. The chest's skin is then higher, and so is no dome.
+    downward = np.sign(np.vdot(first - second, np.tanh(10 * np.gradient(first + second, axis=0))))
+    swing = ndimage.maximum_filter1d(downward * (first - second), 5, axis=0)
+    lung, liver = beside(_LUNG_MM, 75, -1), beside(_LIVER_MM, 25, 1)
+    step, contrast = beside(6, 50, 1) - beside(6, 50, -1), liver - lung
+    slope, across = np.gradient(values, *1 / per_mm)
+    is_edge = (slope == ndimage.maximum_filter1d(slope, 5, axis=0)) & (slope > 0.7 * abs(across))
+    is_edge &= (swing > _LEAST_SWING * step) & (np.minimum(step, contrast) > np.log(_LEAST_LIVER_OVER_LUNG))
+    is_edge[: round(_LEAST_LUNG_MM * per_mm[0])] = is_edge[-round(_LEAST_LUNG_MM * per_mm[0]) :] = False
+    lines, count = ndimage.label(ndimage.binary_dilation(is_edge, np.ones((3, 3), bool)), np.ones((3, 3)))
+    domes, air = [], np.exp(np.percentile(values, 10))
+    for line in (np.argwhere(is_edge & (lines == label)) for label in range(1, count + 1)):
+        above, below = (np.exp(np.median(side[*line.T])) - air for side in (lung, liver))
+        strength_mm = np.sqrt(contrast[*line.T] * swing[*line.T]).sum() / per_mm[1]
+        is_wide = np.ptp(line[:, 1]) + 1 >= _DOME_WIDTH_MM * per_mm[1] and strength_mm > _LEAST_STRENGTH_MM
+        if is_wide and above < _LUNG_SHARE * below:
+            domes.append((line, strength_mm))
+    if not domes:
+        return []
+    least = 0.5 * max(strength for _, strength in domes)
+    line = next(line for line, strength in domes if strength >= least)  # labels run from the top
+    line = line[line[:, 0] <= line[0, 0] + _DOME_HEIGHT_MM * per_mm[0]]
+    top = np.median(line[line[:, 0] <= line[0, 0] + 1, 1])
+    places: list[Array] = []
+    for place in line[np.argsort(abs(line[:, 1] - top), kind="stable")]:
+        if all(abs(place[1] - other[1]) >= _STRIDE_MM * per_mm[1] for other in places):
+            places.append(place)
+    return [tuple(place * cell) for place in places[:9]]
 
 
 def _skin(frame: Image) -> list[tuple[int, int]]:
-    """Places where the body stands out sharply from the air. The back lies on the couch, and does not count."""
+    """Places where the body stands out sharply from air that reaches the frame's edge.
+
+    The back lies on the couch, and does not count.
+    """
     body, values = body_mask(frame)[0], blurred(frame, normalised(frame), (5, 1))
+    raw = blurred(frame, frame.array[0] - min(frame.array.min(), 0), (5, 1))
     reach, width = odd_size(frame, 8)[1], body.shape[1]
     sides = ((0, 1),) if plane_of(frame.grid) == "sagittal" else ((0, 1), (-1, -1))
     found = []
-    for row in np.linspace(0, len(body) - 1, 2 * _CANDIDATES).astype(int)[2:-2]:
-        if body[row].any():
-            for end, inward in sides:
-                column = np.flatnonzero(body[row])[end]
-                if reach <= column < width - reach:
-                    inside = values[row, column + inward * np.arange(reach)].max()
-                    if inside > max(0.2, 4 * values[row, column - inward * reach]):
-                        found.append((int(row), int(column)))
+    for row in np.linspace(0, len(body) - 1, _SKIN_ROWS).astype(int)[2:-2]:
+        for end, inward in sides if body[row].any() else ():
+            column = np.flatnonzero(body[row])[end]
+            if reach <= column < width - reach:
+                inside, outside = column + inward * np.arange(reach), np.s_[column - inward * reach :: -inward]
+                is_sharp = values[row, inside].max() > max(0.2, 4 * values[row, outside].max())
+                if is_sharp and raw[row, inside].max() > _LEAST_SKIN_OVER_AIR * raw[row, outside].max():
+                    found.append((int(row), int(column)))
     return found

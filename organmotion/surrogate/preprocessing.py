@@ -18,7 +18,7 @@ from organmotion.fields.shrink import shrink
 from organmotion.signals.batches import in_batches, spread_over
 from organmotion.signals.depth import DepthEstimator
 from organmotion.signals.edges import Edge, why_unusable
-from organmotion.signals.landmarks import find_edge
+from organmotion.signals.landmarks import averaged, find_edge
 from organmotion.signals.names import WINDOWS_MM
 from organmotion.signals.timing import is_covered, spline_values
 from organmotion.surrogate import frames as choose
@@ -31,6 +31,10 @@ from organmotion.surrogate.settings import SurrogateSettings
 _MOST_PIXELS = 1024**2
 _FRAMES_FOR_MID_POSITION = 30
 _USUAL_BREATH_PERCENTILES = (5, 95)
+_NOT_FOUND = {
+    "diaphragm": "no dome was found that lies under lung and moves with the breathing",
+    "skin": "no edge against the air was found that rises on inhaling",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -244,9 +248,9 @@ def _edges(
         if point_mm is None and (found := find_edge(kind, image, frames, breathing)):
             point_mm = found.point_mm
         if point_mm is None:
-            left_out[kind] = "no clear edge that moves with the breathing was found"
+            left_out[kind] = _NOT_FOUND[kind]
             continue
-        edge = Edge.at(kind, image, point_mm, settings.window_mm(kind))
+        edge = Edge.at(kind, averaged(image, frames, breathing), point_mm, settings.window_mm(kind))
         if reason := why_unusable(edge, frames, breathing):
             left_out[kind] = reason
         else:

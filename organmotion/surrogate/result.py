@@ -12,6 +12,7 @@ from organmotion.core.cine import ImageSeries
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.metrics import Metrics
+from organmotion.io.markups import read_points, write_points
 from organmotion.registration.bspline.settings import BSplineSettings
 from organmotion.registration.bspline.space import SplineSpace
 from organmotion.runs.formats import ARRAY, COLUMNS, IMAGE, METRICS, Format, table
@@ -206,6 +207,8 @@ class SurrogateModel(SurrogateResult):
 
     def files_for_users(self) -> Iterator[tuple[str, Format[Any], Any]]:
         yield "metrics.csv", METRICS, self.metrics
+        for kind, point_mm in self.points_mm.items():
+            yield f"{kind}.mrk.json", Format(read_points, write_points), [point_mm]
         if self.sliding_region:
             yield "sliding_region.nrrd", IMAGE, self.sliding_region.on(self.reference.grid, nearest=True)
 

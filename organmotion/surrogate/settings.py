@@ -74,7 +74,7 @@ class SurrogateSettings(_Timing, SurrogateMethodSettings):
     motion_delay_s: float | None = setting(None, "how much later than the cine the motion starts", (-86_400, 86_400))
     volume_interval_s: float | None = setting(None, "between the volumes; it overrules their own times")
     reference_frame: int | None = setting(
-        None, "the motion frame that masks and contours are drawn on. By default a typical end-exhale"
+        None, "the motion frame that masks and contours are drawn on. Contours need it; otherwise a typical end-exhale"
     )
     points_frame: int | None = setting(
         None, "the cine's frame that the points were placed on. By default the one nearest in time to the reference"
