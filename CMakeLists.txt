@@ -43,6 +43,7 @@ set(LIBRARY_SCRIPTS
   organmotion/api/fitting.py
   organmotion/api/inputs.py
   organmotion/api/job.py
+  organmotion/api/later_contours.py
   organmotion/api/prediction/__init__.py
   organmotion/api/prediction/forecasting.py
   organmotion/api/prediction/live.py
@@ -411,6 +412,7 @@ set(LIBRARY_SCRIPTS
   organmotion/report/slices.py
   organmotion/report/surrogate.py
   organmotion/report/surrogate_pictures.py
+  organmotion/report/surrogate_tracking.py
   organmotion/report/training.py
   organmotion/report/twin.py
   organmotion/report/twin_fit.py
@@ -477,11 +479,14 @@ set(LIBRARY_SCRIPTS
   organmotion/surrogate/__init__.py
   organmotion/surrogate/annotations.py
   organmotion/surrogate/artefacts.py
+  organmotion/surrogate/contour_scores.py
   organmotion/surrogate/contours.py
   organmotion/surrogate/external.py
   organmotion/surrogate/field_error.py
   organmotion/surrogate/fit.py
+  organmotion/surrogate/following.py
   organmotion/surrogate/frames.py
+  organmotion/surrogate/learn_following.py
   organmotion/surrogate/masks.py
   organmotion/surrogate/measure_motion.py
   organmotion/surrogate/measure_signals.py
@@ -493,6 +498,7 @@ set(LIBRARY_SCRIPTS
   organmotion/surrogate/settings.py
   organmotion/surrogate/tracker.py
   organmotion/surrogate/tracking.py
+  organmotion/surrogate/tracking_result.py
   organmotion/twin/__init__.py
   organmotion/twin/build.py
   organmotion/twin/fitting/__init__.py

@@ -106,9 +106,9 @@ from organmotion.runs.result import Result as Result
 from organmotion.runs.result import load_run as load_run
 from organmotion.study.result import StudyResult as StudyResult
 from organmotion.surrogate.result import SurrogateModel as SurrogateModel
-from organmotion.surrogate.result import Tracking as Tracking
 from organmotion.surrogate.settings import SurrogateSettings as SurrogateSettings
 from organmotion.surrogate.settings import TrackingSettings as TrackingSettings
+from organmotion.surrogate.tracking_result import Tracking as Tracking
 from organmotion.twin.fitting.result import WaveFit as WaveFit
 from organmotion.twin.fitting.settings import WaveFitSettings as WaveFitSettings
 from organmotion.twin.fractions import Daily as Daily

@@ -29,8 +29,9 @@ from organmotion.scene.segmentations import find_segment, structures_of
 from organmotion.scene.space import Node
 from organmotion.scene.waiting import in_background, waiting
 from organmotion.surrogate.annotations import one_point
-from organmotion.surrogate.result import SurrogateModel, Tracking
+from organmotion.surrogate.result import SurrogateModel
 from organmotion.surrogate.settings import SurrogateMethodSettings, SurrogateSettings, TrackingSettings
+from organmotion.surrogate.tracking_result import Tracking
 from SurrogateModelsLib.Commands import applyCommand, fitCommand
 from SurrogateModelsLib.Inputs import Inputs, absolute
 from SurrogateModelsLib.Playback import CinePlayer

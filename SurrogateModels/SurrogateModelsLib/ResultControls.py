@@ -17,7 +17,8 @@ from organmotion.panels.tables import fill_table
 from organmotion.panels.widget import MotionWidget
 from organmotion.scene.tables import table_of
 from organmotion.surrogate.models import NO_MODEL
-from organmotion.surrogate.result import SurrogateModel, Tracking
+from organmotion.surrogate.result import SurrogateModel
+from organmotion.surrogate.tracking_result import Tracking
 from SurrogateModelsLib.Dialogs import askForSignal, connectOpenButtons
 from SurrogateModelsLib.Logic import SurrogateModelsLogic
 from SurrogateModelsLib.Results import ERROR, JACOBIAN, OVERLAY, PLANNING

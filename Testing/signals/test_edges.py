@@ -14,6 +14,7 @@ from organmotion.signals.intensities import count_breaths
 from organmotion.signals.landmarks import find_edge
 from organmotion.signals.pca import fit_pca
 from organmotion.surrogate.preprocessing import preprocess
+from organmotion.surrogate.settings import SurrogateSettings
 
 TILT = Rotation.from_euler("xyz", (8, -6, 10), degrees=True).as_matrix()
 TIMES_S = 0.3 * np.arange(50)
@@ -61,6 +62,30 @@ def test_the_dome_and_the_front_skin_are_found_without_clicks():
 def test_skin_that_does_not_move_gives_no_signal():
     upright = cine(rise_mm=0 * RISE_MM).upright()
     assert find_edge("skin", upright.frame(0), upright.frames[:, 0], DESCENT_MM) is None
+
+
+def test_an_edge_that_sinks_on_inhaling_is_no_skin():
+    upright = cine(rise_mm=-RISE_MM).upright()
+    assert find_edge("skin", upright.frame(0), upright.frames[:, 0], DESCENT_MM) is None
+
+
+def test_a_bright_organ_under_the_liver_never_stands_in_for_the_dome():
+    rows, columns = 2.0 * np.indices((130, 90))
+    under = [rows - descent - (columns - 90) ** 2 / 200 for descent in DESCENT_MM]
+    frames = np.array(
+        [20 + 22 * expit((mm - 70) / 2) + 150 * expit((mm - 180) / 2) * (abs(columns - 90) < 25) for mm in under]
+    )
+    frames = (frames + np.random.default_rng(0).normal(0, 5, frames.shape))[:, None]
+    whole = Cine(frames, Grid((90, 130, 1), (2, 2, 5)), TIMES_S)
+    assert find_edge("diaphragm", whole.frame(0), frames[:, 0], DESCENT_MM).point_mm[1] == pytest.approx(70, abs=6)
+
+
+def test_in_a_dim_real_cine_the_dome_is_found_and_without_it_nothing_is(shared):
+    real = read_cine(shared / "data/cine/liver_ON65/cine.nrrd", 0.335)[:180:2]
+    edges = preprocess(real).edges
+    assert list(edges) == ["diaphragm"]
+    assert real.grid.to_index(edges["diaphragm"].point_mm)[:2] == pytest.approx((82, 45), abs=8)
+    assert not preprocess(real, settings=SurrogateSettings(crop_top_mm=115)).edges
 
 
 def test_without_a_diaphragm_the_depth_still_rises_with_inhale():

@@ -11,7 +11,7 @@ from organmotion.core.image import Image
 
 @pytest.mark.parametrize("model", ["cp1+cp1_rate", "intensity1+intensity2", "diaphragm+diaphragm_rate+skin"])
 def test_frame_by_frame_it_gives_the_estimates_of_the_run_which_so_use_no_later_frame(run, sample, model):
-    tracker, motion = run.tracker(model), run.motion_of(model)
+    tracker, motion = run.tracker(model, follow=False), run.motion_of(model)
     for frame in range(38, 46):
         estimate = tracker.step(sample.cine.frame(frame), sample.cine.times_s[frame])
         if frame >= 40:  # the derivative has its three frames
@@ -25,13 +25,13 @@ def test_frame_by_frame_it_gives_the_estimates_of_the_run_which_so_use_no_later_
 
 
 def test_bulk_motion_and_a_deeper_breath_are_flagged_and_usual_frames_are_not(run, sample, monkeypatch):
-    tracker, cine = run.tracker("cp1+cp2"), sample.cine
+    tracker, cine = run.tracker("cp1+cp2", follow=False), sample.cine
     assert np.mean([bool(run.frames[frame].flags) for frame in run.test_frames]) < 0.1
     assert tracker.step(cine.frame(45), 0).flags == ()
     assert "unfamiliar" in tracker.step(Image(np.roll(cine.frames[45], 1, axis=2), cine.grid), 1).flags
     deep = [replace(sample.breaths[0], descent_mm=28, chest_mm=8)]
     monkeypatch.setattr("organmotion.phantom.cine.natural_breaths", lambda times_s, seed: deep)
-    assert "beyond" in tracker.step(organmotion.make_cine(n_frames=1, pixel_mm=3.2).cine.frame(0), 2).flags
+    assert tracker.step(organmotion.make_cine(n_frames=1, pixel_mm=3.2).cine.frame(0), 2).flags == ("beyond",)
     assert tracker.step(Image(0 * cine.frames[0], cine.grid), 3).flags
 
 

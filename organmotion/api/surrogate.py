@@ -6,6 +6,7 @@ from typing import Any
 from organmotion.api.cines import CineLike, SeriesLike, TimesLike, TraceLike, as_cines, as_traces, surrogate_and_motion
 from organmotion.api.inputs import PointsLike, as_points, as_region, drawn_on
 from organmotion.api.job import as_result, job
+from organmotion.api.later_contours import LaterContours, as_later_contours
 from organmotion.core.cine import off_plane_mm
 from organmotion.core.errors import SettingError
 from organmotion.core.progress import Progress
@@ -13,9 +14,10 @@ from organmotion.io.images import ImageLike, PathLike, as_image
 from organmotion.io.segmentations import StructuresLike, as_structures
 from organmotion.surrogate.annotations import Annotations, one_point
 from organmotion.surrogate.external import external_values
-from organmotion.surrogate.result import SurrogateModel, Tracking
+from organmotion.surrogate.result import SurrogateModel
 from organmotion.surrogate.settings import SurrogateSettings, TrackingSettings
 from organmotion.surrogate.tracking import track_cine
+from organmotion.surrogate.tracking_result import Tracking
 
 
 @job
@@ -85,6 +87,7 @@ def apply_surrogate_model(
     *,
     times: TimesLike | None = None,
     signals: Mapping[str, TraceLike] | None = None,
+    contours: PathLike | LaterContours | None = None,
     settings: TrackingSettings | Mapping[str, Any] | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
@@ -92,6 +95,7 @@ def apply_surrogate_model(
 ) -> Tracking:
     """Track a later `cine` of the surrogate slice with a fitted `model`, by default the best, one frame at a time.
 
+    Your own `contours` on its frames score the result: {frame: segmentation}, or a cine of the target's masks.
     Any field of `TrackingSettings` may be given as a keyword.
     """
     progress, settings = progress or Progress(), TrackingSettings.of(settings, **keywords)
@@ -101,5 +105,6 @@ def apply_surrogate_model(
         planes = as_cines(cine, settings.frame_interval_s, times, warn=progress.warn)
         later = min(planes, key=lambda one: off_plane_mm(one.grid, grid))
         external = external_values(as_traces(signals, settings.signal_offset_s, progress), later.times_s)
+        drawn = None if contours is None else as_later_contours(contours, run, later, progress.warn)
     with progress.stage("Tracking", until=0.9):
-        return track_cine(run, later, external, settings, progress)
+        return track_cine(run, later, external, settings, progress, drawn)

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from organmotion.cli.options import Assignments, Commands, add_command, add_group, add_job, add_settings, number_list
 from organmotion.core.progress import Progress
@@ -33,6 +34,8 @@ def add_commands(commands: Commands, summary: str) -> None:
     apply = add_job(surrogate, "apply", "track a later cine with a fitted model", "apply_surrogate_model")
     apply.add_argument("run", type=Path, metavar="RUN", help="the folder of `surrogate fit`")
     _add_cine(apply)
+    later = "your contours, to score against: N=SEG on frame N (repeat it), or one cine of the target's masks"
+    apply.add_argument("--contours", action=_LaterContours, metavar="[N=]FILE", help=later)
     add_settings(apply, TrackingSettings)
 
     sample = add_command(surrogate, "sample", "write a cine of the built-in torso, with contours", _sample, out="DIR")
@@ -46,6 +49,15 @@ def _add_cine(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--times", type=Path, metavar="FILE", help="each frame's time in seconds, one to a line")
     trace = "a CSV or .vxp trace; FILE#COLUMN picks a column"
     parser.add_argument("--signal", dest="signals", action=Assignments, metavar="NAME=FILE", help=trace)
+
+
+class _LaterContours(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, found: argparse.Namespace, text: Any, *_: Any) -> None:
+        frame, _sign, path = text.partition("=")
+        before, is_numbered = getattr(found, self.dest, None) or {}, bool(path) and frame.isdecimal()
+        if before and not (is_numbered and isinstance(before, dict) and int(frame) not in before):
+            parser.error("Give --contours once for each frame, as N=SEG, or once for all frames.")
+        setattr(found, self.dest, {**before, int(frame): Path(path)} if is_numbered else Path(text))
 
 
 def _point(text: str) -> list[float] | Path:

@@ -1,4 +1,4 @@
-"""The reports of a fit (which signals model the motion best, and where the errors are) and of a tracking."""
+"""The report of a fit: which signals model the motion best, and where the errors are."""
 
 import math
 
@@ -7,11 +7,10 @@ import numpy as np
 from organmotion.report import surrogate_pictures as pictures
 from organmotion.report.figures import report_style
 from organmotion.report.page import Block, Marked, Section, Table, report_page
-from organmotion.signals.flags import FLAGS, SURROGATE_FLAGS
-from organmotion.surrogate.result import SurrogateModel, SurrogateResult, Tracking
+from organmotion.surrogate.result import SurrogateModel
 
 
-def _scope(run: SurrogateResult) -> str:
+def _scope(run: SurrogateModel) -> str:
     """What the motion covers."""
     return (
         "The model moves a whole volume, in 3D."
@@ -102,25 +101,4 @@ def _frames_table(run: SurrogateModel) -> Table:
         "frames.csv has each frame. A registration's similarity is 1 for a perfect match.",
         ("Set", "Frames", "First", "Last", "Flagged", "Least similarity"),
         rows,
-    )
-
-
-@report_style()
-def tracking_report(run: Tracking) -> str:
-    summary = (
-        f"The model “{run.title()}” followed {len(run.times_s)} frames, each from that frame and earlier ones alone. "
-        f"The motion was not measured again, so this run has no error figures. {_scope(run)}"
-    )
-    counts = [(flag, sum(flag in row.flags for row in run.frames), FLAGS[flag]) for flag in SURROGATE_FLAGS]
-    flags = Table("frames.csv has each frame.", ("Flag", "Frames", "Meaning"), counts)
-    sections = [Section("The estimates", summary, flags, *pictures.tracked_signals(run), _centre_table(run))]
-    return report_page(run, "Surrogate model on a later cine", run.title(), sections)
-
-
-def _centre_table(run: Tracking) -> Table:
-    return Table(
-        "The range of each structure's centre, in mm. centroids.csv has each frame.",
-        ("Structure", "Left to right", "Front to back", "Head to foot"),
-        [(name, *np.ptp(run.centroids_mm(name), axis=0)) for name in run.tracked_structures],
-        1,
     )

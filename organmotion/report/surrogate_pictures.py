@@ -16,7 +16,7 @@ from organmotion.signals.intensities import coarse_step
 from organmotion.signals.names import CONTROL_POINTS, INTENSITY, RATE
 from organmotion.surrogate.models import NO_MODEL
 from organmotion.surrogate.motion import warped
-from organmotion.surrogate.result import SurrogateModel, Tracking
+from organmotion.surrogate.result import SurrogateModel
 
 _SLIDING_COLOUR, _EVALUATION_COLOUR = "#ffe633", "#d980ff"  # as in the panel
 _MOST_STATES = 600
@@ -32,7 +32,7 @@ def heatmaps(run: SurrogateModel) -> Picture:
     top_mm = max(float(np.percentile(best_mm, 99.5)), 0.5) if best_mm.size else 1
     for row, plane in zip(panels, planes, strict=True):
         for axes, heatmap in zip(row, maps, strict=True):
-            _draw_frame(axes, plane, run.reference)
+            draw_frame(axes, plane, run.reference)
             values = heatmap.on(plane, nearest=True).array[0]
             heat = _draw(axes, plane, values, cmap=HEAT_COLOURS, vmin=0, vmax=top_mm, alpha=0.8 * (values > 0))
     _name_columns(panels, [run.title(name) for name in names])
@@ -61,7 +61,7 @@ def edge_signals(run: SurrogateModel) -> list[Picture]:
     cells = figure.add_gridspec(len(names), 2, width_ratios=(1, 3), **layout)
     scan = figure.add_subplot(cells[:, 0], xticks=[], yticks=[])
     frame, edges = run.report_frames["points"], run.fitted.extractor.edges
-    _draw_frame(scan, frame.grid, frame)
+    draw_frame(scan, frame.grid, frame)
     for row, name in enumerate(names):
         axes, colour = figure.add_subplot(cells[row, 1]), COLOURS[row % len(COLOURS)]
         _plot_signal(axes, run, name, colour)
@@ -112,7 +112,7 @@ def registration(run: SurrogateModel) -> Picture:
     jacobian, fields = run.jacobian(frame), (run.measured.backward(frame), run.motion.backward(frame))
     figure, panels, bar = slices.slice_figure(len(planes), 4)
     for (masks, *overlays, last), plane in zip(panels, planes, strict=True):
-        _draw_frame(masks, plane, reference)
+        draw_frame(masks, plane, reference)
         slices.draw_outlines(masks, plane, [run.evaluation_mask], _EVALUATION_COLOUR)
         slices.draw_outlines(masks, plane, [run.sliding_region] if run.sliding_region else [], _SLIDING_COLOUR)
         for axes, field in zip(overlays, fields, strict=True):
@@ -139,7 +139,7 @@ def planning(run: SurrogateModel) -> Picture:
     for (*overlays, last), plane in zip(panels, planes, strict=True):
         for axes, image in zip(overlays, filter(None, (run.planning_cut, run.planning_registered)), strict=True):
             _draw_overlay(axes, plane, run.reference, image)
-        _draw_frame(last, plane, run.reference)
+        draw_frame(last, plane, run.reference)
         slices.draw_outlines(last, plane, [run.structures.mask(segment) for segment in run.structures])
     _name_columns(panels, ("As cut", "Registered", "The propagated contours"))
     return picture(figure, "The reference frame in magenta, and the planning scan in green.", photo=True)
@@ -167,18 +167,6 @@ def sweep(run: SurrogateModel) -> Picture:
     figure.legend(handles=panels[0].lines, loc="lower center", ncols=3)
     caption = "In the test frames, as the mean of four folds, at pixels about 8 mm apart. Dotted: three signals."
     return picture(figure, caption)
-
-
-def tracked_signals(run: Tracking) -> list[Picture]:
-    if not (names := run.fitted.model().signals):
-        return []
-    figure, panels = new_figure(len(names), 1, 1.8)
-    flagged = np.array([bool(row.flags) for row in run.frames])
-    for (axes,), name in zip(panels, names, strict=True):
-        axes.plot(run.times_s, run.signals[name], linewidth=1)
-        axes.plot(run.times_s[flagged], run.signals[name][flagged], "o", color="C5", markersize=4)
-        axes.set(ylabel=name, xlabel="Time (s)")
-    return [picture(figure, "The model's signals. Red dots are flagged frames.")]
 
 
 def _plot_signal(axes: Any, run: SurrogateModel, name: str, colour: str) -> None:
@@ -210,7 +198,7 @@ def _grey(image: Image, plane: Grid) -> Array:
     return np.interp(values, np.percentile(values, (1, 99.5)), (0, 1)) ** 0.7
 
 
-def _draw_frame(axes: Any, plane: Grid, image: Image) -> None:
+def draw_frame(axes: Any, plane: Grid, image: Image) -> None:
     _draw(axes, plane, _grey(image, plane), cmap="gray")
     slices.name_sides(axes, plane)
 

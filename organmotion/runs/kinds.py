@@ -20,7 +20,7 @@ KINDS = {
     "propagation": ("propagation.result:Propagation", "report.propagation.page:propagation_report"),
     # Surrogate models
     "surrogate": ("surrogate.result:SurrogateModel", "report.surrogate:surrogate_report"),
-    "surrogate-tracking": ("surrogate.result:Tracking", "report.surrogate:tracking_report"),
+    "surrogate-tracking": ("surrogate.tracking_result:Tracking", "report.surrogate_tracking:tracking_report"),
     # Scans for prediction
     "simulated-scan": ("phantom.results:SimulatedScan", "report.prediction.scans:simulation_report"),
     "clinic-sample": ("phantom.results:ClinicSample", "report.prediction.scans:clinic_report"),

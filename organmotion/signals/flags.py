@@ -9,7 +9,7 @@ from organmotion.core.progress import Progress
 _EXTRAPOLATES = "The breath is beyond the range that the model was built from"
 FLAGS = {
     "starting": "Too little has been seen since the start or a gap",
-    "unfamiliar": "The anatomy is unlike any that the model was built from, as after a shift, a cough or an artefact",
+    "unfamiliar": "The anatomy is unlike any that the model was built from, as after bulk motion or an artefact",
     "sudden": "The breath left its forecast abruptly, as in a cough",
     "range": _EXTRAPOLATES,
     "beyond": _EXTRAPOLATES,

@@ -19,7 +19,7 @@ _LEAST_STRENGTH_MM = 12
 """Of an edge's length times its contrast, as a logarithm."""
 _LEAST_SWING = 0.15
 """The share of its step by which the dome's brightness must change in a breath."""
-_LEAST_CORRELATION, _CLEARLY_STEADIER = 0.75, 0.02
+_LEAST_CORRELATION, _CLEARLY_STEADIER = 0.75, 1.2
 _SKIN_ROWS = 16
 
 
@@ -66,14 +66,16 @@ def find_edge(kind: str, frame: Image, frames: Array, breathing: Array) -> Edge 
             values_mm = edge.measure(frames)[0]
             correlation = np.corrcoef(values_mm, breathing)[0, 1]
             if (correlation := abs(correlation) if is_dome else correlation) > _LEAST_CORRELATION:
-                trials.append((edge, correlation, values_mm.std() * correlation**4))
+                curve = np.polynomial.Polynomial.fit(breathing, values_mm, 3)(breathing)
+                jitter = np.diff(values_mm - curve).std() / values_mm.std()
+                trials.append((edge, jitter, values_mm.std() * correlation**4))
     if not trials:
         return None
     # The first is taken, unless it moves far less than another, or jumps about under pulsing vessels.
     least_merit = 0.6 * max(merit for *_, merit in trials)
     trials = [trial for trial in trials if trial[2] >= least_merit]
-    least = max(correlation for _, correlation, _ in trials) - _CLEARLY_STEADIER
-    return next(edge for edge, correlation, _ in trials if correlation > least)
+    most = _CLEARLY_STEADIER * min(jitter for _, jitter, _ in trials) + 0.02
+    return next(edge for edge, jitter, _ in trials if jitter <= most)
 
 
 def _dome(frame: Image, frames: Array, breathing: Array) -> list[tuple[int, int]]:

@@ -50,14 +50,16 @@ class ContourTracking:
         return self.modes_mm[..., region].mean(axis=-1, dtype=float)
 
 
-def track_contours(cine: Cine, reference: Image, regions: Sequence[Mask]) -> ContourTracking:
+def track_contours(cine: Cine, reference: Image, regions: Sequence[Mask], seen: Mask | None = None) -> ContourTracking:
     """Learn from an upright cine to follow `regions` [row, column] that are drawn on one frame, the target first.
 
     A region has moved by `(weights - origin) @ moves_mm(region)`, with the `weights` of a `ContourTracker`.
     """
     frames = cine.frames[spread_over(np.arange(len(cine)), _FRAMES[-1]), 0]
-    breathing_mm, everywhere = _breathing_modes_mm(reference, frames), np.ones(frames.shape[1:], bool)
-    tracking = learn_tracking(reference, np.zeros(2), frames, breathing_mm, regions, everywhere)
+    seen = np.ones(frames.shape[1:], bool) if seen is None else seen
+    tracking = learn_tracking(reference, np.zeros(2), frames, _breathing_modes_mm(reference, frames), regions, seen)
+    if not regions:
+        return tracking
     shift_mm = _own_shift_mm(tracking, reference, regions[0])
     origin = np.r_[tracking.origin[:-2], tracking.origin[-2:] + shift_mm]
     return replace(tracking, origin=origin, origin_error_mm=float(np.linalg.norm(shift_mm)))

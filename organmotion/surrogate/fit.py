@@ -16,9 +16,10 @@ from organmotion.surrogate.annotations import Annotations
 from organmotion.surrogate.contours import choose_target, reference_contours
 from organmotion.surrogate.field_error import FieldErrorScorer
 from organmotion.surrogate.frames import usual_interval_s
+from organmotion.surrogate.learn_following import learn_following
 from organmotion.surrogate.measure_motion import MeasuredMotion, measure_motion, with_sliding_region
 from organmotion.surrogate.measure_signals import MeasuredSignals, measure_signals
-from organmotion.surrogate.models import CorrespondenceModel, FittedModels, signal_combinations
+from organmotion.surrogate.models import FittedModels, signal_combinations
 from organmotion.surrogate.motion import Outlines
 from organmotion.surrogate.preprocessing import CineDataset, preprocess
 from organmotion.surrogate.ranking import ModelComparison
@@ -54,11 +55,13 @@ def fit_and_rank(
         _warn_of_poor_models(ranking, dataset.is_3d, progress)
     with progress.stage("Varying the training size", until=0.88):  # 6. Effect of training set size
         sweep = [] if dataset.is_3d else comparison.sweep()
+    with progress.stage("Learning to follow the patient", until=0.9):
+        following = learn_following(dataset, contours.structures, target, progress)
 
     grid, times_s = replace(reference.grid, frame=""), series.times_s  # a DICOM UID could identify the patient
     heatmaps = (scorer.heatmap(one).on(mask.grid if dataset.is_3d else grid, nearest=True) for one in errors)
     errors_mm = {model.name: one.by_frame_mm[:, 0] for model, one in zip(models, errors, strict=True)}
-    fitted = FittedModels(signals.extractor, usual_interval_s(cine), motion.space, models)
+    fitted = FittedModels(signals.extractor, usual_interval_s(cine), motion.space, models, following)
     shown = {
         "points": dataset.surrogate.frame(dataset.points_frame),
         "reference": dataset.motion.frame(dataset.reference_frame),
@@ -76,7 +79,7 @@ def fit_and_rank(
         ranking=list(ranking),
         sweep=sweep,
         heatmaps=dict(enumerate(map(MODEL_FILE.as_read, heatmaps))),
-        frames=_frame_table(dataset, motion, signals, models[0], progress),
+        frames=_frame_table(dataset, motion, signals, fitted, progress),
         signal_table=by_frame(times_s, signals.for_estimating),
         cine_signal_table=None if series is cine else by_frame(cine.times_s, signals.in_cine),
         error_table=by_frame(times_s, errors_mm, motion.test),
@@ -115,16 +118,20 @@ def _frame_table(
     dataset: CineDataset,
     motion: MeasuredMotion,
     signals: MeasuredSignals,
-    best: CorrespondenceModel,
+    fitted: FittedModels,
     progress: Progress,
 ) -> list[FittedFrame]:
     sets = dataset.dropped | {dataset.reference_frame: "reference"}
     sets |= dict.fromkeys([*dataset.building, *dataset.test], "not registered")
     sets |= dict.fromkeys(motion.building, "building") | dict.fromkeys(motion.test, "test")
-    rows, times_s = [], dataset.motion.times_s
+    rows, times_s, best, following = [], dataset.motion.times_s, fitted.model(), fitted.following
     for frame, newest in enumerate(newest_sample(dataset.surrogate.times_s, times_s).clip(min=0)):
         values = {name: signals.for_estimating[name][frame] for name in best.signals}
         flags = best.flags(values, signals.readings, newest)
+        if following and signals.readings.novelty[newest] > 1:
+            match = following.matcher.fit(dataset.surrogate.frames[newest, 0])
+            # These estimates follow no shift, so a frame that matches only after one stays unfamiliar.
+            flags = flags if following.is_shifted(match) else best.flags(values, signals.readings, newest, match)
         rows.append(FittedFrame(frame, times_s[frame], sets[frame], " ".join(flags), motion.similarities[frame]))
     warn_of_flags([rows[frame].flags.split() for frame in motion.test], "test frames", progress)
     return rows

@@ -14,6 +14,8 @@ from organmotion.registration.bspline.space import SplineSpace
 from organmotion.signals.extraction import SignalExtractor, SignalValues
 from organmotion.signals.flags import raised_flags
 from organmotion.signals.names import INTENSITY, RATE
+from organmotion.signals.tracking import FrameFit
+from organmotion.surrogate.following import Following
 
 NO_MODEL = "none"
 _PAPER_MODELS = {
@@ -56,10 +58,21 @@ class CorrespondenceModel:
         low, high = self.signal_range + np.array([-margin, margin])
         return bool(self.signals) and not low <= values[self.signals[0]] <= high
 
-    def flags(self, values: Mapping[str, float], readings: SignalValues, frame: int) -> tuple[str, ...]:
-        """Why the estimate from these signals should not be trusted. They were measured in `frame` of `readings`."""
+    def flags(
+        self, values: Mapping[str, float], readings: SignalValues, frame: int, match: FrameFit | None = None
+    ) -> tuple[str, ...]:
+        """Why the estimate from these signals should not be trusted. They were measured in `frame` of `readings`.
+
+        A deep breath looks new too. So a frame is not unfamiliar if the template can `match` it, or if it is that deep.
+        """
+        is_new = readings.novelty[frame] > 1 and (match is None or match.is_unfamiliar)
+        is_deep = bool(self.signals) and values[self.signals[0]] > self.signal_range[1]
         lost = [where[frame] for name, where in readings.lost.items() if {name, name + RATE} & set(self.signals)]
-        return raised_flags(unfamiliar=readings.novelty[frame] > 1, beyond=self.is_beyond(values), lost=any(lost))
+        return raised_flags(
+            unfamiliar=is_new and not is_deep,
+            beyond=self.is_beyond(values) or (is_new and is_deep),
+            lost=any(lost) or (match and match.is_lost),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +84,14 @@ class FittedModels:
     space: SplineSpace
     models: tuple[CorrespondenceModel, ...]
     """Best first."""
+    following: Following | None = None
+
+    def correction_mm(self, control_points_mm: Array, template_weights: Array | None) -> Array | float:
+        """What a frame adds to a model's control points. Nothing without weights, or with NaN for them."""
+        correction = self.following and self.following.correction
+        if not correction or template_weights is None or np.isnan(template_weights).any():
+            return 0
+        return correction.change_mm(self.space, control_points_mm, template_weights)
 
     def model(self, name: str | None = None) -> CorrespondenceModel:
         by_name = {model.name: model for model in self.models}

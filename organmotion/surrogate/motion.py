@@ -57,10 +57,17 @@ class SplineMotion(Motion):
 
             return forward_field(space, self.control_points_mm(state), grid)
         points_mm, slides = self._voxels
-        return Field(_shifts_mm(space, self.control_points_mm(state), points_mm, slides).reshape(*grid.shape, 3), grid)
+        return Field(
+            shifts_of_points_mm(space, self.control_points_mm(state), points_mm, slides).reshape(*grid.shape, 3), grid
+        )
 
     def shapes(self, state: int) -> Shapes:
         return self._outlines.moved(self.control_points_mm(state))
+
+    def moved(self, state: int, point_mm: Array) -> Array:
+        """Where one point of the reference lies in the state."""
+        slides = _slides(self.space, point_mm[None])
+        return point_mm + shifts_of_points_mm(self.space, self.control_points_mm(state), point_mm[None], slides)[0]
 
     def coarse(self) -> SplineMotion:
         """The same motion on a grid that is coarse enough to play without numba."""
@@ -152,7 +159,7 @@ class Outlines:
         shapes = Shapes({}, {})
         if not self._pieces:
             return shapes
-        shifts_mm = _shifts_mm(self._space, control_points_mm, self._points_mm, self._sliding)
+        shifts_mm = shifts_of_points_mm(self._space, control_points_mm, self._points_mm, self._sliding)
         parts = zip(self._pieces, np.split(self._points_mm, self._ends), np.split(shifts_mm, self._ends), strict=False)
         for (name, is_outline), points_mm, own_mm in parts:
             if is_outline:
@@ -173,7 +180,7 @@ def _slides(space: SplineSpace, points_mm: Array) -> Mask:
     return region.array[z, y, x] != 0
 
 
-def _shifts_mm(space: SplineSpace, control_points_mm: Array, points_mm: Array, slides: Mask) -> Array:
+def shifts_of_points_mm(space: SplineSpace, control_points_mm: Array, points_mm: Array, slides: Mask) -> Array:
     """How far reference points x [point, 3] have moved: to y with y + backward(y) = x, in the point's own region."""
     grid, n_axes = space.grid, _n_axes(space)
     at_rest = grid.to_index(points_mm)[:, n_axes - 1 :: -1]

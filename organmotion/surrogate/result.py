@@ -1,4 +1,4 @@
-"""The results of fitting surrogate models, and of tracking with one. They open, and play, without numba."""
+"""The result of fitting surrogate models. It opens, and plays, without numba."""
 
 from collections.abc import Iterator, Mapping
 from copy import copy
@@ -25,9 +25,11 @@ from organmotion.signals.edges import Edge
 from organmotion.signals.extraction import SignalExtractor
 from organmotion.signals.guided import GuidedRegistration
 from organmotion.signals.pca import PCA
+from organmotion.signals.tracking import FrameMatcher
+from organmotion.surrogate.following import Correction, Following
 from organmotion.surrogate.models import NO_MODEL, CorrespondenceModel, FittedModels, title_of
 from organmotion.surrogate.motion import SplineMotion, is_3d
-from organmotion.surrogate.settings import SurrogateSettings, TrackingSettings
+from organmotion.surrogate.settings import SurrogateSettings
 
 if TYPE_CHECKING:
     from organmotion.surrogate.tracker import Tracker
@@ -35,7 +37,8 @@ if TYPE_CHECKING:
 MODEL_FILE = ObjectFile(
     {kind.__name__: kind for kind in (BSplineSettings, Edge, Grid, GuidedRegistration, Image, SplineSpace)}
     | {"Components": PCA, "DepthGauge": DepthEstimator, "Sensors": SignalExtractor}
-    | {"Fitted": FittedModels, "Model": CorrespondenceModel},
+    | {"Fitted": FittedModels, "Model": CorrespondenceModel}
+    | {"Following": Following, "Correction": Correction, "Matcher": FrameMatcher},
     {"gauge": "depth", "misfit_limit": "residual_limit", "seen": "signal_range", "sensors": "extractor"},
 )
 
@@ -70,22 +73,6 @@ class FittedFrame(NamedTuple):
     set: str
     flags: str
     similarity: float
-
-
-class TrackedFrame(NamedTuple):
-    frame: int
-    time_s: float
-    set: str
-    flags: str
-
-
-class TrackedCentroid(NamedTuple):
-    frame: int
-    time_s: float
-    structure: str
-    x_mm: float
-    y_mm: float
-    z_mm: float
 
 
 class SurrogateResult(MotionResult):
@@ -142,11 +129,11 @@ class SurrogateResult(MotionResult):
     def preview(self) -> SplineMotion:
         return self.motion.coarse()
 
-    def tracker(self, model: str | None = None, horizon_s: float = 0) -> "Tracker":
+    def tracker(self, model: str | None = None, horizon_s: float = 0, *, follow: bool = True) -> "Tracker":
         """Estimates the motion in live frames, or forecasts it `horizon_s` past them. It needs numba."""
         from organmotion.surrogate.tracker import Tracker
 
-        tracker = Tracker(self.fitted, self.structures, model or self.model, horizon_s)
+        tracker = Tracker(self.fitted, self.structures, model or self.model, horizon_s, follow=follow)
         for name, forecaster in tracker.forecasters.items():
             forecaster.train(self.cine_signals[0], self.cine_signals[1][name])
         return tracker
@@ -250,35 +237,6 @@ class SurrogateModel(SurrogateResult):
         jacobian = measured.jacobian(frame)
         counts = self.evaluation_mask.at(jacobian.grid.points_mm() + measured.backward(frame).vectors_mm) > 0.5
         return Image(np.where(counts, jacobian.array, np.nan).astype(np.float32), jacobian.grid)
-
-
-class Tracking(SurrogateResult):
-    """What `apply_surrogate_model` returns: one model's estimates in a later cine."""
-
-    kind = "surrogate-tracking"
-    settings: TrackingSettings = recorded("settings")
-    fitted_with: SurrogateSettings = recorded("settings.fitted_with")
-    frames: list[TrackedFrame] = stored("frames.csv", table(TrackedFrame))
-    centroids: list[TrackedCentroid] = stored("centroids.csv", table(TrackedCentroid))
-
-    def summary(self) -> str:
-        flagged = sum(bool(row.flags) for row in self.frames)
-        return f"Tracked {len(self.frames)} frames with {self.model}; {flagged} are flagged."
-
-    def centroids_mm(self, structure: str) -> Array:
-        """A structure's centre in each frame, as [frame, 3] in LPS. It is empty if that misses the reference."""
-        return np.array([row[3:] for row in self.centroids if row.structure == structure])
-
-    @property
-    def metrics(self) -> Metrics:
-        """The range of each structure's centre along each LPS axis, as in metrics["tumour", "range_z_mm"]."""
-        ranges_mm = {name: np.ptp(self.centroids_mm(name), axis=0) for name in self.tracked_structures}
-        values = {(name, f"range_{'xyz'[axis]}_mm"): ranges_mm[name][axis] for name in ranges_mm for axis in range(3)}
-        return Metrics(("structure", "metric"), values)
-
-    @property
-    def tracked_structures(self) -> list[str]:
-        return [row.structure for row in self.centroids if row.frame == 0]
 
 
 def by_frame(times_s: Array, columns: Mapping[str, Array], frames: Array | None = None) -> dict[str, Array]:

@@ -87,3 +87,4 @@ class TrackingSettings(_Timing):
     """The settings of `apply_surrogate_model`."""
 
     model: str | None = setting(None, "the name of a model in the ranking. By default the best")
+    follow: bool = setting(True, "follow a baseline shift, and correct the model with each frame near the contours")

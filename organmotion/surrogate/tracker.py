@@ -18,9 +18,13 @@ from organmotion.registration.bspline.space import SplineSpace
 from organmotion.signals.forecast import Forecaster
 from organmotion.signals.names import RATE
 from organmotion.signals.timing import causal_rate, n_recent
+from organmotion.signals.tracking import FrameFit
 from organmotion.surrogate.field_error import merged_field
+from organmotion.surrogate.following import BaselineFollower, shifted
 from organmotion.surrogate.models import FittedModels
 from organmotion.surrogate.motion import Outlines
+
+_NO_MATCH = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,10 @@ class FrameEstimate:
     centroids_mm: dict[str, Array]
     flags: tuple[str, ...]
     """Any of `signals.flags.SURROGATE_FLAGS`. With none, the estimate can be trusted."""
+    baseline_shift_mm: Array
+    """How far the whole patient has moved since the building set, in LPS. The field and the contours include it."""
+    template_weights: Array | None = field(repr=False)
+    """With which the frame corrects the model: NaN if its target was lost, and None if no frame does."""
     space: SplineSpace = field(repr=False)
     control_points_mm: Array = field(repr=False)
 
@@ -46,9 +54,20 @@ class Tracker:
     """Estimates the motion frame by frame. It is warmed up when made, so the first frame is as quick as the others."""
 
     def __init__(
-        self, fitted: FittedModels, structures: Structures, model: str | None = None, horizon_s: float = 0
+        self,
+        fitted: FittedModels,
+        structures: Structures,
+        model: str | None = None,
+        horizon_s: float = 0,
+        *,
+        follow: bool = True,
     ) -> None:
-        """With a horizon, each signal is forecast that far past the frame, by a forecaster that keeps learning."""
+        """With a horizon, each signal is forecast that far past the frame, by a forecaster that keeps learning.
+
+        Without `follow` the model is used alone: no baseline shift is followed, and no frame corrects it.
+        """
+        self._following = fitted.following if follow else None
+        self.follows = self._following is not None
         self.model, self.horizon_s = fitted.model(model), horizon_s
         self.forecasters = {name: Forecaster(horizon_s, fitted.interval_s) for name in self.model.signals if horizon_s}
         self._fitted = fitted
@@ -56,12 +75,14 @@ class Tracker:
         self.external_signals = [name for name in self._names if name not in fitted.extractor.names]
         self._outlines = Outlines(structures, fitted.space)
         self._recent: deque[tuple[float, list[float]]] = deque(maxlen=n_recent(fitted.interval_s))
+        self.reset()
         _ = self.step(fitted.extractor.registration.reference, 0, dict.fromkeys(self.external_signals, 0)).backward
         self.reset()
 
     def reset(self) -> None:
         """Forget the frames so far, as before another cine."""
         self._recent.clear()
+        self._follower = BaselineFollower(self._following.matcher) if self._following else None
         for forecaster in self.forecasters.values():
             forecaster.reset()
 
@@ -75,7 +96,11 @@ class Tracker:
                 "Give it with `signals`, or choose another `model`."
             )
         with one_blas_thread():
-            readings = self._fitted.extractor.read(self._pixels(frame), self._names)
+            pixels, space, match, shift_mm = self._pixels(frame), self._fitted.space, None, np.zeros(3)
+            if follower := self._follower:
+                match = follower.match(pixels[0], time_s)
+                pixels, shift_mm = follower.moved_back(pixels[0])[None], follower.shift_mm
+            readings = self._fitted.extractor.read(pixels, self._names)
             now = {**(external or {}), **{name: values[0] for name, values in readings.values.items()}}
             self._recent.append((time_s, [float(now[name]) for name in self._names]))
             times_s, values = (np.array(part) for part in zip(*self._recent, strict=True))
@@ -83,12 +108,24 @@ class Tracker:
             signals = dict(zip(self._names, values[-1].tolist(), strict=True))
             signals |= {name + RATE: float(rate) for name, rate in zip(self._names, rates, strict=True)}
             ahead = {name: each.update(time_s, signals[name]).values[0] for name, each in self.forecasters.items()}
-            points_mm = self.model.control_points_mm(signals | ahead)
+            points_mm = shifted(space, self.model.control_points_mm(signals), shift_mm)
+            weights = self._correcting_weights(match)
+            correction_mm = self._fitted.correction_mm(points_mm, weights)
+            if ahead:  # the present correction is held
+                points_mm = shifted(space, self.model.control_points_mm(signals | ahead), shift_mm)
+            points_mm = points_mm + correction_mm
             shapes = self._outlines.moved(points_mm)
-        flags, space = self.model.flags(signals, readings, 0), self._fitted.space
+        flags = self.model.flags(signals, readings, 0, match)
+        contours_mm, centroids_mm = shapes.contours_mm, shapes.centroids_mm
         return FrameEstimate(
-            time_s + self.horizon_s, signals, shapes.contours_mm, shapes.centroids_mm, flags, space, points_mm
+            time_s + self.horizon_s, signals, contours_mm, centroids_mm, flags, shift_mm, weights, space, points_mm
         )
+
+    def _correcting_weights(self, match: FrameFit | None) -> Array | None:
+        if not (match and self._following and self._following.correction):
+            return None
+        is_useless = match.is_lost or match.misfits[0] > _NO_MATCH
+        return np.full_like(match.weights, np.nan) if is_useless else match.weights
 
     def _pixels(self, frame: Image) -> Array:
         grid = self._fitted.extractor.registration.reference.grid
