@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 T, R = TypeVar("T"), TypeVar("R")
 _VOXELS_WORTH_A_THREAD = 60_000
+_kept_cores: list[None] = []
 
 
 def thread_count() -> int:
@@ -33,7 +34,7 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 def over_slices(work: Callable[..., None], n_slices: int, n_voxels: int, *arguments: Any) -> None:
     """Call `work(start, stop, *arguments)` on slabs that make up `n_slices`."""
     n_slabs = min(n_slices, n_voxels // _VOXELS_WORTH_A_THREAD)
-    if n_slabs <= 1 or (n_slabs := min(n_slabs, thread_count())) <= 1:
+    if n_slabs <= 1 or (n_slabs := min(n_slabs, thread_count() - len(_kept_cores))) <= 1:
         work(0, n_slices, *arguments)
         return
     first, *others = pairwise(n_slices * slab // n_slabs for slab in range(n_slabs + 1))
@@ -45,8 +46,18 @@ def over_slices(work: Callable[..., None], n_slices: int, n_voxels: int, *argume
 
 def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`work` for each item, in threads of their own, so that it may call `over_slices`."""
-    with ThreadPoolExecutor(thread_count()) as threads:
+    with ThreadPoolExecutor(max(thread_count() - len(_kept_cores), 1)) as threads:
         return list(threads.map(work, items))
+
+
+@contextmanager
+def one_core_kept_free() -> Iterator[None]:
+    """For a thread that must answer at once, while others work on slabs."""
+    _kept_cores.append(None)
+    try:
+        yield
+    finally:
+        _kept_cores.pop()
 
 
 _LOCK, _BLAS_LIMIT = threading.Lock(), ExitStack()

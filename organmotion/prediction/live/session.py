@@ -20,6 +20,7 @@ from statistics import median
 
 from organmotion.core.errors import InputError
 from organmotion.io.kspace.scan import TIME_DIGITS, Spoke
+from organmotion.kernels.slabs import one_core_kept_free
 from organmotion.prediction.live.feeds import Feed, SpokeFeed, StampedSample
 from organmotion.prediction.live.log import SENT, STOP, SessionLog
 from organmotion.prediction.live.messages import SentState, forecast_state, shut_state
@@ -68,7 +69,7 @@ class Session(ExitStack):
         """Until the stream ends, `should_stop`, Ctrl-C, or a file named stop in `folder`. `tell` hears of problems."""
         self._log, n_told = SessionLog(folder, self._note), 0
         self._publish(self._state)
-        with self._log, self._predictor, _prompt_threads():
+        with self._log, self._predictor, _prompt_threads(), one_core_kept_free():
             (watchdog := threading.Thread(target=self._watch, daemon=True)).start()
             try:
                 while not (self._has_ended.is_set() or should_stop() or (folder / STOP).exists()):
