@@ -109,6 +109,7 @@ def test_each_fault_shuts_an_open_gate_and_the_session_goes_on(cine_model, cine,
         "checksum": damaged,
         "malformed": cut_image,
         "no later": lambda number: frame(cine, number - 3),
+        "future": lambda number: frame(cine, number, timestamp=EPOCH_S + 1000),
         "not numbers": lambda number: frame(cine, number, image=np.nan * cine.frames[number]),
         "plane and pixels": lambda number: frame(cine, number, ijk_to_world_matrix=np.eye(4)),
         "2D frame": lambda number: frame(cine, number, image=np.zeros((4, 4, 4), np.uint8)),
@@ -211,8 +212,9 @@ def test_a_fast_trace_is_thinned_whether_it_comes_as_text_or_from_a_sensor(train
         return sensor.pack()
 
     with live_session(model, record=tmp_path / "kept", until_s=7.99) as session, Client(session.port) as client:
-        client.send(pyigtl.StringMessage("2,5", EPOCH_S, "Belt").pack() * 2)
-        assert "decimal point" in client.next_with("refused")["problem"]
+        for text in ("2,5", "1e300"):
+            client.send(pyigtl.StringMessage(text, EPOCH_S, "Belt").pack())
+            assert "not a number" in client.next_with("refused")["problem"]
         client.send(b"".join(map(message, range(401))))
         run = session.result()
     replayed = om.run_cine_predictor(model, trace, from_s=0, until_s=7.99)

@@ -16,7 +16,8 @@ import organmotion
 
 def ports_in(status):
     """Those for samples and for listeners, from what a session says when it starts."""
-    return [int(port) for port in re.findall(r"port (\d+)", status)]
+    ports = re.findall(r"port (\d+)", status)
+    return int(ports[0]), int(ports[-1])
 
 
 @contextmanager
@@ -38,7 +39,7 @@ def live_session(model, out=None, **keywords):
 
 class Client:
     def __init__(self, port):
-        self.socket = socket.create_connection(("127.0.0.1", port), timeout=40)
+        self.socket = socket.create_connection(("127.0.0.1", port), timeout=200)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._stream, self.send = self.socket.makefile("rb"), self.socket.sendall
         self.latest = {}

@@ -35,3 +35,8 @@ def widened(box: Box, margin: int | Array, shape: tuple[int, ...]) -> Box:
 def reoriented(array: Array, order: Sequence[int], signs: Sequence[int]) -> Array:
     """A view of [z, y, x, ...] that lies on `Grid.reoriented(order, signs)`."""
     return np.moveaxis(array, [2 - axis for axis in order], (2, 1, 0))[:: signs[2], :: signs[1], :: signs[0]]
+
+
+def is_measurable(values: Array | float) -> bool:
+    """Whether all are numbers, and none is so large that its square would overflow, as garbled bytes may be."""
+    return bool(float(np.min(values)) > -1e15 and float(np.max(values)) < 1e15)

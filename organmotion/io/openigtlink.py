@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from organmotion.core.arrays import Array
+from organmotion.core.arrays import Array, is_measurable
 from organmotion.core.errors import InputError, MissingPackageError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
@@ -55,7 +55,7 @@ class Message(NamedTuple):
         array, affine = message.image, message.ijk_to_world_matrix[:3]
         if array.ndim != 3 or array.shape.count(1) != 1:
             raise InputError(f"An image has the shape {array.shape}. Send one grey 2D frame in each message.")
-        if not np.isfinite(array).all() or not np.isfinite(affine).all() or not affine[:, :3].any(axis=0).all():
+        if not is_measurable(array) or not np.isfinite(affine).all() or not affine[:, :3].any(axis=0).all():
             raise InputError("A frame has pixels that are not numbers, or no spacing. Check the sender.")
         if message.world_coordinate_system == "ras":
             affine = FLIP_LPS_AND_RAS[:, None] * affine
@@ -68,7 +68,7 @@ class Message(NamedTuple):
         is_sensor = self.type == "SENSOR"
         message = self._unpacked(_SensorMessage() if is_sensor else pyigtl.StringMessage())
         with suppress(ValueError):
-            if np.isfinite(value := float(message.reading if is_sensor else message.string)):
+            if is_measurable(value := float(message.reading if is_sensor else message.string)):
                 return value
         raise InputError("A trace's value is not a number. Send one such as -2.5, with a decimal point.")
 

@@ -73,9 +73,9 @@ def predict_live(
         players = opened.enter_context(ThreadPoolExecutor(1))  # it ends after the session, on which a player waits
         session = opened.enter_context(Session(trained.stream(settings), feed, settings))
         folder = _new_folder(record, out) or scratch.folder
+        outlet = f", and for listeners on port {session.ports[0]}" * (len(session.ports) > 1)
         on_status(
-            f"Listening on {settings.host} for {feed.name}s on port {session.ports[-1]}, and for listeners on port "
-            f"{session.ports[0]}. Recording in {folder}."
+            f"Listening on {settings.host} for {feed.name}s on port {session.ports[-1]}{outlet}. Recording in {folder}."
         )
         player = None
         if play is not None:

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from organmotion.core.arrays import Array
+from organmotion.core.arrays import Array, is_measurable
 from organmotion.core.cine import DAY_S
 from organmotion.core.errors import InputError
 from organmotion.io.kspace import ismrmrd as mrd
@@ -107,6 +107,8 @@ def read_spokes(stream: BinaryIO, wanted: Encoding, options: RawOptions) -> Iter
                 yield decoder.spoke(lines)
             except InputError as error:
                 yield error
+            except (ValueError, LookupError, ArithmeticError):
+                yield InputError("A spoke's lines do not fit the stream's header. Check the sender.")
             lines, decoder.n_spokes = {}, decoder.n_spokes + 1
 
 
@@ -134,7 +136,7 @@ class _Decoder:
             given, _ = mrd.encoding_of(described, head, partitions, mrd.is_siemens(self._header), lambda: stack)
             self._wanted.check_same(given, "The stream")
             self._layout = layout
-        if not np.isfinite(stack.view(np.float32)).all():
+        if not is_measurable(stack.view(np.float32)):
             raise InputError("Some samples of a spoke are not numbers. Check the sender.")
         if head["trajectory_dimensions"] >= 2 and not self._options.angles:
             angle_rad = mrd.angle_of_rad("The stream", first.traj[kept, :2], centre)

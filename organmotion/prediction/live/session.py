@@ -33,6 +33,7 @@ _MOST_PROBLEMS = 10
 _SHUT_AFTER_FAULT_S = 1.0
 _CLOCK_DRIFT = 5e-4
 """The sender's clock may run this much slower than ours, without its samples ever seeming late."""
+_FARTHEST_AHEAD_S = 60.0
 _RATE_TOLERANCE = 0.25
 _NEVER = float("inf")
 
@@ -145,6 +146,7 @@ class Session(ExitStack):
             if self._sender is connection or self._failure:
                 self._end()
             self._listeners = [each for each in self._listeners if each is not connection]
+            connection.send(self._feed.closing if may_send else b"")  # an MRD client waits for it
             connection.close()
             del self._threads[connection]
 
@@ -165,6 +167,8 @@ class Session(ExitStack):
         time_s = round(stamp_s - self._first_stamp_s, TIME_DIGITS)
         if self._times_s and time_s <= self._times_s[-1]:
             raise InputError(f"A {self._feed.name} is stamped no later than the one before. Stamp each with its time.")
+        if self._times_s and self._start_s + time_s > arrived_s + _FARTHEST_AHEAD_S:
+            raise InputError(f"A {self._feed.name} is stamped far in the future. Check the sender's clock.")
         if self._until_s is not None and time_s >= self._until_s:
             self._end()
             return

@@ -1,7 +1,6 @@
 """Sockets on which sending never waits, and reading can be stopped from another thread."""
 
 import io
-import os
 import select
 import socket
 from contextlib import suppress
@@ -19,8 +18,7 @@ def listen(host: str, port: int, setting: str) -> socket.socket:
     try:
         server = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:
-        code = getattr(error, "errno", None) or 0
-        reason = os.strerror(code) if code > 0 else "there is no such address"
+        reason = str(getattr(error, "strerror", error)).partition(" (")[0]
         raise SettingError(f"Cannot listen on {host}, port {port}: {reason}. Change `host` or `{setting}`.") from error
     server.setblocking(False)
     return server
