@@ -56,14 +56,14 @@ def test_a_trace_that_falls_at_inhale_is_turned_and_one_that_does_not_show_it_is
         with_known_inhale(Trace(TIMES_S, np.sin(TIMES_S)), None, Progress())
 
 
-def gate_open(grid, depths_mm):
+def gate_open(grid, depths_mm, error_mm=0.5):
     """From 60 s on, for a ball that moves down by the depth."""
     ball, modes = np.linalg.norm(grid.points_mm() - grid.centre_mm, axis=-1) < 12, np.zeros((2, *grid.shape, 3))
     modes[0, ..., 2] = -1
     scan, structures = Image(ball.astype(np.float32), grid), Structures.from_masks([("ball", ball)], grid)
     trained = TIMES_S[:600:2], with_lag(TIMES_S[:600:2], TRUE_MM[:600:2], 0.3), np.array([0.3])
     model = MotionModel(PredictorSettings(target="ball"), scan, structures, BreathingModel(grid, modes), *trained)
-    source = TraceSource(model, np.array([1, 0]), LaggedDepth(0.3), np.array([0, 12]), 0.5)
+    source = TraceSource(model, np.array([1, 0]), LaggedDepth(0.3), np.array([0, 12]), error_mm)
     predictor = Predictor(model, ForecastSettings(horizon_s=0.4), source)
     return np.array([predictor.push(*one).gate_open for one in zip(depths_mm[600::2], TIMES_S[600::2], strict=True)])
 
@@ -77,3 +77,15 @@ def test_a_slipping_belt_never_opens_the_gate_in_mid_breath(grid):
 def test_the_gate_stays_open_through_a_hold_at_exhale(grid):
     held = (TIMES_S >= 80) & (TIMES_S < 104)
     assert gate_open(grid, np.where(held, 0.06 * np.sin(7 * TIMES_S), TRUE_MM))[100:218].mean() > 0.9
+
+
+@pytest.mark.parametrize("noise_mm", [0, 0.003])
+def test_a_device_that_stops_at_exhale_closes_the_gate_until_it_shows_a_breath_again(grid, noise_mm):
+    stopped = (TIMES_S >= 80) & (TIMES_S < 104)
+    is_open = gate_open(grid, np.where(stopped, noise_mm * np.sin(7 * TIMES_S), TRUE_MM))
+    assert not is_open[111:230].any()  # from 82.2 s to the next inhale
+    assert is_open[250:].mean() > 0.4
+
+
+def test_an_error_that_is_not_a_number_closes_the_gate(grid):
+    assert not gate_open(grid, TRUE_MM, error_mm=np.nan).any()

@@ -6,6 +6,7 @@ import pytest
 import SimpleITK as sitk
 from scipy import ndimage
 from support import twin_checks
+from support.dicom_files import save_series
 from support.twin_shapes import grid_around, line, tube_mask
 
 import organmotion
@@ -112,6 +113,15 @@ def test_new_gas_lies_at_the_top_of_the_stomach_on_a_flat_level(twin):
         inside = ndimage.binary_erosion(motion.contours(0).mask("stomach").array, iterations=2)
         heights_mm, values = up * twin.reference.grid.points_mm(inside)[:, 1], motion.image(0).array[inside]
         assert abs(heights_mm[values < -500].min() - heights_mm[values > -500].max()) < 3
+
+
+def test_gas_rises_to_the_back_if_dicom_says_that_the_patient_lay_prone(patient, tmp_path):
+    scan, structures, parts = patient
+    save_series(tmp_path, (scan.array + 1024).astype(np.uint16), scan.grid, PatientPosition="FFP")
+    twin = organmotion.build_twin(tmp_path, structures, preset="daily", phases=1, settings={"daily.only": "gas"})
+    gas = twin.motion.image(0).on(scan.grid).array < -500
+    backs_mm = [scan.grid.points_mm(parts["stomach"] & part)[:, 1].mean() for part in (gas, ~gas)]
+    assert backs_mm[0] > backs_mm[1] + 10
 
 
 def test_an_exact_setup_alone_is_that_rigid_motion(patient):

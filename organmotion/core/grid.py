@@ -43,6 +43,8 @@ class Grid:
     """The UID of the DICOM series that was read on it. It is no field, so derived and stored grids do not have it."""
     is_of_4d_scan = False
     """Whether that series is a phase of a 4D scan, or its average."""
+    patient_position = ""
+    """How the patient lay in that series, in DICOM's words: HFS is head first and supine, FFP feet first and prone."""
 
     def __init__(
         self,
@@ -53,10 +55,12 @@ class Grid:
         frame: str = "",
         series: str = "",
         is_of_4d_scan: bool = False,
+        patient_position: str = "",
     ) -> None:
         object.__setattr__(self, "frame", frame)
         object.__setattr__(self, "series", series)
         object.__setattr__(self, "is_of_4d_scan", is_of_4d_scan)
+        object.__setattr__(self, "patient_position", patient_position)
         object.__setattr__(self, "size", tuple(int(count) for count in size))
         for name, values in (("spacing_mm", spacing_mm), ("origin_mm", origin_mm), ("direction", direction)):
             object.__setattr__(self, name, tuple(np.asarray(values, float).ravel().tolist()))

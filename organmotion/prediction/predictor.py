@@ -20,9 +20,8 @@ from organmotion.prediction.gating import POINT_STEP, Gatekeeper, TargetForecast
 from organmotion.prediction.model import MotionModel, PointMotion
 from organmotion.prediction.motion import drift_then_breathing, to_last_voxels
 from organmotion.prediction.settings import ForecastSettings
-from organmotion.prediction.sources.base import BreathingSource, DriftSource, DriftUpdate, Measurement
+from organmotion.prediction.sources.base import RMS_TO_95, BreathingSource, DriftSource, DriftUpdate, Measurement
 
-_RMS_TO_95 = 1.6  # for a normal error in three dimensions
 _DRIFT_MISSES_KEPT = 6
 
 
@@ -129,6 +128,7 @@ class Predictor:
         intervals_mm = ahead.radii(self._centroids.breathing_mm[: self._n_forecast])
         if not np.isnan(ahead.spread):  # a forecaster may state no interval
             intervals_mm = np.hypot(intervals_mm, self._steady_intervals_mm(measurement, ahead.values))
+            intervals_mm[np.isnan(intervals_mm)] = np.inf  # the gate would take NaN for no interval, and open
         if not self.drift.is_current(now_s):
             measurement = measurement._replace(unknown=(*measurement.unknown, "drift"))
         target = self._target(weights, drift_weights, shifts_mm, intervals_mm)
@@ -173,7 +173,7 @@ class Predictor:
             errors_mm = self.model.errors_mm * np.sqrt((1 + np.mean(np.square(weights) / self._usual_squares)) / 2)
         model_mm2 = np.square(errors_mm) + self.breathing.systematic_error_mm**2
         drift_mm2 = np.mean(np.square(self._drift_misses_mm or [0]), axis=0) + np.square(self._drift_errors_mm)
-        return _RMS_TO_95 * np.sqrt(model_mm2 + drift_mm2)
+        return RMS_TO_95 * np.sqrt(model_mm2 + drift_mm2)
 
     def _target(self, weights: Array, drift_weights: Array, shifts_mm: Array, radii_mm: Array) -> TargetForecast | None:
         if not (name := self.model.settings.target):

@@ -8,8 +8,14 @@
 (f) Turn the moving shells into a DVF on voxels: `motion/voxelise.py`.
 (g) Deform the scan into each phase: `motion/phases.py`.
 
-docs/twin-method.md gives the departures from the paper.
+docs/twin-method.md gives the departures from the paper. Its later sections are:
+
+2.3, comparing with measured motion: `fitting/fit.py`. 2.4, the size of the motion: `statistics.py`.
+2.5, the DIR methods: `organmotion/registration/methods.py`, and `organmotion/learning` for the two networks.
+2.6, TRE, Dice, HD95, dose warping error and heatmaps: `organmotion/commissioning/evaluate.py`.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,6 +51,7 @@ def build(
 ) -> Twin:
     """`structures` lie on the scan's grid."""
     _check_inputs(scan, structures, settings, progress)
+    settings = _as_the_patient_lay(settings, scan.grid.patient_position, progress)
     masks = {kind: structures.mask(name) for kind, name in settings.segments.items()}
     waves = [organ.wave for organ in settings.organs]
 
@@ -144,6 +151,15 @@ def _check_inputs(scan: Image, structures: Structures, settings: TwinSettings, p
         raise InputError("A CBCT is made from Hounsfield units, and this scan is no CT. Give `appearance=mr`.")
     if len(set(map(structures.find, settings.segments.values()))) < len(settings.segments):
         raise InputError("Two organs name the same segment. Give a mask of stomach and duodenum as the stomach alone.")
+
+
+def _as_the_patient_lay(settings: TwinSettings, position: str, progress: Progress) -> TwinSettings:
+    """Which way gas rises depends on DICOM's patient position, since LPS turns with the patient."""
+    if settings.daily and position.endswith("P"):
+        return replace(settings, daily=replace(settings.daily, prone=True))
+    if settings.daily and settings.daily.gas and position.endswith(("DL", "DR")):
+        progress.warn("The patient lay on one side, but new gas is not placed for that. Set daily.gas=false.")
+    return settings
 
 
 def _isocentre_mm(scan: Image, organ_mm: Array, settings: TwinSettings) -> Array:

@@ -1,5 +1,8 @@
 """How the wall moves along the organ and in time: the paper's step (e), after Subashi et al. 2023.
 
+The paper's F · Ds · Dt is `Wave.at` times `amplitude_mm`, which is its A/√3. Its c, λ and α are `speed_mm_s`,
+`wavelength_mm` and `decay_per_mm` or `decay_per_s`. Its HAPC is the pattern `propagating`.
+
 Every pattern is a short sum of fixed shapes along the organ, each with a weight in time. So a twin
 voxelises and stores the shapes, however many phases it has.
 """

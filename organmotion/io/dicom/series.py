@@ -50,8 +50,9 @@ class Series:
         image, first = read_stack(self.frames, warn), self.frames[0]
         text = " ".join(str(first.get(tag, "")) for tag in (*labels.TEXTS, "ImageType"))
         is_4d = bool(labels.percentages_in(text)) or labels.is_projection(text) or first.get(labels.PHASE) is not None
-        series = str(first.get("SeriesInstanceUID", ""))
-        return Image(image.array, Grid(**asdict(image.grid), series=series, is_of_4d_scan=is_4d))
+        series, position = (str(first.get(tag, "")) for tag in ("SeriesInstanceUID", "PatientPosition"))
+        grid = Grid(**asdict(image.grid), series=series, is_of_4d_scan=is_4d, patient_position=position)
+        return Image(image.array, grid)
 
 
 def label_of(dataset: Dataset) -> str:

@@ -20,6 +20,8 @@ from organmotion.prediction.motion import MotionTerms
 from organmotion.signals.flags import FORECAST_FLAGS
 from organmotion.signals.forecast import Forecaster, SignalForecast
 
+RMS_TO_95 = 1.6  # for a normal error in three dimensions
+
 
 class Measurement(NamedTuple):
     time_s: float

@@ -15,7 +15,7 @@ from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.prediction.breathing import LaggedDepth
 from organmotion.prediction.model import MotionModel
-from organmotion.prediction.sources.base import BreathingSource, DriftUpdate, Measurement, Recording
+from organmotion.prediction.sources.base import RMS_TO_95, BreathingSource, DriftUpdate, Measurement, Recording
 from organmotion.signals.breaths import Turns, direction_of_inhale, find_breaths
 
 _LEAST_CORRELATION = 0.8
@@ -23,12 +23,13 @@ _UNSEEN_SHARE, _UNSEEN_DRIFT_MM = 0.08, 0.6
 """The RMS motion of a target that a trace misses: a share of the breath, and a drift after one minute, which grows with
 the root of time. They are round figures from recordings of lung targets with their traces, and of liver targets."""
 _ANOTHER_CLOCK_S = 7200
-_RMS_TO_95 = 1.6
 _BREATH, _RIPPLE, _MOST_SLIP, _MOST_SCATTER = 0.3, 0.05, 0.3, 0.1
 """Shares of a usual breath: the least swing of a breath and of a ripple, the most slip, and of exhale's scatter."""
 _USUAL_SIZES = (0.75, 1.35)
 _SLOW_RIPPLE_S, _MOST_RIPPLES, _SMOOTHING_S = 0.9, 3, 0.3
 _EXHALING_S, _LONGEST_HOLD_S, _LONGEST_GAP_S = 2.0, 60.0, 1.0
+_FLAT, _LONGEST_FLAT_S = 0.002, 2.0
+"""A device has stopped if it stays within this share of a breath for this long. Recorded patients did for 1.1 s."""
 
 
 class SlipWatch:
@@ -41,12 +42,12 @@ class SlipWatch:
     def __init__(self, times_s: Array, depths_mm: Array) -> None:
         self._breath_mm = float(np.ptp(np.percentile(depths_mm, (5, 95))))
         self._jump_mm_s = 2 * np.abs(np.diff(depths_mm) / np.diff(times_s)).max()
-        self._last = (-np.inf, 0.0)
+        self._last = self._flat = (-np.inf, np.inf)
         seen = [self._follow(*sample) for sample in zip(times_s.tolist(), depths_mm.tolist(), strict=True)]
         levels_mm, sizes_mm = np.transpose(seen[len(seen) // 4 :])
         self._level_mm, self._size_mm = np.median(levels_mm), np.median(sizes_mm)
         self._scatter_mm = min(levels_mm.std(), _MOST_SCATTER * self._breath_mm)
-        self._last = (-np.inf, 0.0)
+        self._last = self._flat = (-np.inf, np.inf)
 
     def update(self, time_s: float, depth_mm: float) -> tuple[float, bool]:
         """The doubt in the depth in mm, and whether the trace can be followed at all."""
@@ -61,7 +62,7 @@ class SlipWatch:
         return doubt_mm, is_breathing and slip_mm < _MOST_SLIP * self._breath_mm
 
     def _start_again(self, depth_mm: float) -> None:
-        """After a gap, or a jump that no breath could make, nothing is known until a breath has been seen."""
+        """After a gap, a flat line or a jump that no breath could make, nothing is known until a breath is seen."""
         self._turns, self._ripples = Turns(_BREATH * self._breath_mm), Turns(_RIPPLE * self._breath_mm)
         self._troughs_mm, self._sizes_mm = deque[float](maxlen=2), deque[float](maxlen=3)
         self._peak_mm = self._breathed_s = self._ripple_s = -np.inf
@@ -71,7 +72,10 @@ class SlipWatch:
         """The least depth of the last two breaths and since, and the median size of the last three."""
         step_s, step_mm = time_s - self._last[0], abs(depth_mm - self._last[1])
         self._last = (time_s, depth_mm)
-        if step_s > _LONGEST_GAP_S or step_mm > max(self._jump_mm_s * step_s, _BREATH * self._breath_mm):
+        if abs(depth_mm - self._flat[1]) > _FLAT * self._breath_mm:
+            self._flat = self._last
+        is_jump = step_mm > max(self._jump_mm_s * step_s, _BREATH * self._breath_mm)
+        if is_jump or step_s > _LONGEST_GAP_S or time_s - self._flat[0] > _LONGEST_FLAT_S:
             self._start_again(depth_mm)
         if turn := self._turns.update(time_s, depth_mm):
             self._n_ripples = 0
@@ -113,7 +117,7 @@ class TraceSource(BreathingSource):
         squares_mm2 = np.square(self._errors_mm) * (1 + (depth_mm / self._breath_mm) ** 2)
         squares_mm2 += _UNSEEN_DRIFT_MM**2 * max(time_s - self._imaged_s, 0) / 60 + self._set_up_error_mm**2
         # A slip is a bias, so all of it is added to the interval.
-        errors_mm = np.sqrt(squares_mm2) + self._per_depth * doubt_mm / _RMS_TO_95
+        errors_mm = np.sqrt(squares_mm2) + self._per_depth * doubt_mm / RMS_TO_95
         unknown = () if is_followed else ("baseline",)
         return Measurement(time_s, self._lagged.weights(time_s, depth_mm), unknown, errors_mm)
 

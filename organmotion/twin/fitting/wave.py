@@ -166,7 +166,7 @@ def fit_each_phase(wall: WallSamples, modes: Modes, measured_mm: Array) -> Modes
 
 
 def only_swells(wall: WallSamples, measured_mm: Array) -> bool:
-    """Whether the wall stays outside its place in the scan, as a contraction does whose fields are read backward."""
+    """Whether the wall moves outward on average. That suggests backward DVFs of a contraction, read as forward."""
     outward_mm = np.einsum("tpi,pi->tp", measured_mm, wall.spokes)
     wave_mm = np.sqrt(outward_mm.var(axis=0).mean())
     return _phase_at_rest(measured_mm) is None and bool(outward_mm.mean() > _SWELLS * wave_mm > _SWELLS * _STILL_MM)
@@ -203,7 +203,7 @@ def _strongest_wave(wall: WallSamples, times_s: Array, measured_mm: Array) -> Ti
 
 
 def _least_squares(start: TimedWave, residuals: Callable[[TimedWave], Array]) -> tuple[float, TimedWave]:
-    """The wave that minimises the residuals, after its cost."""
+    """The cost of the least-squares fit, and its wave."""
     scales = np.array(_SCALES)
 
     def fit_of(values: Array) -> TimedWave:

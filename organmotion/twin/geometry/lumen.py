@@ -72,7 +72,7 @@ class Lumen:
         return np.where(on_skeleton, self.ridge_cost.min() / 10, self.ridge_cost)
 
     def cost_within(self, nodes: Array) -> Array:
-        """The ridge's cost for paths that may not leave these nodes."""
+        """`ridge_cost` at these nodes and infinite elsewhere, so that a path stays within them."""
         cost = np.full(len(self.voxels), np.inf)
         cost[nodes] = self.ridge_cost[nodes]
         return cost

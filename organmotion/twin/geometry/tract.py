@@ -164,7 +164,7 @@ def fit_tract(lumen: Lumen, organ: Organ) -> Tract:
 
 
 def _level_mm(line_mm: Array, point_mm: Array) -> float:
-    """How far along the start of a line the first point lies. The wave's distances count from there."""
+    """The distance along the centerline to the section through the user's first point, where the wave starts."""
     arc = arc_mm(line_mm)
     start = line_mm[arc <= min(_TIP_MM, arc[-1] / 2)]
     nearest = int(np.linalg.norm(start - point_mm, axis=1).argmin())

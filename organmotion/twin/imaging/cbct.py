@@ -58,13 +58,13 @@ def as_cbct(ct: Image, isocentre_mm: ArrayLike, scanner: Scanner, seed: int) -> 
 
 
 def _without_contrast_agent(ct: Image) -> Array:
-    """A planning CT often has it, and a CBCT does not. What lies beside dense bone keeps its values."""
+    """The CT's values with bright soft tissue dimmed, as a CBCT has no contrast agent. Bone keeps its values."""
     is_soft = 1 - smooth_step(blur(ct.array > _CORTEX_HU, ct.grid, 5) / 0.08)
     return ct.array - is_soft * (1 - _ENHANCEMENT_LEFT) * np.maximum(ct.array - np.float32(_PLAIN_TISSUE_HU), 0)
 
 
 def _faults(ct: Image, isocentre_mm: Array, scanner: Scanner, rng: np.random.Generator) -> Image:
-    """In HU, on a grid whose array is [posterior, left, superior]."""
+    """What a CBCT adds to the CT, in HU, on a grid whose array is [posterior, left, superior]."""
     half_mm = np.array([_WIDEST_MM, _WIDEST_MM, scanner.length_mm]) / 2
     low_mm = np.maximum(ct.grid.corners_mm.min(axis=0), isocentre_mm - half_mm)
     high_mm = np.minimum(ct.grid.corners_mm.max(axis=0), isocentre_mm + half_mm)
@@ -122,5 +122,5 @@ def _unsteady_parts(patient: Image, rng: np.random.Generator) -> list[Array]:
 
 
 def _ramp_filter(n_bins: int) -> Array:
-    """Shepp and Logan's, as a matrix."""
+    """Shepp and Logan's filter for back-projection, as a matrix."""
     return linalg.toeplitz(2 / np.pi**2 / (1 - 4 * np.arange(n_bins) ** 2)).astype(np.float32)

@@ -19,7 +19,7 @@ _POCKET_EVERY_MM, _POCKET_RADII_MM, _POCKET_DEPTHS_MM = 50, (12, 32), (7, 20)
 
 
 def lungs_and_gas(scan: Image, body: Mask, gut: Mask) -> tuple[Mask, Mask]:
-    """In a CT, gas is all air that the body encloses, apart from the lungs. Other scans show it only in the `gut`."""
+    """Masks of the lungs and of gas: in a CT all other air in the body, and otherwise what is dark in the `gut`."""
     if not scan.is_ct:
         level = np.median(scan.array[gut]) / 4 if gut.any() else 0
         return lung_mask(scan) & ~gut, gut & (scan.array < level)
@@ -93,7 +93,7 @@ class Gas:
         return Image(array, moved.grid)
 
     def _vanishing(self, rng: np.random.Generator) -> Mask:
-        """For each pocket. A random wave in space decides, so that the scan's voxels do not matter."""
+        """Whether each pocket vanishes. A random wave in space decides, so that the voxel size does not matter."""
         vanishes = (self._centres_mm @ rng.normal(0, 0.015, 3) + rng.random()) % 1 > _STAYING_SHARE
         vanishes[self._in_stomach] = True
         vanishes[0] = False

@@ -72,7 +72,7 @@ class Abdomen:
         raise InputError("The daily change folds in this scan. Lower daily.filling_percent and daily.shift_mm.")
 
     def _filling(self, fraction: Fraction) -> Array | None:
-        """Only the organs' contents swell or shrink, at rates that are corrected until the volumes are right."""
+        """The velocity that fills or empties the organs. Its rates are corrected twice, to reach the volumes."""
         wanted = {kind: np.log(ratio) for kind, ratio in fraction.filling.items() if ratio != 1}
         if not wanted or not (box := bounding_box(np.any([*self._organs.values()], axis=0), margin=1)):
             return None
@@ -105,7 +105,7 @@ class Abdomen:
         return contents * volume / max(room, volume / 3, 1e-6)
 
     def _shift(self, fraction: Fraction) -> Array | None:
-        """The breath and the random shift of all tissue, with a push that takes each organ to its own shift."""
+        """The velocity of the breath, of the random shift of all tissue, and of each organ's own shift."""
         shifts_mm = {kind: np.array(mm, np.float32) for kind, mm in fraction.shifts_mm.items() if any(mm)}
         breath = fraction.breath_mm * self._breath if fraction.breath_mm else None
         if not (shifts_mm or fraction.background_mm):
@@ -133,7 +133,7 @@ class Abdomen:
 
     @cached_property
     def _heights_mm(self) -> Array:
-        """Above the diaphragm, or else above the top of the scan."""
+        """Each voxel's height above the diaphragm, or without lungs above the top of the scan."""
         heights_mm, lungs = self._flow.grid.points_mm()[..., 2], self._lungs > 0.5
         return heights_mm - (np.percentile(heights_mm[lungs], 20) if lungs.any() else heights_mm.max())
 
@@ -162,7 +162,7 @@ class Abdomen:
 
     @cached_property
     def _under_wall(self) -> Array:
-        """Nothing pushes the body wall itself, so that it can only bulge smoothly."""
+        """A weight from 0 in the body wall to 1 beneath it. The wall is not pushed, so it only bulges smoothly."""
         return smooth_step((self._depths_mm.array - 10) / 25)
 
     @cached_property
