@@ -39,10 +39,18 @@ class AnatomyLogic(MotionLogic):
         self.design = Design(self.state)
 
     def loadSample(self, *, wait: bool = True) -> Nodes | Job[Nodes]:
-        """Make the built-in phantom and choose it. Returns its `volume`, `segmentation` and `dose`."""
+        """Make the built-in phantom and choose it, with daily change and two methods to tell apart.
+
+        Returns its `volume`, `segmentation` and `dose`.
+        """
 
         def load(folder: Path) -> Nodes:
-            return self._adopt(load_phantom(folder))
+            nodes = self._adopt(load_phantom(folder))
+            with self.state.batch():
+                self.design.setPreset("daily")
+                self.design.change("daily.gas", False)
+                self.state["phases"], self.state["methods"] = 3, ["bspline", "hsof"]
+            return nodes
 
         return self.run_job("sample", lambda inputs: ["phantom"], load, wait=wait, keep=False)
 

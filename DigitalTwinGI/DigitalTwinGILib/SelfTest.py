@@ -15,7 +15,7 @@ class DigitalTwinGITest(ScriptedLoadableModuleTest):  # type: ignore[misc]
         with logic_under_test(self, "DigitalTwinGI") as logic:
             logic.loadSample()
             self.assertEqual(list(logic.design.organs), ["stomach", "duodenum", "colon"])
-            twin = logic.build(organs={"stomach": "stomach"}, phases=4)
+            twin = logic.build(organs={"stomach": "stomach"}, preset="physiological", phases=4)
             self.assertEqual(twin["browser"].GetNumberOfItems(), 4)
             results = logic.evaluate(["bspline"])
         before, after = (slicer.util.arrayFromVolume(results[method]) for method in ("none", "bspline"))

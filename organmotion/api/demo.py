@@ -21,6 +21,7 @@ from organmotion.report.page import Card
 from organmotion.runs.scratch import scratch_beside
 from organmotion.runs.staging import new_result_folder
 
+_TWIN = {"preset": "daily", "phases": 3, "daily.gas": False}
 _RADIAL_SCAN = {"duration_s": 160, "cough_s": 115, "matrix": 64, "slices": 36, "coils": 3}
 _TRAINING: dict[str, Any] = {"liver": "liver", "target": "tumour", "gi": GUT, "until_s": 85.0}
 
@@ -28,9 +29,12 @@ _TRAINING: dict[str, Any] = {"liver": "liver", "target": "tumour", "gi": GUT, "u
 def _twin(folder: Path, progress: Progress) -> Card:
     with progress.stage("Making the phantom", until=0.1):
         torso = make_torso()
-    organs, job = dict(zip(KINDS, KINDS, strict=True)), progress.part(until=0.6)
-    twin = build_twin(torso.ct, torso.structures, organs, folder / "twin", dose=torso.dose, progress=job)
-    return twin_card(twin, evaluate_twin(twin, folder / "twin-evaluation", progress=progress.part(until=1)))
+    organs, job = dict(zip(KINDS, KINDS, strict=True)), progress.part(until=0.5)
+    twin = build_twin(
+        torso.ct, torso.structures, organs, folder / "twin", dose=torso.dose, settings=_TWIN, progress=job
+    )
+    out, job = folder / "twin-evaluation", progress.part(until=1)
+    return twin_card(twin, evaluate_twin(twin, out, methods=("bspline", "hsof"), progress=job))
 
 
 def _surrogate(folder: Path, progress: Progress) -> Card:

@@ -141,10 +141,19 @@ class DoseScoring:
             "dose_error_maps": maps,
             "dose_scale_gy": float(f"{scale_gy:.2g}"),
             "rmse_by_dose": [DoseBin(name, *row) for name, bins in self._bins.items() for row in bins.rows()],
-            "dvh_cm3": [DvhVolume(*key, *point) for key, curve in curves.items() for point in curve],
-            "dvh": [MethodDvhPoint(*key, gy, 100 * cm3 / own[0][1]) for key, own in curves.items() for gy, cm3 in own],
+            "dvh_cm3": [DvhVolume(*key, *point) for key, own in curves.items() for point in _to_its_end(own)],
+            "dvh": [
+                MethodDvhPoint(*key, gy, 100 * cm3 / own[0][1])
+                for key, own in curves.items()
+                for gy, cm3 in (own if key[1] in self._anatomy.organs else _to_its_end(own))
+            ],
         }
 
     @property
     def _limited(self) -> list[str]:
         return [limit.structure for limit in self._limits]
+
+
+def _to_its_end(curve: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    """A DVH up to the first dose that nothing receives."""
+    return curve[: 1 + sum(volume > 0 for _, volume in curve)]

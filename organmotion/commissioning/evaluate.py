@@ -208,7 +208,10 @@ class _Scoresheet:
             rmse_scale_mm=float(np.ceil(2 * self._scale_mm) / 2),
             metrics=Metrics(_COLUMNS, {(*key, name): value for key in pooled for name, value in pooled[key].items()}),
             metrics_by_phase=Metrics(("phase", *_COLUMNS), by_phase),
-            verdicts=[*verdicts_on(self._scores, anatomy.structures, tolerances), *limit_verdicts(limits, tolerances)],
+            verdicts=[
+                *verdicts_on(self._scores, anatomy.structures, anatomy.organs, tolerances),
+                *limit_verdicts(limits, tolerances),
+            ],
             dose_limits=limits or None,
             rmse_by_motion=[MotionBin(name, *row) for name, bins in self._by_motion.items() for row in bins.rows()],
             rmse_maps=self._maps["rmse"],

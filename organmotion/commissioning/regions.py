@@ -85,9 +85,9 @@ class ScoredStructure:
 
 def scored_structures(twin: Twin, wanted: Collection[str] = ()) -> dict[str, ScoredStructure]:
     """The moving organs under their kinds, and then the `wanted` segments, or all, under their own names."""
-    structures, named = twin.structures, dict(twin.organ_segments)
+    structures, named = twin.structures, dict(organs := twin.organ_segments)
     for segment in dict.fromkeys(map(structures.find, wanted)) or structures:
-        if segment not in twin.organ_segments.values():
+        if segment not in organs.values():
             name = segment.name
             while name in (*named, *REGIONS):
                 name += f" (label {segment.label})"

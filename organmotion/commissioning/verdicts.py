@@ -13,15 +13,21 @@ LEAST_COVERED_PERCENT = 99.0
 
 
 def verdicts_on(
-    by_phase: Mapping[tuple[str, str], Sequence[Scores]], segments: Collection[str], tolerances: Tolerances
+    by_phase: Mapping[tuple[str, str], Sequence[Scores]],
+    segments: Collection[str],
+    organs: Collection[str],
+    tolerances: Tolerances,
 ) -> Iterator[Verdict]:
     """For each segment and the high-dose region, in the worst phase: a mean over phases would hide errors.
 
-    The whole body is judged for folds alone, since its mean would hide errors too.
+    The whole body is judged for folds alone, since its mean would hide errors too. DWE is judged in the moving organs
+    and the high dose: elsewhere it is mostly that of a penumbra, where half a millimetre is 5%.
     """
     for (name, structure), scores in by_phase.items():
         is_judged = structure in segments or structure == HIGH_DOSE
         for metric in Tolerances.described() if is_judged else [FOLDS] * (structure == BODY):
+            if metric == "dwe_mean_percent" and structure not in (*organs, HIGH_DOSE):
+                continue
             if values := values_of(scores, measured := JUDGED_BY.get(metric, metric)):
                 value = worst(metric, values)
                 baseline = worst(metric, values_of(by_phase[NO_REGISTRATION, structure], measured) or [0])

@@ -14,6 +14,7 @@ from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.prediction.result import Prediction
 from organmotion.prediction.trained import PredictorModel
+from organmotion.registration.methods import METHODS
 from organmotion.report import slices
 from organmotion.report.figures import BASELINE_COLOUR, COLOURS, picture, report_style
 from organmotion.report.page import Card, Cards, Picture, Section, page
@@ -21,6 +22,7 @@ from organmotion.surrogate.result import SurrogateModel
 from organmotion.twin.result import Twin
 
 _SIDE_IN = 3.4
+_NO_MARGINS = {"left": 0, "right": 1, "bottom": 0, "top": 1, "wspace": 0.02, "hspace": 0.02}
 _CLOSE_UP_S = 12
 _NEXT = (
     "In Slicer, the three modules appear under Radiotherapy, and each has a button that loads a sample like these. "
@@ -36,16 +38,27 @@ def write_demo_page(path: Path, cards: Sequence[Card]) -> None:
 
 @report_style()
 def twin_card(twin: Twin, scores: Evaluation) -> Card:
-    after_mm, before_mm = (scores.metrics[name, "all organs", "tre_mean_mm"] for name in ("bspline", NO_REGISTRATION))
-    line_mm = np.array(twin.organs["stomach"]["centerlines_mm"][0])
-    plane = slices.plane_through("coronal", line_mm[2 * len(line_mm) // 3], twin.peak.grid.corners_mm)
+    plane = slices.plane_through("coronal", twin.shells_mm["stomach"].mean(axis=(0, 1)), twin.peak.grid.corners_mm)
+    figure, window = Figure((_SIDE_IN, _SIDE_IN)), slices.grey_window(twin.reference)
+    *panels, last = figure.subplots(2, 2, gridspec_kw=_NO_MARGINS).flat
+    titles = {NO_REGISTRATION: "No registration"} | {
+        name: f"{METHODS[name].title}: {scores.verdict(name)}" for name in scores.methods[:0:-1]
+    }
+    for axes, (name, title) in zip(panels, titles.items(), strict=True):
+        axes.imshow(twin.reference.on(plane, outside=window[0]).array[0], cmap="gray", vmin=window[0], vmax=window[1])
+        heat = slices.draw_heat(axes, plane, scores.rmse(name), scores.rmse_scale_mm)
+        axes.set_title(title, y=0, pad=4, color="white", fontsize=9, backgroundcolor="black")
+    for axes in (*panels, last):
+        axes.set_axis_off()
+    figure.colorbar(heat, last.inset_axes((0.1, 0.5, 0.8, 0.08)), orientation="horizontal", label="Error (mm)")
+    best_mm, other_mm, none_mm = (scores.metrics[name, "all organs", "tre_mean_mm"] for name in reversed(titles))
     return Card(
         "GI Digital Twin",
-        "Gives a scan known gut motion, to test a registration against.",
-        _heat_picture(plane, twin.reference, twin.peak, "Largest displacement (mm)"),
-        _mm(after_mm),
-        f"is the B-spline registration's mean error in the gut, against known truth. Without it: {_mm(before_mm)}.",
-        _links({"The twin": twin, "The registration's scores": scores}),
+        "Gives a scan known daily change, to tell a good registration from a poor one.",
+        picture(figure, "The error against known truth, in a fraction without gas", photo=True),
+        _mm(best_mm),
+        f"is the B-spline's mean error in the gut. Optical flow: {_mm(other_mm)}. No registration: {_mm(none_mm)}.",
+        _links({"The twin": twin, "The registrations' verdicts": scores}),
     )
 
 

@@ -121,8 +121,9 @@ def signing_section(settings: CommissioningSettings, versions: Mapping[str, str]
         if (limit := asdict(settings.tolerances).get(metric)) is not None
     ]
     caption = (
-        "Each segment and the high-dose region must meet them all, and a fold anywhere in the body fails. TG-132's "
-        "values are as commonly quoted, and none are agreed: check them against your own protocol."
+        "Each segment and the high-dose region must meet them, but DWE is judged only in the gut and the high dose. "
+        "A fold anywhere in the body fails. TG-132's values are as commonly quoted, and none are agreed: check them "
+        "against your own protocol."
     )
     return Section(
         "Tolerances and sign-off",
