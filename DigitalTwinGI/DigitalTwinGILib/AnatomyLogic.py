@@ -49,7 +49,7 @@ class AnatomyLogic(MotionLogic):
             with self.state.batch():
                 self.design.setPreset("daily")
                 self.design.change("daily.gas", False)
-                self.state["phases"], self.state["methods"] = 3, ["bspline", "hsof"]
+                self.state["phases"], self.state["methods"] = 1, ["bspline", "hsof"]
             return nodes
 
         return self.run_job("sample", lambda inputs: ["phantom"], load, wait=wait, keep=False)

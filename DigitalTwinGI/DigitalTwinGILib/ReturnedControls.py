@@ -1,5 +1,6 @@
 """The folded parts of step 4: another system's results, and the report's labels and tolerances."""
 
+from pathlib import Path
 from typing import Any
 
 import qt
@@ -84,8 +85,12 @@ class ReturnedControls:
         job = logic.export(folder, file_format="dicom", states=states, blind=True, frames="several", wait=False)
         assert isinstance(job, Job)
         self._status.follow(job)
-        job.on_finished(lambda done: done.error or self._status.tell(_("Exported to {0}").format(done.result)))
+        job.on_finished(self._tellWhere)
         return job
+
+    def _tellWhere(self, job: Job[Path]) -> None:
+        if job.error is None:
+            self._status.tell(_("Exported to {0}").format(job.result))
 
     def _name(self) -> str:
         name = " ".join(self._state["system"].replace("=", " ").split()) or _("supplied")

@@ -80,7 +80,7 @@ def build_suite(
             twins[case], organs = twin, twin.settings.segments
             segmentation = twin.structures if is_automatic else segmentation
             for message in (message for message in twin.warnings if _ONLY_OF_A_SERIES not in message):
-                progress.warn(message)
+                progress.warn(message.replace("In fraction 0", f"In the {case_title(case)} case"))
         moved = {
             (case, row.structure, f"true_{name}"): getattr(row, name)
             for case, one in twins.items()

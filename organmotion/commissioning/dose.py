@@ -122,7 +122,7 @@ class DoseScoring:
         return LimitRow(name, limit.structure, text, true, own, error_percent, int(hides), 100 * float(known.mean()))
 
     def fields(self, methods: Sequence[str], moving: Region, maps: MutableMapping[int, Image]) -> dict[str, Any]:
-        """Of an `Evaluation`: the true dose, each method's dose error and the DVHs."""
+        """Of an `Evaluation`: the true dose and the DVHs. Each method's dose error is put in `maps`."""
         grid, true_gy, scale_gy = self.planned.grid, self._sums[TRUTH], 0.01
         for number, name in enumerate(methods):
             if name in self._sums:
@@ -138,7 +138,6 @@ class DoseScoring:
                 curves[name, structure] = dose_volume_histogram(own_gy, self._top_gy, self._voxel_mm3)
         return {
             "true_dose": Image(true_gy, grid),
-            "dose_error_maps": maps,
             "dose_scale_gy": float(f"{scale_gy:.2g}"),
             "rmse_by_dose": [DoseBin(name, *row) for name, bins in self._bins.items() for row in bins.rows()],
             "dvh_cm3": [DvhVolume(*key, *point) for key, own in curves.items() for point in _to_its_end(own)],

@@ -56,7 +56,7 @@ def score_methods(
 ) -> Evaluation:
     """Run each method on each phase, and score it beside no registration."""
     sheet = _Scoresheet(twin, anatomy, [NO_REGISTRATION, *methods], list(phases), dose, settings)
-    still = partial(MethodOutput, Field.zero(twin.reference.grid), dose=sheet.dose and sheet.dose.planned)
+    still = partial(MethodOutput, Field.zero(twin.reference.grid), dose=sheet.dose.planned if sheet.dose else None)
     methods = {NO_REGISTRATION: lambda truth: still(image=truth.image), **methods}
     done, total = 0, len(phases) * len(methods)
     for phase in phases:
@@ -112,7 +112,7 @@ class _Scoresheet:
         if given := output.forward:
             forward = given.on(self._twin.reference.grid)
             error, jacobian = self._field_maps(name, forward, output.backward, truth)
-            dose = output.dose or (self.dose and mapped_dose(self.dose.dose, forward))
+            dose = output.dose or (mapped_dose(self.dose.dose, forward) if self.dose else None)
             output = replace(output, image=output.image or warp_image(truth.image, forward), dose=dose)
         if self.dose and output.dose:
             self.dose.accumulate(name, truth.phase, output.dose)
@@ -219,7 +219,8 @@ class _Scoresheet:
             jacobian_maps=self._maps["jacobian"],
             backdrop=Backdrop(twin.reference, [anatomy.structures[kind].mask for kind in anatomy.organs], around_mm),
             close_ups=self._close_ups,
-            **{"dose_error_maps": {}} | of_dose,
+            dose_error_maps=self._maps["dose"],
+            **of_dose,
         )
 
 

@@ -31,7 +31,7 @@ class Region:
 
     @classmethod
     def of(cls, mask: Mask) -> "Region | None":
-        return (box := bounding_box(mask)) and cls(box, mask[box].copy())
+        return cls(box, mask[box].copy()) if (box := bounding_box(mask)) else None
 
     def values(self, array: Array) -> Array:
         return array[self.box][self.mask]

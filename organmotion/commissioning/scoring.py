@@ -165,7 +165,7 @@ def given_contour_scores(structure: ScoredStructure, contour: Image, truth: Trut
     given = Image(contour.array[box].astype(np.float32), true.grid)
     if on_phase:
         true = warp_image(true, truth.backward.zero_padded().on(true.grid))
-    view = (truth.motion.field_of_view and truth.motion.field_of_view.array) if on_phase else truth.seen
+    view = (shown.array if (shown := truth.motion.field_of_view) else None) if on_phase else truth.seen
     if view is not None:
         true, given = (Image(each.array * view[box], each.grid) for each in (true, given))
     if not (true.array >= 0.5).any():

@@ -14,7 +14,8 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 _VOXELS_WORTH_A_THREAD = 60_000
 _kept_cores: list[None] = []
 

@@ -47,7 +47,7 @@ def twin_card(twin: Twin, scores: Evaluation) -> Card:
     for axes, (name, title) in zip(panels, titles.items(), strict=True):
         axes.imshow(twin.reference.on(plane, outside=window[0]).array[0], cmap="gray", vmin=window[0], vmax=window[1])
         heat = slices.draw_heat(axes, plane, scores.rmse(name), scores.rmse_scale_mm)
-        axes.set_title(title, y=0, pad=4, color="white", fontsize=9, backgroundcolor="black")
+        axes.set_title(title, y=0.03, pad=4, color="white", fontsize=9, backgroundcolor="black")
     for axes in (*panels, last):
         axes.set_axis_off()
     figure.colorbar(heat, last.inset_axes((0.1, 0.5, 0.8, 0.08)), orientation="horizontal", label="Error (mm)")

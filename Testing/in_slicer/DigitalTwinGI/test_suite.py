@@ -5,6 +5,17 @@ import SimpleITK as sitk
 from organmotion.runs.result import load_run
 
 
+def test_one_phase_goes_out_blind_where_its_results_come_back(host, panel, logic, study, settle, tmp_path):
+    host.press(panel.ui.returnedSection)
+    host.answers.append(str(tmp_path))
+    host.press("Export the phase, blind...")
+    settle()
+    (out,) = tmp_path.glob("export-*")
+    phase = load_run(logic.folder_of("run")).worst_phase
+    assert sorted(path.name for path in out.iterdir() if path.is_dir()) == ["reference", f"state_{phase:03}"]
+    assert [path.parent.name for path in out.rglob("RTSTRUCT.dcm")] == ["reference"]
+
+
 def test_a_suite_goes_out_and_part_of_it_comes_back(host, panel, logic, case, settle, tmp_path):
     ui = panel.ui
     host.press(ui.suiteSection)

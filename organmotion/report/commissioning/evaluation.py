@@ -86,6 +86,7 @@ def _tested(result: Evaluation) -> dict[str, str]:
     twin = result.twin_settings
     motion = "daily change" if twin["preset"] == "daily" else f"peristalsis (preset {twin['preset']})"
     motion += f" ({twin['daily']['only']} alone)" if twin.get("daily") and twin["daily"]["only"] != "all" else ""
+    motion += " without gas" * (motion == "daily change" and not twin["daily"]["gas"])
     motion += " with breathing" * bool(twin.get("breathing"))
     motion += {"cbct": ", as a CBCT", "mr": ", in another MR contrast"}.get(twin.get("appearance", ""), "")
     rows = {"Known motion": f"{motion}, {result.states}"}

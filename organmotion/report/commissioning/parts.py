@@ -32,7 +32,7 @@ def metric_table(
     rows, has_one_method = [], len(methods or result.methods) == 1
     for method, structure in (key for key in keys if any((*key, name) in result.metrics for name in metrics)):
         mark = "muted" if method == NO_REGISTRATION else ""
-        rows.append([Marked(text, mark) for text in (spoken(structure), method)[: 2 - has_one_method]])
+        rows.append([Marked(text, f"whole {mark}") for text in (spoken(structure), method)[: 2 - has_one_method]])
         for metric in metrics:
             row = judged.get((method, structure, metric))
             value = row.value if row else result.metrics.get((method, structure, metric))
