@@ -18,6 +18,7 @@ from organmotion.core.structures import Structures
 from organmotion.learning.twin_samples import TwinSource
 from organmotion.twin.fractions import Daily, plan_fractions
 from organmotion.twin.imaging.cbct import as_cbct
+from organmotion.twin.imaging.gas import lungs_and_gas
 from organmotion.twin.imaging.mr import as_mr
 from organmotion.twin.motion.daily import Abdomen
 from organmotion.twin.settings import Scanner, twin_settings
@@ -122,6 +123,14 @@ def test_gas_rises_to_the_back_if_dicom_says_that_the_patient_lay_prone(patient,
     gas = twin.motion.image(0).on(scan.grid).array < -500
     backs_mm = [scan.grid.points_mm(parts["stomach"] & part)[:, 1].mean() for part in (gas, ~gas)]
     assert backs_mm[0] > backs_mm[1] + 10
+
+
+def test_in_an_mr_a_dark_kidney_is_not_taken_for_lung(patient):
+    scan, _, parts = patient
+    points_mm, body = scan.grid.points_mm(), parts["body"]
+    kidney, lung = (np.linalg.norm(points_mm - centre, axis=-1) < 18 for centre in ((50, 35, -30), (-50, 0, 70)))
+    lungs = lungs_and_gas(Image(400.0 * (body & ~kidney & ~lung), scan.grid), body, parts["stomach"])[0]
+    assert lungs[lung].mean() > 0.6 and not lungs[kidney].any()
 
 
 def test_an_exact_setup_alone_is_that_rigid_motion(patient):

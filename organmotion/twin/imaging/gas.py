@@ -21,8 +21,12 @@ _POCKET_EVERY_MM, _POCKET_RADII_MM, _POCKET_DEPTHS_MM = 50, (12, 32), (7, 20)
 def lungs_and_gas(scan: Image, body: Mask, gut: Mask) -> tuple[Mask, Mask]:
     """Masks of the lungs and of gas: in a CT all other air in the body, and otherwise what is dark in the `gut`."""
     if not scan.is_ct:
-        level = np.median(scan.array[gut]) / 4 if gut.any() else 0
-        return lung_mask(scan) & ~gut, gut & (scan.array < level)
+        lungs = lung_mask(scan)
+        if not gut.any():
+            return lungs, gut
+        # Kidneys, spleen and muscle can be as dark as lung, so only what lies above the gut counts.
+        lungs[lungs] = scan.grid.points_mm(lungs)[:, 2] > scan.grid.points_mm(gut)[:, 2].max()
+        return lungs, gut & (scan.array < np.median(scan.array[gut]) / 4)
     dark = scan.array < _GAS_HU
     labels = ndimage.label(dark & ~gut)[0]
     is_gas = np.bincount(labels.ravel()) * scan.grid.voxel_volume_mm3 < 1000 * _MOST_POCKET_CM3

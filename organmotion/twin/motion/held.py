@@ -53,7 +53,7 @@ def held_mask(
             clear = distance_to(organs, contents) > contents
             held |= (gaussian(scan.on(grid).array, 0.6) > bone_hu) & clear & ~_bowel(structures, grid)
         elif not named:
-            progress.warn("No bone was found, so none is held still. Segment it, and name it in `still`.")
+            progress.warn("No bone was found, so the gut's waves may move it. Segment it, and name it in `still`.")
         still += named
     if still:
         held |= union_of(structures, still).on(grid).array > 0.3
