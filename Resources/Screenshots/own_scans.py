@@ -17,8 +17,6 @@ def main():
             host.wait_until(lambda: not panel.is_refresh_due)
             host.press(button)
             host.wait_until(lambda: not panel.logic.busy and not panel.is_refresh_due, timeout_s=600)
-            if button != "Register":
-                save_picture(host, "own-scans-inputs")
         panel.logic.scans.result.show("radius")
         host.wait_until(lambda: not panel.is_refresh_due)
         save_picture(host, "own-scans")

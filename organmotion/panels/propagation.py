@@ -133,6 +133,7 @@ class CarriedControls:
 
     def __init__(self, panel: MotionWidget, place: Widget, carried: Carried) -> None:
         self._panel, self._place, self._carried = panel, place, carried
+        self._last_run: Propagation | None = None
         self.summary = note_label()
         self.view_box, playback_place, status_place = qt.QComboBox(), qt.QWidget(), qt.QWidget()
         self.view_box.toolTip = _("What the views show. The slider chooses the scan or phase.")
@@ -160,6 +161,9 @@ class CarriedControls:
         self.playback.update()
         self.view_box.enabled = run is not None
         self.summary.text = "\n".join([run.summary(), *run.warnings]) if run else self._obstacle()
+        if run is not self._last_run:  # the last export was of another run
+            self._last_run = run
+            self.status.tell("")
         if run:
             set_choices(self.view_box, [("", _("Show...")), *((view, _TITLES[view]) for view in scene.views_of(run))])
             self.playback.time_label.text = (_("Phase {0}") if run.is_4d else _("Scan {0}")).format(player.state)

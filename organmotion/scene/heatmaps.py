@@ -117,6 +117,7 @@ def _colour_volume(volume: Node, colours: Node, scale: Scale) -> None:
 
 
 def _colour_model(display: Node, colours: Node, scale: Scale) -> None:
+    colours.GetLookupTable().SetNanColor(0.6, 0.6, 0.6, 1)  # VTK's own dark red would pass for a high value
     display.SetActiveScalarName(_array_name(0))
     display.SetAndObserveColorNodeID(colours.GetID())
     display.SetScalarRangeFlag(display.UseManualScalarRange)
