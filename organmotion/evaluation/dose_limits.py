@@ -6,8 +6,9 @@ Each function takes the dose in Gy of every voxel of one structure. NaN is dose 
 import operator
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _UNITS = {"gy": (GY, 1), "cgy": (GY, 0.01), "%": (PERCENT, 1)} | dict.fromkeys((
 _AMOUNT = rf"([0-9]+(?:[.,][0-9]+)?|\.[0-9]+) ?({'|'.join(_UNITS)})"
 _MEASURE = rf"d ?(?:max|min|mean)|[dv] ?{_AMOUNT}"
 _SIGNS = {"<": operator.lt, "≤": operator.le, ">": operator.gt, "≥": operator.ge}
-_REDUCTIONS = {"Dmax": np.max, "Dmin": np.min, "Dmean": np.mean}
+_REDUCTIONS: dict[str, Callable[[Array], Any]] = {"Dmax": np.max, "Dmin": np.min, "Dmean": np.mean}
 _EXAMPLES = "Dmax, Dmin, Dmean, D0.5cc, D95% or V33Gy"
 
 
