@@ -479,6 +479,7 @@ set(LIBRARY_SCRIPTS
   organmotion/surrogate/__init__.py
   organmotion/surrogate/annotations.py
   organmotion/surrogate/artefacts.py
+  organmotion/surrogate/border.py
   organmotion/surrogate/contour_scores.py
   organmotion/surrogate/contours.py
   organmotion/surrogate/external.py

@@ -65,7 +65,7 @@ def find_edge(kind: str, frame: Image, frames: Array, breathing: Array) -> Edge 
         if not why_unusable(edge, frames, breathing):
             values_mm = edge.measure(frames)[0]
             correlation = np.corrcoef(values_mm, breathing)[0, 1]
-            if (correlation := abs(correlation) if is_dome else correlation) > _LEAST_CORRELATION:
+            if abs(correlation) > _LEAST_CORRELATION if is_dome else correlation > 0:  # the skin may lag
                 curve = np.polynomial.Polynomial.fit(breathing, values_mm, 3)(breathing)
                 jitter = np.diff(values_mm - curve).std() / values_mm.std()
                 trials.append((edge, jitter, values_mm.std() * correlation**4))

@@ -16,12 +16,14 @@ from organmotion.registration.sliding_region import find_sliding_region
 from organmotion.signals.batches import spread_over
 from organmotion.signals.depth import NO_MOTION
 from organmotion.signals.guided import GuidedRegistration, guided_settings, succeeded
+from organmotion.surrogate.border import refined_region
 from organmotion.surrogate.field_error import merged_field
 from organmotion.surrogate.preprocessing import CineDataset
 from organmotion.surrogate.settings import SurrogateSettings, fewest_frames
 
 _FRAME_RANKS, _VOLUME_RANKS = (0.6, 0.72, 0.84, 0.95), (1.0,)
 """The building frames to seek sliding in: 0 is the nearest to the reference's depth, and 1 the farthest."""
+_BORDER_FRAMES, _BORDER_BLUR_MM = 24, 6.0
 _LEAST_MOTION_MM = 0.5
 _STILL_VOLUMES = (
     "The volumes do not move as the cine breathes. Check that they were recorded together, and `motion_delay_s`."
@@ -57,19 +59,20 @@ def with_sliding_region(dataset: CineDataset, settings: SurrogateSettings) -> Ci
     ranks = _VOLUME_RANKS if dataset.is_3d else _FRAME_RANKS
     states = [motion.frame(by_depth[round(rank * (len(by_depth) - 1))]) for rank in ranks]
     region = find_sliding_region(motion.frame(dataset.reference_frame), states, _spacing_mm(dataset, settings))
+    dataset = replace(dataset, sliding_region=region)
+    if region is None or dataset.is_3d:
+        return dataset
+    registration, some = _registration(dataset, depths_mm, settings), spread_over(np.array(by_depth), _BORDER_FRAMES)
+    points_mm, similarities = registration.register_all(motion.frames[some], depths_mm[some], Progress())
+    if not (kept := succeeded(similarities, np.arange(len(some)))).any():
+        return dataset
+    region = refined_region(registration.space, motion.frames[some[kept], 0], points_mm[kept])
     return replace(dataset, sliding_region=region)
 
 
 def measure_motion(dataset: CineDataset, settings: SurrogateSettings, progress: Progress) -> MeasuredMotion:
     motion, some, depths_mm = dataset.motion, spread_over(dataset.building), dataset.depths_mm()
-    registration = GuidedRegistration.learn(
-        motion.frame(dataset.reference_frame),
-        float(depths_mm[dataset.reference_frame]),
-        motion.frames[some],
-        depths_mm[some],
-        guided_settings(_spacing_mm(dataset, settings), iterations=12),
-        dataset.sliding_region,
-    )
+    registration = _registration(dataset, depths_mm, settings)
     breath = merged_field(registration.space, registration.points_per_mm * float(np.ptp(depths_mm[some])))
     if np.percentile(breath.magnitude().array[dataset.evaluation_mask.array], 95) < _LEAST_MOTION_MM:
         raise InputError(_STILL_VOLUMES if dataset.is_3d else NO_MOTION)
@@ -86,7 +89,20 @@ def measure_motion(dataset: CineDataset, settings: SurrogateSettings, progress: 
         listed = ", ".join(map(str, failed[:12])) + (f" and {len(failed) - 12} more" if len(failed) > 12 else "")
         progress.warn(f"These frames could not be registered, and are neither fitted nor scored: {listed}.")
     deepest = int(test[depths_mm[test].argmax()])
-    return MeasuredMotion(registration.space, points_mm, similarities, building, test, deepest)
+    space = replace(registration.space, border_blur_mm=0 if dataset.is_3d else _BORDER_BLUR_MM)
+    return MeasuredMotion(space, points_mm, similarities, building, test, deepest)
+
+
+def _registration(dataset: CineDataset, depths_mm: Array, settings: SurrogateSettings) -> GuidedRegistration:
+    some = spread_over(dataset.building)
+    return GuidedRegistration.learn(
+        dataset.motion.frame(dataset.reference_frame),
+        float(depths_mm[dataset.reference_frame]),
+        dataset.motion.frames[some],
+        depths_mm[some],
+        guided_settings(_spacing_mm(dataset, settings), iterations=12),
+        dataset.sliding_region,
+    )
 
 
 def _spacing_mm(dataset: CineDataset, settings: SurrogateSettings) -> float:

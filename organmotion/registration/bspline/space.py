@@ -12,6 +12,7 @@ from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.fields.separable import along_each
+from organmotion.fields.shrink import blur
 from organmotion.kernels.slabs import one_blas_thread
 from organmotion.registration.bspline.lattice import control_lattice, spline_bases
 
@@ -27,6 +28,8 @@ class SplineSpace:
     grid: Grid
     spacing_mm: tuple[float, ...]
     sliding_region: Image | None = None
+    border_blur_mm: float = 0
+    """Smooths the voxels' steps out of the region's border. Every voxel's centre stays on its side."""
 
     @cached_property
     def lattice(self) -> Grid:
@@ -39,7 +42,12 @@ class SplineSpace:
     @cached_property
     def distance_mm(self) -> Image | None:
         """The distance from the sliding region's border, negative inside."""
-        return None if self.sliding_region is None else signed_distance(self.sliding_region)
+        distance = None if self.sliding_region is None else signed_distance(self.sliding_region)
+        if distance is None or not self.border_blur_mm:
+            return distance
+        most_mm = 0.49 * min(distance.grid.spacing_mm)
+        change_mm = blur(distance.array, distance.grid, self.border_blur_mm) - distance.array
+        return Image(distance.array + change_mm.clip(-most_mm, most_mm), distance.grid)
 
     def checked(self, control_points_mm: Array) -> Array:
         """Control points in this space's shape, from that or from a flat vector."""
