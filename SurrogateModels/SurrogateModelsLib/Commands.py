@@ -5,7 +5,8 @@ from pathlib import Path
 
 from organmotion.cli.options import options_of
 from organmotion.core.cine import Cine, ImageSeries
-from organmotion.io.images import write_image
+from organmotion.core.structures import Structures
+from organmotion.io.images import PathLike, write_image
 from organmotion.io.segmentations import write_segmentation
 from organmotion.panels.logic import Command
 from organmotion.scene.volumes import image_of
@@ -39,10 +40,21 @@ def fitCommand(inputs: Inputs, proposals: Proposals, folder: Path) -> Command:
 
 
 def applyCommand(
-    run: Path, cine: Cine, settings: TrackingSettings, signals: Mapping[str, str], folder: Path
+    run: Path,
+    cine: Cine,
+    settings: TrackingSettings,
+    signals: Mapping[str, str],
+    contours: Mapping[int, Structures] | PathLike | None,
+    folder: Path,
 ) -> Command:
     later = _written(cine, folder / "cine.seq.nrrd")
-    return ["surrogate", "apply", run, later, *options_of(settings), *_signals(signals)]
+    command: Command = ["surrogate", "apply", run, later, *options_of(settings), *_signals(signals)]
+    if not isinstance(contours, Mapping):
+        return [*command, f"--contours={Path(contours).absolute()}"] if contours else command
+    for frame, structures in contours.items():
+        in_background(write_segmentation, structures, path := folder / f"later_{frame}.seg.nrrd")
+        command = [*command, f"--contours={frame}={path}"]
+    return command
 
 
 def _written(cine: ImageSeries, path: Path) -> str:

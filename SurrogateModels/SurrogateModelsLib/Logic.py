@@ -55,6 +55,7 @@ class SurrogateModelsLogic(MotionLogic):
         **dict.fromkeys(("excluded", "target"), ""),
         **dict.fromkeys(("intervalS", "volumeIntervalS", "motionDelayS", "signalOffsetS"), 0),
         **dict.fromkeys(("laterIntervalS", "laterOffsetS"), 0),
+        "laterContoursFrame": -1,
     }
     player: CinePlayer
 
@@ -240,10 +241,12 @@ class SurrogateModelsLogic(MotionLogic):
         frameIntervalS: float | None = None,
         signals: Mapping[str, PathLike] | None = None,
         signalOffsetS: float | None = None,
+        contours: Mapping[int, Node] | PathLike | None = None,
         wait: bool = True,
     ) -> Nodes | Job[Nodes]:
         """Track a later cine of the surrogate slice, a frame at a time, with a model or else the one on show.
 
+        Your own `contours` score it: {frame: segmentation}, or a file with a mask of the target for each frame.
         Returns the nodes `image`, `contours`, `forward`, `backward` and `browser`.
         """
         run, fitted, state, model = self.run, self.require_run()[0], self.state, model or self.state["model"]
@@ -258,6 +261,13 @@ class SurrogateModelsLogic(MotionLogic):
         with waiting(_("Reading the cine")):
             later = cines.cine_of(sequence, state["laterIntervalS"] or None)
         isSameSlice = run.surrogate_plane is None
+        if contours is None and (node := state.node("laterContours")):
+            if obstacle := self.laterContoursObstacle():
+                raise InputError(obstacle)
+            contours = {state["laterContoursFrame"]: node}
+        if isinstance(contours, Mapping):
+            grid = later.grid if isSameSlice or run.is_3d else run.reference.grid
+            contours = {int(frame): structures_of(node, grid) for frame, node in contours.items()}
 
         def load(folder: Path) -> Nodes:
             tracked = self._opened(folder, Tracking)
@@ -270,12 +280,18 @@ class SurrogateModelsLogic(MotionLogic):
             return self.tracker.group.nodes()
 
         options = later, TrackingSettings(model=model, signal_offset_s=state["laterOffsetS"]), absolute(signals or {})
-        return self.run_job("tracking", partial(applyCommand, fitted, *options), load, wait=wait)
+        return self.run_job("tracking", partial(applyCommand, fitted, *options, contours), load, wait=wait)
+
+    def laterContoursObstacle(self) -> str:
+        isOpen = self.state.node("laterContours") and self.state["laterContoursFrame"] < 0
+        return _("Say which frame of the later cine those contours are drawn on.") if isOpen else ""
 
     def chooseLaterCine(self, cine: Node | PathLike) -> None:
         sequence = self.sequencesOf(cine)[0] if cine else None
         if sequence is not self.state.node("laterCine"):
             self.state.reset("laterIntervalS")
+            self.state.reset("laterContoursFrame")
+            self.state.set_node("laterContours", None)
             self.state.set_node("laterCine", sequence)
 
     @property

@@ -104,6 +104,8 @@ class TrackingControls:
         panel.bind.selector(ui.laterSelector, later, choose, logic.inputs.mayBeCine)
         panel.bind.value(ui.laterIntervalSBox, "laterIntervalS")
         panel.bind.value(ui.laterOffsetSBox, "laterOffsetS")
+        panel.bind.node(ui.laterContoursSelector, "laterContours")
+        panel.bind.value(ui.laterContoursFrameBox, "laterContoursFrame")
         connectOpenButtons(panel, ui.laterFileButton, ui.laterFolderButton, logic.chooseLaterCine)
         panel.action(ui.applyButton, self._apply, self._obstacle)
         panel.action(ui.trackingReportButton, lambda: open_path(logic.report("tracking")), self._reportObstacle)
@@ -113,26 +115,25 @@ class TrackingControls:
         tracker = self._logic.tracker
         run = self._logic.trackingRun if tracker.motion and not self._logic.run_is_lost else None
         set_visible(self._externalSignals(), self._ui.laterOffsetSBox, self._ui.laterOffsetSBoxLabel)
+        set_visible(self._state.node("laterContours"), self._ui.laterContoursFrameBox)
         if run is not self._plotted:
             self._plotted = run
             self.plot.draw(*self._curves(run) if run else ([], []))
         notes = []
         if run:
             self.plot.set_cursor(float(run.times_s[tracker.state]))
-            notes = [_("Tracked with: {0}.").format(run.title()), _flagsOf(run, tracker.state), *run.warnings]
+            notes = [_("Tracked with: {0}.").format(run.title()), run.baseline_in_words, run.scores_in_words]
+            notes += [_flagsOf(run, tracker.state), *run.warnings]
             notes += [] if tracker.cine else [_("The image is the model's estimate.")]
-        self.status.say(" ".join(filter(None, notes)) or self._obstacle())
+        self.status.say(self._logic.laterContoursObstacle() or " ".join(filter(None, notes)) or self._obstacle())
 
     def _curves(self, run: Tracking) -> tuple[list[Curve], list[Span], str]:
-        """How far the target moves toward the head, or else the model's first signal."""
-        target = self._logic.run.target
-        if target and target in run.tracked_structures:
-            down = (0, 0, -1) if run.is_3d else run.fitted.space.grid.axes[:, 1]
-            upMm = (self._logic.run.focus_mm - run.centroids_mm(target)) @ down
-            curve = Curve(_("{0}, toward the head").format(target), run.times_s, upMm)
-            return [curve], _flagged(run), "mm"
-        names = run.fitted.model(run.model).signals[:1]
-        return [Curve(name, run.times_s, run.signals[name]) for name in names], _flagged(run), ""
+        """How far the target has moved toward the head, and how much of that is the baseline shift."""
+        (name, pathMm), up = run.path, (0, 0, 1) if run.is_3d else -run.fitted.space.grid.axes[:, 1]
+        curves = [Curve(_("{0}, toward the head").format(name), run.times_s, (pathMm - run.path_start_mm) @ up)]
+        if run.baseline_shifts_mm.any():
+            curves.append(Curve(_("Baseline shift"), run.times_s, run.baseline_shifts_mm @ up, GREY))
+        return curves, _flagged(run), "mm"
 
     def _externalSignals(self) -> list[str]:
         """The names of the external signals that the model on show needs."""
@@ -146,7 +147,9 @@ class TrackingControls:
         if not self._logic.results.models:
             return _("Fit the models first.")
         missing = "" if self._state.node("laterCine") else _("Choose a later cine of the same slice.")
-        return self._panel.job_obstacle() or self._panel.run_obstacle() or missing
+        return (
+            self._panel.job_obstacle() or self._panel.run_obstacle() or missing or self._logic.laterContoursObstacle()
+        )
 
     def _reportObstacle(self) -> str:
         return "" if self._logic.folder_of("tracking") else _("No later cine has been tracked, or its folder has gone.")

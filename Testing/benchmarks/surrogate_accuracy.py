@@ -13,9 +13,11 @@ import runpy
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 import organmotion
 
@@ -89,11 +91,30 @@ def vessels(path, reference, interval_s, tracker):
     points_mm, tracks_mm = (
         pixels[..., ::-1] @ cine.grid.affine[:3, :2].T + cine.grid.origin_mm for pixels in (points, tracks)
     )
-    model, frames, motions = fit(cine, reference_frame=int(reference))
-    print(f"{len(points)} vessels in {len(frames)} test frames; {model}. Mean error in mm:")
-    for name, motion in motions.items():
-        moved_mm = np.array([points_mm + motion.forward(frame).at(points_mm) for frame in frames])
-        print(f"  {name} {np.nanmean(np.linalg.norm(moved_mm - tracks_mm[frames], axis=-1)):.2f}", flush=True)
+    run = organmotion.fit_surrogate_model(cine, reference_frame=int(reference))
+    test = np.array(run.test_frames)
+    print(f"{len(points)} vessels in {len(test)} test frames, without contours; {run.model}. Mean error in mm:")
+
+    def report(label, motion, states, shift_mm=0):
+        moved_mm = np.array([motion.moved(state, points_mm) for state in states]) - shift_mm
+        print(f"  {label} {np.nanmean(np.linalg.norm(moved_mm - tracks_mm[test], axis=-1)):.2f}", flush=True)
+
+    for name, motion in {"none": run.motion_of("none"), "model": run.motion, "registration": run.measured}.items():
+        report(name, motion, test)
+    for down_mm, across_mm in ((0, 0), (5, 0), (0, 5)):
+        pixels = np.divide((down_mm, across_mm), cine.grid.spacing_mm[1::-1])
+        frames = [ndimage.shift(frame, pixels, np.float32, order=1, mode="nearest") for frame in cine.frames[test, 0]]
+        later = replace(cine[test], frames=np.array(frames)[:, None])
+        tracked = organmotion.apply_surrogate_model(run, later)
+        flagged = sum(bool(row.flags) for row in tracked.frames)
+        label = f"tracker, shifted by {down_mm} and {across_mm} mm ({flagged} flagged. {tracked.baseline_in_words})"
+        report(label, tracked.motion, range(len(test)), cine.grid.axes[:, :2] @ (across_mm, down_mm))
+    live, took_ms = run.tracker(), []
+    for frame, time_s in enumerate(later.times_s):
+        began = time.perf_counter()
+        live.step(later.frame(frame), time_s)
+        took_ms.append(1000 * (time.perf_counter() - began))
+    print(f"  ms a frame: median {np.median(took_ms):.1f}, 99th percentile {np.percentile(took_ms, 99):.1f}")
 
 
 if __name__ == "__main__":

@@ -72,8 +72,8 @@ def main(picture, seed=0):
                 if kind == "diaphragm":
                     column, row, _ = whole.grid.to_index(edge.point_mm)
                     below_mm = (row - np.interp(column, list(dome), list(dome.values()))) * cine.grid.spacing_mm[1]
-                    said = f"{below_mm:.0f} mm below the dome"
-            axes.set(title=f"{label}: {said}", xticks=[], yticks=[])
+                    said = f"{below_mm:+.0f} mm from the dome"
+            axes.set(title=f"{label}\n{said}", xticks=[], yticks=[])
             print(f"{name}, {label}: {said}; skin {'found' if 'skin' in dataset.edges else 'left out'}", flush=True)
     figure.savefig(picture, dpi=85)
 

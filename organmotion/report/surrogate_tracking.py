@@ -60,9 +60,7 @@ def _path(run: Tracking) -> Picture:
         axes.set(title=f"{end}: frame {frame}", xticks=[], yticks=[])
     layout = {"left": 0.57, "right": 0.99, "top": 0.93, "bottom": 0.12, "hspace": 0.1}
     plots = figure.subplots(len(axes_seen), 1, sharex=True, gridspec_kw=layout)
-    from_mm = path_mm - path_mm[0]
-    if name in run.tracked_structures:
-        from_mm = path_mm - run.structures.grid.points_mm(run.structures.mask(name).array).mean(axis=0)
+    from_mm = path_mm - run.path_start_mm
     for axes, axis in zip(plots, axes_seen, strict=True):
         axes.plot(run.times_s, from_mm[:, axis], linewidth=1, label=name)
         if run.baseline_shifts_mm.any() and axis in seen_axes(run.cine_grid):

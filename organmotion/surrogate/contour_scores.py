@@ -13,7 +13,6 @@ from organmotion.core.arrays import Array, Mask, bounding_box
 from organmotion.core.errors import InputError
 from organmotion.core.image import Image
 from organmotion.core.motion import Motion
-from organmotion.evaluation.surfaces import dice
 
 TRACKED, STILL = "tracked", "not tracked"
 MEASURES = ("dice", "hd95_mm", "mean_distance_mm", "centre_distance_mm")
@@ -36,6 +35,8 @@ def score_contours(
     motion: Motion, drawn: Iterable[tuple[int, Mapping[str, Image]]]
 ) -> tuple[list[ContourScore], dict[str, dict[str, float]]]:
     """Each frame's scores, and each structure's relative D98 by method. The `drawn` masks are upright slices."""
+    from organmotion.evaluation.surfaces import dice  # it needs numba
+
     scores, firsts = [], {}
     misses_mm: dict[tuple[str, str], list[Array]] = {}
     for frame, masks in drawn:

@@ -64,10 +64,10 @@ class SplineMotion(Motion):
     def shapes(self, state: int) -> Shapes:
         return self._outlines.moved(self.control_points_mm(state))
 
-    def moved(self, state: int, point_mm: Array) -> Array:
-        """Where one point of the reference lies in the state."""
-        slides = _slides(self.space, point_mm[None])
-        return point_mm + shifts_of_points_mm(self.space, self.control_points_mm(state), point_mm[None], slides)[0]
+    def moved(self, state: int, points_mm: Array) -> Array:
+        """Where points [point, 3] of the reference lie in the state. It is far quicker than the whole forward DVF."""
+        slides = _slides(self.space, points_mm)
+        return points_mm + shifts_of_points_mm(self.space, self.control_points_mm(state), points_mm, slides)
 
     def coarse(self) -> SplineMotion:
         """The same motion on a grid that is coarse enough to play without numba."""

@@ -146,8 +146,16 @@ class Tracking(SurrogateResult):
         sizes = np.linalg.norm(slopes_mm, axis=-1)
         place_mm = np.median(lattice.points_mm(sizes >= np.percentile(sizes, 90)), axis=0)
         return "The tissue that moves most", np.array(
-            [self.preview.moved(i, place_mm) for i in range(len(self.frames))]
+            [self.preview.moved(i, place_mm[None])[0] for i in range(len(self.frames))]
         )
+
+    @property
+    def path_start_mm(self) -> Array:
+        """Where `path` lies in the reference, or in the first frame if it is no structure's."""
+        name, path_mm = self.path
+        if not self.tracked_structures:
+            return path_mm[0]
+        return self.structures.grid.points_mm(self.structures.mask(name).array).mean(axis=0)
 
     @property
     def extreme_frames(self) -> list[int]:

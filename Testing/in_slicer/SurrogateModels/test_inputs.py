@@ -13,6 +13,7 @@ from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.io.images import write_image
+from organmotion.panels.inputs import add_segmentation
 from organmotion.scene import cines
 from organmotion.scene.markups import points_of
 from organmotion.scene.space import flipped
@@ -191,3 +192,19 @@ def test_a_parent_transform_moves_the_cine_and_its_proposals(logic, settle, case
     cines.proxy_of(case).SetAndObserveTransformNodeID(shift.GetID())
     settle()
     assert points_of(logic.proposals.group["diaphragm"]) - before_mm == pytest.approx(np.array([[-30, 0, -20]]))
+
+
+def test_contours_wait_for_their_frame_and_never_take_the_proposed_one(host, panel, logic, settle, phantom):
+    cines.add_cine(phantom.cine[:40], "Cine")
+    settle()
+    panel.ui.segmentationSelector.setCurrentNode(add_segmentation("Contours", phantom.structures))
+    settle()
+    assert not panel.ui.fitButton.enabled
+    assert "Which frame" in panel.cineStatus.label.text
+    with pytest.raises(InputError, match="Which frame"):
+        logic.fit()
+    panel.ui.frameSlider.value = 0
+    host.press("Use this frame")
+    settle()
+    assert panel.ui.fitButton.enabled
+    assert logic.proposals.dataset.reference_frame == 0

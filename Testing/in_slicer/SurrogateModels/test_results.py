@@ -1,6 +1,7 @@
 """A fit, after its scene has been saved and loaded again."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from host.pythonqt.proxy import unwrap
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
+from organmotion.panels.inputs import add_segmentation
 from organmotion.scene import cines, meshes
 from organmotion.scene.tables import table_of
 
@@ -128,3 +130,21 @@ def test_the_folders_of_results_can_be_deleted_in_the_data_module(host, logic, s
         host.delete_folder(group.title)
         assert not group.nodes()
         settle()
+
+
+def test_a_shifted_later_cine_is_followed_and_scored_against_contours(host, panel, logic, settle, study, phantom):
+    later = replace(phantom.cine[:10], frames=np.roll(phantom.cine.frames[:10], 1, axis=2))
+    drawn = replace(phantom.structures, layers=tuple(np.roll(layer, 1, axis=1) for layer in phantom.structures.layers))
+    host.press("4. A later cine")
+    panel.ui.laterSelector.setCurrentNode(cines.add_cine(later, "Later"))
+    panel.ui.laterContoursSelector.setCurrentNode(add_segmentation("Drawn again", drawn))
+    settle()
+    assert not panel.ui.applyButton.enabled, "Their frame is not guessed"
+    panel.ui.laterContoursFrameBox.value = 0
+    settle()
+    host.press("Track")
+    settle()
+    host.screenshot("/tmp/x/tracking/panel.png")  # SHOT
+    assert np.linalg.norm(logic.trackingRun.baseline_shifts_mm[-1]) == pytest.approx(4, abs=0.7)
+    assert logic.trackingRun.metrics["tumour", "centre_distance_mm"] < 2
+    assert all(words in panel.tracking.status.label.text for words in ("toward the feet", "Dice"))
