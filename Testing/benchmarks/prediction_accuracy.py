@@ -44,8 +44,7 @@ def published_bound_mm(track):
 def predict(scan, out, preset, half_s):
     if (out / preset).exists():
         return om.load_run(out / preset)
-    gi = (3, 4, 5, 6) if preset == "default" else ()  # the presets are compared on the tumour
-    roles = {"liver": 1, "target": 2, "gi": gi, "until_s": half_s, "preset": preset}
+    roles = {"liver": 1, "target": 2, "until_s": half_s, "preset": preset}
     model = om.train_predictor(scan / "scan.h5", scan / "labels.nrrd", out / f"{preset}-model", overwrite=True, **roles)
     return om.run_predictor(model, scan / "scan.h5", out / preset, from_s=half_s)
 
@@ -60,16 +59,21 @@ def main(scan, out, *presets):
         then_s, issued_s = run.times_s[known], run.issued_s[known]
         labels = dict(list(LABELS.items())[: None if preset == "default" else 2])
         errors = {name: run.centroids_mm(str(label))[known] - at(truth[name], then_s) for name, label in labels.items()}
-        offset_mm = np.mean(list(errors.values()), axis=(0, 1))
-        print(f"\n{preset}: {known.sum()} forecasts, {run.flagged_percent:.1f}% flagged (all scored)")
-        print(f"Common offset {np.linalg.norm(offset_mm):.2f} mm. Mean 3D centroid error in mm:")
-        print(f"{'':12}{'forecast':>10}{'less offset':>13}{'hold last':>11}{'ratio':>7}{'in interval':>13}")
+        print(
+            f"\n{preset}: {known.sum()} forecasts, {run.flagged_percent:.1f}% flagged (all scored). Mean errors in mm:"
+        )
+        print(f"{'':12}{'true':>7}{'reported':>10}{'hold last':>11}{'in interval':>13}{'its median':>12}")
         for name, label in labels.items():
-            error, centred = (np.linalg.norm(errors[name] - shift, axis=1) for shift in (0, offset_mm))
+            error, radii = np.linalg.norm(errors[name], axis=1), run.intervals_mm(str(label))[known]
             held = np.linalg.norm(at(truth[name], issued_s) - at(truth[name], then_s), axis=1).mean()
-            covered = f"{np.mean(error <= run.intervals_mm(str(label))[known]):.1%}" if preset == "default" else "-"
-            means = f"{error.mean():10.2f}{centred.mean():13.2f}{held:11.2f}{error.mean() / held:7.2f}"
-            print(f"{name:12}{means}{covered:>13}")
+            means = f"{error.mean():7.2f}{run.headline[1][str(label)][0]:10.2f}{held:11.2f}"
+            print(f"{name:12}{means}{np.mean(error <= radii):13.1%}{np.median(radii):12.2f}")
+        planned_mm = run.reference.grid.points_mm(run.structures.mask("2").array).mean(axis=0)
+        away_mm, is_open = np.linalg.norm(at(truth["tumour"], then_s) - planned_mm, axis=1), run.gate_open[known]
+        print(f"The gate is open for {is_open[away_mm < 2].mean():.0%} of the time that the tumour is within 2 mm.")
+        print(
+            f"It is over 5 mm away for {(is_open & (away_mm > 5)).sum() / max(is_open.sum(), 1):.1%} of the open time."
+        )
         if preset == "paper":
             bound_mm, late_mm = published_bound_mm(truth["tumour"])
             print(f"On the tumour's true trace, its forecaster errs by {bound_mm:.2f} mm at best.")

@@ -15,6 +15,7 @@ from organmotion.prediction.drift import DriftState, fit_line
 from organmotion.prediction.model import StructurePoints
 from organmotion.prediction.motion import drift_then_breathing
 from organmotion.prediction.paper import fit_pca_line, fit_pca_model
+from organmotion.prediction.reference_phase import better_depth_mm
 from organmotion.signals.baselines import KernelForecaster, kernel_regression
 
 
@@ -34,6 +35,20 @@ def test_a_lagged_depth_is_the_same_live_as_afterwards():
     lagged = LaggedDepth(0.7)
     live = [lagged.weights(time_s, np.sin(time_s)) for time_s in times_s]
     np.testing.assert_allclose(live, with_lag(times_s, np.sin(times_s), 0.7))
+
+
+@pytest.mark.parametrize(("tumour_mm", "bowel_mm", "found_mm"), [(2, 2, 2), (-1.5, -1.5, -1.5), (0, 0, 0), (0, 3, 0)])
+def test_contours_from_another_exhale_are_found_only_if_they_agree(tumour_mm, bowel_mm, found_mm):
+    grid, way = organmotion.Grid((50, 30, 40), (2, 2, 2.5)), np.array([0, 0.2, -1])
+    balls = {"tumour": ((26, 30, 50), tumour_mm), "bowel": ((72, 30, 48), bowel_mm)}
+
+    def inside_mm(centre_mm):
+        return 18 - np.linalg.norm(grid.points_mm() - centre_mm, axis=-1)
+
+    scan = Image(sum(np.tanh(inside_mm(centre_mm) / 2) for centre_mm, _ in balls.values()).astype(np.float32), grid)
+    masks = [(name, inside_mm(centre_mm + depth_mm * way) > 0) for name, (centre_mm, depth_mm) in balls.items()]
+    found = better_depth_mm(scan, uniform(grid, way), Structures.from_masks(masks, grid))
+    assert found == pytest.approx(found_mm, abs=0.3)
 
 
 def test_the_pca_model_scores_inhale_positive_in_millimetres(grid):

@@ -4,7 +4,7 @@ from scipy.io import loadmat
 from support.radial_files import GOLDEN
 
 from organmotion.radial import respiration
-from organmotion.radial.signals import exhale_levels, learn_signals, within_blocks
+from organmotion.radial.signals import learn_signals, within_blocks
 from organmotion.signals.intensities import count_breaths
 
 TIMES_S, BLOCKS = 0.17 * np.arange(1500), np.arange(1500) // 100
@@ -46,8 +46,3 @@ def test_the_lags_and_the_number_of_signals_are_those_of_the_patient(lags_s):
     signals = within_blocks(mixer.signals(TIMES_S, depths_mm, scores), BLOCKS)
     assert signals.shape[1] == 2 + len(mixer.lags_s)
     assert abs(np.corrcoef(signals[:, -1], heart)[0, 1]) > 0.95
-
-
-def test_exhale_is_that_at_the_start_while_the_baseline_drifts():
-    start, _ = exhale_levels(TIMES_S, (depth_mm(TIMES_S) + 2 - TIMES_S / 60)[:, None], BLOCKS)
-    assert start == pytest.approx([2], abs=0.1)

@@ -11,12 +11,15 @@ import numpy as np
 from organmotion.anatomy.belonging import check_belongs
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
+from organmotion.core.field import Field
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.io.kspace.scan import RawScan
 from organmotion.prediction import reconstruction
 from organmotion.prediction.model import MotionModel, StructurePoints
+from organmotion.prediction.reference_phase import better_depth_mm
+from organmotion.prediction.registering import field_on
 from organmotion.prediction.registration_check import RegistrationCheck
 from organmotion.prediction.settings import PredictorSettings
 from organmotion.prediction.sources.radial import SpokeReader
@@ -25,6 +28,8 @@ from organmotion.radial.gridding import coil_maps
 from organmotion.radial.sorting import hysteresis_bins
 from organmotion.radial.store import SpokeStore
 from organmotion.runs.scratch import Scratch
+
+_OTHER_BREATH_MM = 3.0
 
 
 class TrainingSpokes(NamedTuple):
@@ -63,6 +68,16 @@ def training_spokes(
         with progress.stage("Making the reference", until=until):
             blocks = islice(reconstruction.slow_blocks(store, maps, found), reconstruction.REFERENCE_BLOCKS)
             reference = reconstruction.make_reference(list(blocks), scan.encoding.grid)
+        mode = Field(found.model.vectors_mm[0], found.model.grid)
+        if depth_mm := better_depth_mm(reference, mode, structures):
+            reference = reconstruction.resampled(reference, -depth_mm * field_on(mode, reference.grid).vectors_mm)
+            weights = found.weights - depth_mm * np.eye(found.weights.shape[1])[0]
+            found = replace(found, weights=weights, mixer=found.mixer.from_depth(depth_mm))
+        if abs(depth_mm) > _OTHER_BREATH_MM:
+            progress.warn(
+                f"The contours fit a breath {abs(depth_mm):.0f} mm {'deeper' if depth_mm > 0 else 'shallower'} than "
+                "the scan's exhale. The reference is made in that state, and the gate opens there. Check the contours."
+            )
         check_belongs(structures, reference)
         reader = SpokeReader(store.calibration, coil_spectra, found.centre, found.readout, found.mixer)
         vars(reader)["maps"] = maps

@@ -24,7 +24,7 @@ from organmotion.prediction.mode_fitting import fit_modes, refined
 from organmotion.prediction.registering import checked_field, field_on, softened, stiff_settings
 from organmotion.radial import respiration, slow
 from organmotion.radial.gridding import coil_spectra, grid_coils
-from organmotion.radial.signals import SignalMixer, exhale_levels, learn_signals, within_blocks
+from organmotion.radial.signals import SignalMixer, learn_signals, within_blocks
 from organmotion.radial.sorting import hysteresis_bins, subsampled
 from organmotion.radial.store import SpokeStore
 from organmotion.registration.bspline.engine import BSplineSeries
@@ -37,6 +37,7 @@ LEAST_SLICES = 8
 REFERENCE_BLOCKS = 4
 LEAST_BREATH_MM = 1.0
 NOTHING_BREATHES = f"Nothing in it moves by {LEAST_BREATH_MM:g} mm or more. Give a scan taken in free breathing."
+_EXHALE_PERCENTILE = 5
 _MAP_SPOKES = 377
 _REST_SHARE, _REST_SPOKES = 0.35, 500
 _MOVING_SHARE = 0.6
@@ -140,7 +141,6 @@ def find_breathing(
     quick = within_blocks(signals, blocks)  # the slow series measures what is wrong with their means
     doubts = [(each, quick) for each in fit.doubts_mm]
     doubts.append((model.vectors_mm[:1] - stiff.vectors_mm[:1], quick[:, :1]))
-    doubts.append((model.vectors_mm, exhale_levels(times_s, weights, blocks)[1]))
     order = np.r_[fit.kept, np.setdiff1d(np.arange(signals.shape[1]), fit.kept)]
     return ScanBreathing(times_s, weights, centre, readout, mixer.reordered(order), model, doubts)
 
@@ -171,7 +171,7 @@ def _find_depth(
     mode *= -np.copysign(1, mode[moving][:, 2].mean())  # breathing in moves the organs toward the feet
     readout = respiration.fit_readout(scores, means(scores), displacements_along(fields, mode, moving))
     depths_mm = respiration.read_depth_mm(scores, readout)
-    exhale_mm = exhale_levels(times_s, depths_mm[:, None], slow.blocks_of(times_s))[0][0]
+    exhale_mm = np.percentile(depths_mm, _EXHALE_PERCENTILE)
     readout[-1] -= exhale_mm
     periods_s = means(times_s) if np.ptp(means(times_s)[:-1]) > np.ptp(times_s) / 3 else None
     return readout, fit_depth_model(fields, means(depths_mm) - exhale_mm, periods_s), tissue
@@ -197,8 +197,13 @@ def make_reference(first_blocks: Sequence[slow.Block], grid: Grid) -> Image:
     drift = checked_field(
         BSplineSeries(softened(late), stiff_settings(grid)).register(softened(early)), "the first minute"
     )
-    indices = grid.to_index(grid.points_mm() + drift.vectors_mm * time_s / (late_s - early_s))
-    return Image(ndimage.map_coordinates(first.array, np.moveaxis(indices, -1, 0)[::-1], mode="nearest"), grid)
+    return resampled(first, drift.vectors_mm * time_s / (late_s - early_s))
+
+
+def resampled(image: Image, vectors_mm: Array) -> Image:
+    """image(x + u(x)) by cubic interpolation, which keeps a reference sharp."""
+    indices = np.moveaxis(image.grid.to_index(image.grid.points_mm() + vectors_mm), -1, 0)[::-1]
+    return Image(ndimage.map_coordinates(image.array, indices, mode="nearest"), image.grid)
 
 
 def slow_series(blocks: Iterable[slow.Block], grid: Grid) -> Iterator[tuple[float, Image]]:

@@ -17,7 +17,7 @@ _LEAST_GAIN = 0.02
 """A lag must lower the held-out squared miss of the centre by this share."""
 _LEAST_AUTOCORRELATION = 0.5
 """From one spoke to the next. Below this, a component is mostly noise."""
-_EXHALE_SHARE, _EXHALE_BLOCKS = 0.1, 8
+_EXHALE_BLOCKS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,12 @@ class SignalMixer:
         inputs = [depths_mm, _changes_mm(times_s, depths_mm, self.lags_s), scores, np.ones(len(times_s))]
         return np.column_stack(inputs) @ self.mixing
 
+    def from_depth(self, depth_mm: float) -> Self:
+        """With the first signal counted from this depth."""
+        mixing = self.mixing.copy()
+        mixing[-1, 0] -= depth_mm
+        return replace(self, mixing=mixing)
+
     def reordered(self, order: Array) -> Self:
         return replace(self, mixing=self.mixing[:, order])
 
@@ -42,7 +48,7 @@ class SignalMixer:
 def learn_signals(times_s: Array, depths_mm: Array, scores: Array, blocks: Array) -> SignalMixer:
     """The depth, the lags that explain the centre in held-out spokes, and what else stands out of its noise.
 
-    Each signal but the depth has a standard deviation of 1, and is 0 at exhale at the start of the scan.
+    Each signal but the depth has a standard deviation of 1, and is 0 at depth 0 at the start of the scan.
     """
     lags_s = _learn_lags(times_s, depths_mm, scores, blocks)
     inputs = np.column_stack([depths_mm, _changes_mm(times_s, depths_mm, lags_s), scores])
@@ -56,22 +62,11 @@ def learn_signals(times_s: Array, depths_mm: Array, scores: Array, blocks: Array
     is_signal = (found[1:] * found[:-1]).sum(axis=0) > _LEAST_AUTOCORRELATION * np.square(found).sum(axis=0)
     mixing = np.column_stack([mixing[:, :n_first], rest[:, is_signal][:, :_MOST_COMPONENTS]])
     mixing[:, 1:] /= (quick @ mixing[:, 1:]).std(axis=0)
-    offsets = exhale_levels(times_s, inputs @ mixing, blocks)[0]
+    early = np.flatnonzero(np.isin(blocks, np.unique(blocks)[:_EXHALE_BLOCKS]))
+    resting = early[np.argsort(depths_mm[early])[: len(early) // 3]]
+    design = np.column_stack([np.ones(len(times_s)), times_s - times_s[0], depths_mm])
+    offsets = np.linalg.lstsq(design[resting], inputs[resting] @ mixing)[0][0]
     return SignalMixer(lags_s, np.vstack([mixing, np.r_[0, -offsets[1:]]]))
-
-
-def exhale_levels(times_s: Array, signals: Array, blocks: Array) -> tuple[Array, Array]:
-    """Each signal at exhale when the scan starts, by a robust line through the first blocks, and their misses of it.
-
-    The first signal is the depth. A percentile over the whole scan would move with the baseline drift.
-    """
-    rows = []
-    for own in (np.flatnonzero(blocks == block) for block in np.unique(blocks)[:_EXHALE_BLOCKS]):
-        resting = own[np.argsort(signals[own, 0])[: max(round(_EXHALE_SHARE * len(own)), 1)]]
-        rows.append(np.r_[times_s[resting].mean() - times_s[0], signals[resting].mean(axis=0)])
-    slopes = np.median([(b - a)[1:] / (b - a)[0] for a, b in combinations(rows, 2)], axis=0)
-    starts = np.array([row[1:] - row[0] * slopes for row in rows])
-    return np.median(starts, axis=0), starts - np.median(starts, axis=0)
 
 
 def within_blocks(signals: Array, blocks: Array) -> Array:
