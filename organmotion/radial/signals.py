@@ -8,11 +8,13 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
+from scipy import linalg
 
 from organmotion.core.arrays import Array
+from organmotion.radial.sorting import low_and_high
 
 _LAGS_TRIED_S = np.arange(1, 13) / 10
-_MOST_LAGS, _MOST_COMPONENTS = 2, 4
+_MOST_LAGS, _MOST_COMPONENTS = 2, 3
 _LEAST_GAIN = 0.02
 """A lag must lower the held-out squared miss of the centre by this share."""
 _LEAST_AUTOCORRELATION = 0.5
@@ -57,7 +59,7 @@ def learn_signals(times_s: Array, depths_mm: Array, scores: Array, blocks: Array
     for column in range(1, len(mixing)):  # Gram-Schmidt, against the depth and the lags
         known = min(column, n_first)
         mixing[:, column] -= mixing[:, :known] @ np.linalg.lstsq(quick @ mixing[:, :known], quick[:, column])[0]
-    rest = mixing[:, n_first:] @ np.linalg.svd(quick @ mixing[:, n_first:], full_matrices=False)[2].T
+    rest = mixing[:, n_first:] @ _quickest(inputs @ mixing[:, n_first:], depths_mm, blocks)
     found = quick @ rest
     is_signal = (found[1:] * found[:-1]).sum(axis=0) > _LEAST_AUTOCORRELATION * np.square(found).sum(axis=0)
     mixing = np.column_stack([mixing[:, :n_first], rest[:, is_signal][:, :_MOST_COMPONENTS]])
@@ -73,6 +75,18 @@ def within_blocks(signals: Array, blocks: Array) -> Array:
     """[spoke, signal] minus each block's mean, which takes out drift and contrast uptake."""
     numbers, own = np.unique(blocks, return_inverse=True)
     return signals - np.array([signals[blocks == number].mean(axis=0) for number in numbers])[own]
+
+
+def _quickest(signals: Array, depths_mm: Array, blocks: Array) -> Array:
+    """The mixes of `signals` that vary most within a few breaths, beside their noise and their slow change at exhale.
+
+    Contrast uptake and drift change the centre far more than a small motion does, and must not pass for one.
+    """
+    quick, resting = within_blocks(signals, blocks), low_and_high(depths_mm, blocks)[0]
+    slow = signals[resting] - within_blocks(signals[resting], blocks[resting])
+    variances = np.cov(quick.T)
+    noise = np.median(np.linalg.eigvalsh(variances)) + 1e-9 * variances.trace()
+    return linalg.eigh(variances, np.cov(slow.T) + noise * np.eye(len(variances)))[1][:, ::-1]
 
 
 def _changes_mm(times_s: Array, depths_mm: Array, lags_s: Array) -> Array:
