@@ -19,6 +19,8 @@ _LEAST_GAIN = 0.02
 """A lag must lower the held-out squared miss of the centre by this share."""
 _LEAST_AUTOCORRELATION = 0.5
 """From one spoke to the next. Below this, a component is mostly noise."""
+_SLOW_WEIGHT, _MOST_SLOW_RATIO = 0.05, 3
+"""Some slow change is let through: it may be motion, and the slow series corrects for what is not."""
 _EXHALE_BLOCKS = 8
 
 
@@ -62,6 +64,7 @@ def learn_signals(times_s: Array, depths_mm: Array, scores: Array, blocks: Array
     rest = mixing[:, n_first:] @ _quickest(inputs @ mixing[:, n_first:], depths_mm, blocks)
     found = quick @ rest
     is_signal = (found[1:] * found[:-1]).sum(axis=0) > _LEAST_AUTOCORRELATION * np.square(found).sum(axis=0)
+    is_signal &= (inputs @ rest).std(axis=0) < _MOST_SLOW_RATIO * found.std(axis=0)
     mixing = np.column_stack([mixing[:, :n_first], rest[:, is_signal][:, :_MOST_COMPONENTS]])
     mixing[:, 1:] /= (quick @ mixing[:, 1:]).std(axis=0)
     early = np.flatnonzero(np.isin(blocks, np.unique(blocks)[:_EXHALE_BLOCKS]))
@@ -86,7 +89,7 @@ def _quickest(signals: Array, depths_mm: Array, blocks: Array) -> Array:
     slow = signals[resting] - within_blocks(signals[resting], blocks[resting])
     variances = np.cov(quick.T)
     noise = np.median(np.linalg.eigvalsh(variances)) + 1e-9 * variances.trace()
-    return linalg.eigh(variances, np.cov(slow.T) + noise * np.eye(len(variances)))[1][:, ::-1]
+    return linalg.eigh(variances, _SLOW_WEIGHT * np.cov(slow.T) + noise * np.eye(len(variances)))[1][:, ::-1]
 
 
 def _changes_mm(times_s: Array, depths_mm: Array, lags_s: Array) -> Array:
