@@ -67,7 +67,10 @@ def training_spokes(
         reconstruction.check_pace(scan, found.times_s, found.depths_mm)
         with progress.stage("Making the reference", until=until):
             blocks = islice(reconstruction.slow_blocks(store, maps, found), reconstruction.REFERENCE_BLOCKS)
-            reference = reconstruction.make_reference(list(blocks), scan.encoding.grid)
+            reference, assumed = reconstruction.make_reference(list(blocks), scan.encoding.grid)
+        # No spoke checks the drift that was assumed before the first slow state, so all of it is in doubt.
+        doubt = field_on(assumed, found.model.grid).vectors_mm[None], np.ones((1, 1))
+        found = replace(found, doubts=[*found.doubts, doubt])
         mode = Field(found.model.vectors_mm[0], found.model.grid)
         if depth_mm := better_depth_mm(reference, mode, structures):
             reference = reconstruction.resampled(reference, -depth_mm * field_on(mode, reference.grid).vectors_mm)

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from organmotion.core.arrays import Array, Mask
 from organmotion.core.errors import InputError
+from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
@@ -185,8 +186,8 @@ def slow_blocks(store: SpokeStore, maps: Array, breathing: ScanBreathing) -> Ite
         yield slow.corrected_block(store, maps, own, weights[own], breathing.model.field)
 
 
-def make_reference(first_blocks: Sequence[slow.Block], grid: Grid) -> Image:
-    """The anatomy at exhale at the start of the scan, from its first `REFERENCE_BLOCKS`.
+def make_reference(first_blocks: Sequence[slow.Block], grid: Grid) -> tuple[Image, Field]:
+    """The anatomy at exhale at the start of the scan, from its first `REFERENCE_BLOCKS`, and the DVF that it assumes.
 
     The first slow state shows the gut as it lay some 24 s later, so it is warped back at the early rate of drift.
     """
@@ -197,7 +198,8 @@ def make_reference(first_blocks: Sequence[slow.Block], grid: Grid) -> Image:
     drift = checked_field(
         BSplineSeries(softened(late), stiff_settings(grid)).register(softened(early)), "the first minute"
     )
-    return resampled(first, drift.vectors_mm * time_s / (late_s - early_s))
+    assumed = Field(drift.vectors_mm * np.float32(time_s / (late_s - early_s)), grid)
+    return resampled(first, assumed.vectors_mm), assumed
 
 
 def resampled(image: Image, vectors_mm: Array) -> Image:

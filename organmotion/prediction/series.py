@@ -61,7 +61,7 @@ def reconstruct_4d(
         with progress.stage("Making the slow series", until=0.9):
             blocks = reconstruction.slow_blocks(store, maps, found)
             first_blocks = list(islice(blocks, reconstruction.REFERENCE_BLOCKS))
-            reference = reconstruction.make_reference(first_blocks, grid)
+            reference = reconstruction.make_reference(first_blocks, grid)[0]
             for number, (time_s, image) in enumerate(reconstruction.slow_series(chain(first_blocks, blocks), grid)):
                 slow_states[number] = image
                 slow_times_s.append(time_s)
