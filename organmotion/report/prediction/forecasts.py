@@ -82,7 +82,7 @@ def _conclusion(run: Prediction) -> list[Block]:
     rows = [(each, *(None if np.isnan(mm) else mm for mm in own)) for each, own in errors_mm.items()]
     columns = ("Structure", *(f"{title} (mm)" for title in METHODS.values()))
     return [
-        f"The forecasts miss {name} by {forecast_mm:.1f} mm on average, against {against}. {_summary(run)}",
+        f"The forecasts miss “{name}” by {forecast_mm:.1f} mm on average, against {against}. {_summary(run)}",
         Table("The mean error of each centroid.", columns, rows),
     ]
 
