@@ -26,7 +26,8 @@ JUDGED_IF_GIVEN = ("inverse_consistency_mm", "dwe_mean_percent", "covered_percen
 ABOUT_JUDGED = (
     "✗ misses its tolerance. TRE is the distance between where the method and the truth take a point: the worse of "
     "the structure's wall and its volume stands here. Dice and the mean distance compare the propagated contour with "
-    "the true one. A Jacobian of 0 or less is a fold. DWE is the error of the mapped dose."
+    "the true one. A Jacobian of 0 or less is a fold. DWE is the error of the mapped dose, which is judged in "
+    "the gut and the high dose."
 )
 _OF_ORGANS = ("tre_surface_mean_mm", "tre_volume_mean_mm", "tre_mean_mm", "tre_sd_mm", "hd95_mm", "image_rmse")
 _OF_REGIONS = ("tre_volume_mean_mm", "tre_max_mm", "rmse_mm", "jacobian_max", "folded_percent", "image_rmse", "time_s")
