@@ -15,7 +15,7 @@ from organmotion.io.images import PathLike
 from organmotion.panels.bindings import Widget, set_choices, set_visible
 from organmotion.panels.column import fill, push_button, side_by_side
 from organmotion.panels.logic import Command, MotionLogic
-from organmotion.panels.output_controls import open_path
+from organmotion.panels.output_controls import ask_for_folder, open_path
 from organmotion.panels.playback_controls import PlaybackControls
 from organmotion.panels.status import errors_shown, note_label
 from organmotion.panels.widget import MotionWidget
@@ -183,15 +183,12 @@ class CarriedControls:
         return self._panel.job_obstacle() or self._obstacle()
 
     def _export(self, *, as_dicom: bool) -> Job[Path] | None:
-        def ask(caption: str, start: object = "") -> str:
-            return qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), caption, str(start))
-
         sources = self._carried.sources if as_dicom else []
         if as_dicom and not sources:
-            if not (source := ask(_("Choose the folder that holds the DICOM of all these scans"))):
+            if not (source := ask_for_folder(_("Choose the folder with the DICOM of all these scans"), Path.home())):
                 return None
             sources = [Path(source)]
-        if not (folder := ask(_("Export into a new folder in"), self._panel.logic.results_folder)):
+        if not (folder := ask_for_folder(_("Export into a new folder in"), self._panel.logic.results_folder)):
             return None
         job = self._carried.export(folder, sources, wait=False)
         assert isinstance(job, Job)
