@@ -219,7 +219,7 @@ def test_an_independent_sliding_cine_is_followed_up_to_its_interface(shared, tmp
     with np.load(tmp_path / "truth.npz") as truth:
         errors_mm = np.linalg.norm(fields - truth["backward"][test], axis=-1)
         assert errors_mm[truth["body"][test]].mean() < 0.35
-        assert errors_mm[truth["interface"][test]].mean() < 0.9
+        assert errors_mm[truth["interface"][test]].mean() < 0.45
 
 
 def test_the_jacobian_runs_from_the_reference_so_that_the_lungs_swell_on_inhaling(run, sample):

@@ -20,6 +20,8 @@ _DEPTHS = np.arange(-3.25, 3.26, _STEP)
 """In pixels, outward from the present border."""
 _REACH, _BLUR = 1.25, 0.5
 """How far a trial border looks to each side, and how far the pixels blur it."""
+_JITTER = 0.1
+"""The registration's error in pixels, by which an edge along the border changes with either side."""
 _SMOOTH_MM, _POOLED_MM, _SHORTEST_MM = 9, 7, 60
 _PLAIN_WEIGHT, _MOVE_PRICE = 0.2, 0.03
 
@@ -53,7 +55,10 @@ def refined_region(space: SplineSpace, frames: Array, control_points_mm: Array) 
 
 
 def _variances(space: SplineSpace, frames: Array, control_points_mm: Array, places: Array) -> Array:
-    """[organs and wall, depth, point]: of the brightness over time, at `places` [depth, point, 2] moved with each."""
+    """[organs and wall, depth, point]: of the brightness over time, at `places` [depth, point, 2] moved with each.
+
+    A third part is the squared slope of the mean brightness across the border.
+    """
     grid, ends, shares = space.grid, places[[0, -1]], np.linspace(0, 1, len(places))[:, None, None]
     ends_mm = np.tile(grid.to_mm(np.dstack([ends[..., ::-1], 0 * ends[..., 0]])).reshape(-1, 3), (2, 1))
     slides, values, is_seen = np.arange(len(ends_mm)) < len(ends_mm) // 2, [], []
@@ -63,20 +68,24 @@ def _variances(space: SplineSpace, frames: Array, control_points_mm: Array, plac
         moved = inner + shares * (outer - inner)
         values.append(sampled(frame.astype(np.float32), np.moveaxis(moved, -1, 0)))
         is_seen.append(((moved >= -0.5) & (moved <= np.subtract(frame.shape, 0.5))).all(axis=-1))
-    return np.ma.array(values, mask=~np.array(is_seen)).var(axis=0).filled(0)
+    variances = np.ma.array(values, mask=~np.array(is_seen)).var(axis=0).filled(0)
+    return np.concatenate([variances, np.gradient(np.mean(values, axis=0)[1:], _STEP, axis=1) ** 2])
 
 
 def _costs(variances: Array, present: Array) -> tuple[Array, Array]:
     """[trial, point], and the trial depths. Change on the wrong side of a border costs more than the lack of it."""
-    noise = np.maximum(variances.min(axis=0).mean(axis=0), 1e-6 * variances.mean() + 1e-30)
+    variances, slopes = variances[:2], variances[2]
+    plain = np.maximum(variances.min(axis=0).mean(axis=0), 1e-6 * variances.mean() + 1e-30)
+    floors = plain + _JITTER**2 * slopes
     reach = round(_REACH / _STEP)
     rise = ndtr(np.arange(-reach, reach + 1) * _STEP / _BLUR)[:, None] ** 2
     trials, costs = _DEPTHS[reach:-reach], []
     for first in range(len(trials)):
         cost = _MOVE_PRICE * (trials[first] - present) ** 2
         for side, own in enumerate(variances):
-            own = own[first : first + len(rise)][:: -1 if side else 1]  # toward the other side's texture
-            misfit = np.log(np.maximum(own, noise) / (noise + (own[-1] - noise).clip(min=0) * rise))
+            # Each runs toward the other side's texture.
+            own, floor = (part[first : first + len(rise)][:: -1 if side else 1] for part in (own, floors))
+            misfit = np.log(np.maximum(own, floor) / (floor + (own[-1] - floor[-1]).clip(min=0) * rise))
             cost = cost + np.mean(np.where(misfit > 0, 1, _PLAIN_WEIGHT) * misfit**2, axis=0)
         costs.append(cost)
     return np.array(costs), trials

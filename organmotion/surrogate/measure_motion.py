@@ -23,7 +23,7 @@ from organmotion.surrogate.settings import SurrogateSettings, fewest_frames
 
 _FRAME_RANKS, _VOLUME_RANKS = (0.6, 0.72, 0.84, 0.95), (1.0,)
 """The building frames to seek sliding in: 0 is the nearest to the reference's depth, and 1 the farthest."""
-_BORDER_FRAMES, _BORDER_BLUR_MM = 24, 6.0
+_BORDER_FRAMES, _BORDER_ROUNDS, _BORDER_BLUR_MM = 24, 2, 6.0
 _LEAST_MOTION_MM = 0.5
 _STILL_VOLUMES = (
     "The volumes do not move as the cine breathes. Check that they were recorded together, and `motion_delay_s`."
@@ -63,10 +63,11 @@ def with_sliding_region(dataset: CineDataset, settings: SurrogateSettings) -> Ci
     if region is None or dataset.is_3d:
         return dataset
     registration, some = _registration(dataset, depths_mm, settings), spread_over(np.array(by_depth), _BORDER_FRAMES)
-    points_mm, similarities = registration.register_all(motion.frames[some], depths_mm[some], Progress())
-    if not (kept := succeeded(similarities, np.arange(len(some)))).any():
-        return dataset
-    region = refined_region(registration.space, motion.frames[some[kept], 0], points_mm[kept])
+    for _ in range(_BORDER_ROUNDS):
+        points_mm, similarities = registration.register_all(motion.frames[some], depths_mm[some], Progress())
+        if (kept := succeeded(similarities, np.arange(len(some)))).any():
+            region = refined_region(registration.space, motion.frames[some[kept], 0], points_mm[kept])
+            registration = replace(registration, sliding_region=region)
     return replace(dataset, sliding_region=region)
 
 

@@ -144,7 +144,6 @@ def test_a_shifted_later_cine_is_followed_and_scored_against_contours(host, pane
     settle()
     host.press("Track")
     settle()
-    host.screenshot("/tmp/x/tracking/panel.png")  # SHOT
     assert np.linalg.norm(logic.trackingRun.baseline_shifts_mm[-1]) == pytest.approx(4, abs=0.7)
     assert logic.trackingRun.metrics["tumour", "centre_distance_mm"] < 2
     assert all(words in panel.tracking.status.label.text for words in ("toward the feet", "Dice"))
