@@ -51,7 +51,7 @@ def list_images(path: Path) -> list[Frame]:
 
 def read_frames(images: Sequence[Frame], is_even: bool, warn: Warn) -> list[TimedFrame]:
     """The frames of each cine plane, in order. With `is_even`, a gap in their numbers is an error."""
-    images, frames = _usable(images, warn), []
+    images, frames = usable_images(images, warn), []
     for place in usual_places([image.grid for image in images], warn):
         own, stamps = _recording([images[number] for number in place], is_even, warn)
         frames += [
@@ -64,7 +64,7 @@ def read_frames(images: Sequence[Frame], is_even: bool, warn: Warn) -> list[Time
 def read_dicom_volumes(images: Sequence[Frame], interval_s: float | None, warn: Warn) -> ImageSeries | None:
     """A stack of slices that was scanned repeatedly, or None. A volume's time is the mean of its slices' times."""
     notes: list[str] = []
-    if not (stack := _repeated_stack(_usable(images, notes.append))):
+    if not (stack := _repeated_stack(usable_images(images, notes.append))):
         return None
     recordings = [_recording(place, True, notes.append) for place in stack]
     if len(counts := sorted({len(place) for place, _ in recordings})) > 1:
@@ -91,7 +91,7 @@ def _images(datasets: Sequence[Dataset]) -> list[Frame]:
     return [image for dataset in datasets for image in frames_of(dataset)]
 
 
-def _usable(images: Sequence[Frame], warn: Warn) -> list[Frame]:
+def usable_images(images: Sequence[Frame], warn: Warn) -> list[Frame]:
     """The magnitude images that have a place in the patient."""
     reasons = list(map(_why_unusable, images))
     for reason, count in Counter(filter(None, reasons)).items():

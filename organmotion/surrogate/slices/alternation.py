@@ -1,0 +1,117 @@
+"""Fitting the motion and reconstructing the reference in turn, as McClelland et al. 2017 do."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from organmotion.anatomy.body import body_mask
+from organmotion.core.arrays import Array, bounding_box
+from organmotion.core.errors import InputError
+from organmotion.core.grid import Grid
+from organmotion.core.image import Image
+from organmotion.core.progress import Progress
+from organmotion.core.slices import Slices
+from organmotion.fields.shrink import shrink
+from organmotion.registration.bspline.space import SplineSpace
+from organmotion.registration.sliding_region import find_sliding_region
+from organmotion.surrogate.slices.optimisation import SlopeFit
+from organmotion.surrogate.slices.patches import Patches
+from organmotion.surrogate.slices.projection import LinearMotion, SliceViews
+from organmotion.surrogate.slices.reconstruction import reconstruct
+
+COARSE_MM, FINE_MM = 8.0, 4.0
+_FINEST_MM = 1.5
+_MOST_VOXELS = 12_000_000
+_LARGEST_MM = 1000
+_MARGIN_MM = 16
+_FEWEST_VISITS = 3
+_STATE_PERCENTILES = (10, 90)
+_STATE_WIDTH = 0.25
+
+
+@dataclass(eq=False)
+class Alternation:
+    """The state between two rounds. `weights` and `gains` are those of the slices, and are found on the way."""
+
+    motion: LinearMotion
+    stacks: Array
+    weights: Array = field(init=False)
+    gains: Array = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.weights, self.gains = np.ones((2, len(self.stacks)))
+
+    def reference(self, views: SliceViews, used: Array, steps: int = 0, progress: Progress | None = None) -> Image:
+        return reconstruct(views, self.motion, self.weights * used, self.gains, steps, progress)[0]
+
+    def compare(self, views: SliceViews, used: Array, steps: int = 0) -> Patches:
+        """Reconstruct the reference from the slices that are `used`, and compare every slice with it."""
+        patches = Patches.measure(views, self.reference(views, used, steps), self.motion, self.gains)
+        gains = self.gains * patches.stack_gains(self.stacks)
+        self.weights, self.gains = patches.slice_weights(), gains / gains.mean()
+        return patches
+
+    def advance(self, views: SliceViews, used: Array, design: Array, level: int = 0, steps: int = 0) -> None:
+        """One round. Each `level` doubles the penalties."""
+        patches = self.compare(views, used, steps)
+        self.motion = SlopeFit(patches, self.weights * used, level).fitted(design)
+
+    def sliding_region(self, views: SliceViews, used: Array) -> Image | None:
+        """Sought between an exhale and an inhale volume. Each is made of the slices near it, so the motion hardly counts."""
+        motion, depths, states = self.motion, self.motion.design[:, 1], []
+        ends = np.percentile(depths, _STATE_PERCENTILES)
+        for depth in ends:
+            nearness = 1 / (1 + ((depths - depth) / (_STATE_WIDTH * np.ptp(ends))) ** 4)
+            there = motion.through(np.average(motion.design, axis=0, weights=nearness))
+            states.append(reconstruct(views, there, self.weights * used * nearness, self.gains)[0])
+        region = find_sliding_region(states[0], states[1:], motion.space.spacing_mm[0])
+        return region and Image(region.on(motion.space.grid).array >= 0.5, motion.space.grid)
+
+
+def views_of(slices: Slices) -> tuple[SliceViews, float]:
+    """The slices, cut to a reference grid around the body; and the brightness that they were divided by."""
+    scale = float(np.percentile(np.concatenate([image.array[0, ::4, ::4].ravel() for image in slices.images]), 99))
+    if not scale > 0:
+        raise InputError("The slices are blank. Give the magnitude images of an MR scan.")
+    whole = _covering([image.grid for image in slices.images])
+    images = [shrink(Image(one.array / np.float32(scale), one.grid), whole.spacing_mm[0]) for one in slices.images]
+    coarse = SliceViews(images, whole).shrunk(COARSE_MM)
+    still = LinearMotion.at_rest(SplineSpace(coarse.grid, (4 * COARSE_MM,) * 3), len(slices))
+    volumes = np.array([image.grid.voxel_volume_mm3 for image in coarse.images]) / coarse.grid.voxel_volume_mm3
+    mean, visits = reconstruct(coarse, still, volumes, np.ones(len(slices)))
+    body = body_mask(mean)
+    if not body.any() or np.median(visits.array[body]) < _FEWEST_VISITS:
+        raise InputError(
+            f"The slices pass through most of the body fewer than {_FEWEST_VISITS} times, which cannot tell its motion "
+            "from its shape. Give more sweeps, or slices that overlap."
+        )
+    grid = whole.crop(_box(whole, mean.grid.crop(bounding_box(body) or ()).corners_mm))
+    return SliceViews([image.crop(_box(image.grid, grid.corners_mm)) for image in images], grid), scale
+
+
+def _covering(grids: list[Grid]) -> Grid:
+    """Cubic voxels as fine as the pixels, around all slices, along the first one's axes turned nearest to LPS."""
+    axes = grids[0].axes
+    if len(set(order := abs(axes).argmax(axis=1))) == 3:
+        axes = axes[:, order] * np.sign(np.diag(axes[:, order]))
+    left, _, right = np.linalg.svd(axes)
+    axes = left @ right
+    corners_mm = np.concatenate([grid.corners_mm for grid in grids]) @ axes
+    extent_mm = np.ptp(corners_mm, axis=0)
+    if not 4 * COARSE_MM <= extent_mm.min() <= extent_mm.max() <= _LARGEST_MM:
+        raise InputError(
+            f"The slices span {' × '.join(f'{mm:.0f}' for mm in extent_mm)} mm. "
+            f"Give slices of one patient that span {4 * COARSE_MM:.0f} to {_LARGEST_MM} mm each way."
+        )
+    pixel_mm = min(min(grid.spacing_mm[:2]) for grid in grids)
+    voxel_mm = max(pixel_mm, _FINEST_MM, float(extent_mm.prod() / _MOST_VOXELS) ** (1 / 3))
+    whole = Grid(np.rint(extent_mm / voxel_mm) + 1, [voxel_mm] * 3, axes @ corners_mm.min(axis=0), axes)
+    return replace(whole, frame=grids[0].frame)
+
+
+def _box(grid: Grid, points_mm: Array) -> tuple[slice, ...]:
+    """The voxels of a grid around some points. It is never empty."""
+    indices, margin, size = grid.to_index(points_mm), _MARGIN_MM / np.array(grid.spacing_mm), np.array(grid.size)
+    first = np.floor(indices.min(axis=0) - margin).clip(0, size - 1).astype(int)
+    stop = np.ceil(indices.max(axis=0) + margin + 1).clip(first + 1, size).astype(int)
+    return tuple(map(slice, first.tolist(), stop.tolist()))[::-1]

@@ -1,0 +1,106 @@
+"""What the slices say about the motion: their squared difference from the reference, to second order, in patches.
+
+A patch that moves by a further u changes that difference by uᵀAu − 2 bᵀu. These few numbers stand for its pixels, so
+one pass over the slices serves many steps of the optimiser, and every choice of signals.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from organmotion.core.arrays import Array
+from organmotion.core.image import Image
+from organmotion.kernels import thick_slices
+from organmotion.surrogate.slices.projection import LinearMotion, Sight, SliceViews, shown
+
+MATRIX = np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])
+"""Where each element of A lies among a patch's terms. b follows them."""
+_DARKEST_TISSUE = 0.06
+_UNMODELLED_VOXELS = 0.25
+_OUTLIER_IN_MEDIANS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """The patches that show tissue, about the `motion` that they were measured with. Arrays run over the patches."""
+
+    motion: LinearMotion
+    slices: Array
+    cells: Array
+    """The flat index of each one's region and cell. They are sorted by it."""
+    terms: Array
+    squares: Array
+    counts: Array
+    brightness: Array
+    """[patch, 2]: the sums of the pixels, and of what the reference shows there."""
+    voxel_mm: float
+
+    @classmethod
+    def measure(cls, views: SliceViews, reference: Image, motion: LinearMotion, gains: Array) -> "Patches":
+        cells = motion.cells
+
+        def of_slice(number: int, sight: Sight) -> tuple[Array, Array, Array]:
+            image, step = views.images[number], views.patch_pixels(number, cells)
+            sums = np.zeros((*((count - 1) // step + 1 for count in sight.regions.shape), 2, 13), np.float32)
+            pixels, values = image.array[0] / np.float32(gains[number]), shown(reference.array, sight)
+            thick_slices.sum_patches(pixels, values, sight.regions, step, views.voxel_mm, sums)
+            rows, columns, regions = np.nonzero(sums[..., 12] > _DARKEST_TISSUE * sums[..., 10])
+            to_cell = image.grid.index_map(cells)
+            middles = to_cell[:, :2] @ (np.stack([columns, rows]) * step + (step - 1) / 2) + to_cell[:, 3:]
+            where = (regions, *np.rint(middles[::-1]).astype(int))
+            flat = np.ravel_multi_index(where, (2, *cells.shape), mode="clip")
+            return np.full(len(flat), number, np.int32), flat.astype(np.int32), sums[rows, columns, regions]
+
+        def share(sights: Iterator[tuple[int, Sight]]) -> list[tuple[Array, Array, Array]]:
+            return [of_slice(*one) for one in sights]
+
+        found = [one for own in views.each(motion, np.arange(len(views.images)), share) for one in own]
+        slices, flat, sums = map(np.concatenate, zip(*found, strict=True))
+        order = flat.argsort(kind="stable")
+        sums, voxel_mm = sums[order], float(views.voxel_mm[0])
+        return cls(motion, slices[order], flat[order], sums[:, :9], sums[:, 9], sums[:, 10], sums[:, 11:], voxel_mm)
+
+    @cached_property
+    def contrast(self) -> Array:
+        """The trace of A."""
+        return self.terms[:, 0] + self.terms[:, 1] + self.terms[:, 2]
+
+    @cached_property
+    def noise(self) -> float:
+        """The usual squared difference in a pixel."""
+        return max(float(np.median(self.squares / self.counts)), 1e-8)
+
+    @cached_property
+    def expected(self) -> Array:
+        """The `squares` of a patch that matches: of noise, and of the little motion that no model follows."""
+        return self.counts * self.noise + (_UNMODELLED_VOXELS * self.voxel_mm) ** 2 * self.contrast
+
+    @cached_property
+    def weights(self) -> Array:
+        """Faint edges count about as much as strong ones, and a patch that matches badly counts little."""
+        return self.counts / (self.expected + self.squares / 2)
+
+    def by_slice(self, values: Array) -> Array:
+        return np.bincount(self.slices, values, len(self.motion.design))
+
+    def slice_weights(self) -> Array:
+        """1, or less for a slice that matches far worse than the others, as in a cough."""
+        misfits = self.by_slice(self.squares) / self.by_slice(self.expected).clip(min=1e-12)
+        return (_OUTLIER_IN_MEDIANS * np.median(misfits[misfits > 0]) / misfits.clip(min=1e-12)).clip(max=1) ** 2
+
+    def stack_gains(self, stacks: Array) -> Array:
+        """How much brighter than the reference each slice's stack is. A scanner scales each series by itself."""
+        seen, expected = (np.bincount(stacks, self.by_slice(sums)) + 1e-6 for sums in self.brightness.T)
+        return (seen / expected)[stacks]
+
+    def shifts_mm(self, motion: LinearMotion, signals: Array | None = None) -> Array:
+        """Each patch's displacement [patch, 3] in a motion: in its slice, or at its own `signals` [patch, mode]."""
+        signals = motion.design.astype(np.float32)[self.slices] if signals is None else signals
+        fields = np.moveaxis(motion.fields.reshape(len(motion.fields), 3, -1), -1, 0)
+        return np.einsum("nk,nkc->nc", signals, np.ascontiguousarray(fields)[self.cells])
+
+    def pull(self, shifts_mm: Array) -> Array:
+        """b + A u, as [patch, 3]: what b would be if each patch had moved by u less."""
+        return self.terms[:, 6:] + sum(self.terms[:, MATRIX[axis]] * shifts_mm[:, axis, None] for axis in range(3))
