@@ -143,7 +143,8 @@ def sum_patches(pixels: Array, shown: Array, regions: Array, step: int, voxel_mm
     """
     for row in range(pixels.shape[0]):
         for column in range(pixels.shape[1]):
-            if (region := regions[row, column]) < 0:
+            region = regions[row, column]
+            if region < 0:
                 continue
             value, pixel = shown[row, column, 0], pixels[row, column]
             x, y = shown[row, column, 1] / voxel_mm[0], shown[row, column, 2] / voxel_mm[1]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from organmotion.anatomy.body import body_mask
-from organmotion.core.arrays import Array, bounding_box
+from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
@@ -85,8 +85,9 @@ def views_of(slices: Slices) -> tuple[SliceViews, float]:
             f"The slices pass through most of the body fewer than {_FEWEST_VISITS} times, which cannot tell its motion "
             "from its shape. Give more sweeps, or slices that overlap."
         )
-    grid = whole.crop(_box(whole, mean.grid.crop(bounding_box(body) or ()).corners_mm))
-    return SliceViews([image.crop(_box(image.grid, grid.corners_mm)) for image in images], grid), scale
+    grid = whole.crop(whole.box_around(mean.grid.points_mm(body), _MARGIN_MM))
+    images = [image.crop(image.grid.box_around(grid.corners_mm)) for image in images]
+    return SliceViews(images, grid), scale
 
 
 def _covering(grids: list[Grid]) -> Grid:
@@ -107,11 +108,3 @@ def _covering(grids: list[Grid]) -> Grid:
     voxel_mm = max(pixel_mm, _FINEST_MM, float(extent_mm.prod() / _MOST_VOXELS) ** (1 / 3))
     whole = Grid(np.rint(extent_mm / voxel_mm) + 1, [voxel_mm] * 3, axes @ corners_mm.min(axis=0), axes)
     return replace(whole, frame=grids[0].frame)
-
-
-def _box(grid: Grid, points_mm: Array) -> tuple[slice, ...]:
-    """The voxels of a grid around some points. It is never empty."""
-    indices, margin, size = grid.to_index(points_mm), _MARGIN_MM / np.array(grid.spacing_mm), np.array(grid.size)
-    first = np.floor(indices.min(axis=0) - margin).clip(0, size - 1).astype(int)
-    stop = np.ceil(indices.max(axis=0) + margin + 1).clip(first + 1, size).astype(int)
-    return tuple(map(slice, first.tolist(), stop.tolist()))[::-1]
