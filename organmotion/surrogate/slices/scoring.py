@@ -44,7 +44,7 @@ class SliceScorer:
 
     def __init__(self, patches: Patches, mask: Image) -> None:
         self._patches, cells = patches, patches.motion.cells
-        self._mask, self._shifts_mm = mask, patches.shifts_mm(patches.motion)
+        self.mask, self._shifts_mm = mask, patches.shifts_mm(patches.motion)
         region, *where = np.unravel_index(patches.cells, (2, *cells.shape))
         sources = np.rint(where + (self._shifts_mm / cells.spacing_mm).T[::-1]).astype(int)
         sources = np.ravel_multi_index(tuple(sources), cells.shape, mode="clip")
@@ -71,8 +71,8 @@ class SliceScorer:
         squares[self._is_clear] = chosen[errors.slices] * errors.errors_mm**2
         maps = [np.bincount(self._sources, own[self._blocks], cells.n_voxels) for own in (squares, visits)]
         squares, visits = blur(np.reshape(maps, (2, *cells.shape)), cells, _HEATMAP_SIGMA_CELLS * cells.spacing_mm[0])
-        smooth = Image(np.sqrt(squares / visits.clip(min=1e-6)), cells).on(self._mask.grid)
-        return Image((smooth.array * self._mask.array).astype(np.float32), self._mask.grid)
+        smooth = Image(np.sqrt(squares / visits.clip(min=1e-6)), cells).on(self.mask.grid)
+        return Image((smooth.array * self.mask.array).astype(np.float32), self.mask.grid)
 
     def _sums(self, values: Array) -> Array:
         return np.column_stack([np.bincount(self._blocks, own) for own in values[self._counted].T]).astype(float)
