@@ -52,6 +52,7 @@ from organmotion.core.image import Image as Image
 from organmotion.core.metrics import Metrics as Metrics
 from organmotion.core.motion import Motion as Motion
 from organmotion.core.progress import Progress as Progress
+from organmotion.core.slices import Slices as Slices
 from organmotion.core.structures import Structures as Structures
 from organmotion.evaluation.tolerances import Tolerances as Tolerances
 from organmotion.exchange.settings import ExportSettings as ExportSettings
@@ -60,6 +61,7 @@ from organmotion.fields.warp import warp_structures as warp_structures
 from organmotion.io.cine.read import read_cine as read_cine
 from organmotion.io.cine.read import read_cines as read_cines
 from organmotion.io.cine.read import read_volumes as read_volumes
+from organmotion.io.cine.slices import read_slices as read_slices
 from organmotion.io.dose import read_dose as read_dose
 from organmotion.io.fields import read_field as read_field
 from organmotion.io.fields import write_field as write_field

@@ -1,15 +1,17 @@
 """Fitting surrogate-driven motion models to a cine, and applying them to a later one."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from organmotion.api.cines import CineLike, SeriesLike, TimesLike, TraceLike, as_cines, as_traces, surrogate_and_motion
 from organmotion.api.inputs import PointsLike, as_points, as_region, drawn_on
 from organmotion.api.job import as_result, job
 from organmotion.api.later_contours import LaterContours, as_later_contours
-from organmotion.core.cine import off_plane_mm
+from organmotion.api.slices import as_slices, navigator_and_slices
+from organmotion.core.cine import ImageSeries, off_plane_mm
 from organmotion.core.errors import SettingError
 from organmotion.core.progress import Progress
+from organmotion.core.slices import Slices
 from organmotion.io.images import ImageLike, PathLike, as_image
 from organmotion.io.segmentations import StructuresLike, as_structures
 from organmotion.surrogate.annotations import Annotations, one_point
@@ -25,7 +27,7 @@ def fit_surrogate_model(
     cine: CineLike,
     out: PathLike | None = None,
     *,
-    motion: SeriesLike | None = None,
+    motion: SeriesLike | Slices | None = None,
     times: TimesLike | None = None,
     signals: Mapping[str, TraceLike] | None = None,
     diaphragm: PointsLike | None = None,
@@ -43,6 +45,7 @@ def fit_surrogate_model(
     """Measure the motion and the surrogate signals, and fit and rank the correspondence models.
 
     `cine` gives the signals, and the motion too unless `motion` does: another slice, or volumes for models in 3D.
+    It may also be single slices that sweep the body, with `cine` as their navigator: then the reference is made too.
     The masks and the `segmentation` are drawn on the motion's `reference_frame`, or the segmentation on a
     `planning_scan`. Points and masks that are left out are proposed. `signals` {name: file or Trace} come from other
     devices. Any field of `SurrogateSettings` may be given as a keyword.
@@ -50,13 +53,18 @@ def fit_surrogate_model(
     progress, settings = progress or Progress(), SurrogateSettings.of(settings, **keywords)
     if segmentation is None and (planning_scan is not None or target is not None):
         raise SettingError("A planning scan or a target needs contours. Give `segmentation` too.")
-    if segmentation is not None and planning_scan is None and settings.reference_frame is None:
-        raise SettingError(
-            "Say which frame the contours are drawn on, with `reference_frame`. The first frame is 0. "
-            "If they are drawn on a 3D scan, give that as `planning_scan`."
-        )
     with progress.stage("Reading", until=0.04):
-        surrogate, series = surrogate_and_motion(cine, motion, settings, progress, times)
+        series: ImageSeries | Slices
+        has_no_frame = segmentation is not None and planning_scan is None and settings.reference_frame is None
+        if slices := as_slices(motion, settings, progress):
+            surrogate, series = navigator_and_slices(cine, slices, settings, progress, times)
+        elif has_no_frame:
+            raise SettingError(
+                "Say which frame the contours are drawn on, with `reference_frame`. The first frame is 0. "
+                "If they are drawn on a 3D scan, give that as `planning_scan`."
+            )
+        else:
+            surrogate, series = surrogate_and_motion(cine, cast("SeriesLike | None", motion), settings, progress, times)
         external = external_values(as_traces(signals, settings.signal_offset_s, progress), surrogate.times_s)
         points = {"diaphragm": diaphragm, "skin": skin}
         points_mm = {kind: one_point(kind, as_points(point)) for kind, point in points.items() if point is not None}
@@ -70,7 +78,16 @@ def fit_surrogate_model(
             structures = as_structures(segmentation, series.grid, warn=progress.warn)
         annotations = Annotations(points_mm, sliding, counted, structures, scan, target)
         from organmotion.surrogate.fit import fit_and_rank  # needs numba
-    result = fit_and_rank(surrogate, series, annotations, external, settings, progress)
+        from organmotion.surrogate.slices.fit import fit_to_slices
+    if isinstance(series, Slices):
+        result = fit_to_slices(surrogate, series, annotations, external, settings, progress)
+    else:
+        result = fit_and_rank(surrogate, series, annotations, external, settings, progress)
+    if has_no_frame:
+        progress.warn(
+            "The contours are taken to lie on the reconstructed reference, which shows an end-exhale. "
+            "If they were drawn on another scan, give that as `planning_scan`."
+        )
     if settings.reference_frame is None and (sliding or counted):
         progress.warn(
             f"The masks are taken to be drawn on frame {result.reference_frame}, the proposed reference. "

@@ -16,7 +16,7 @@ def add_commands(commands: Commands, summary: str) -> None:
 
     fit = add_job(surrogate, "fit", "fit motion models to a cine, and rank their signals", "fit_surrogate_model")
     _add_cine(fit)
-    fit.add_argument("--motion", type=Path, metavar="SERIES", help="the cine or volumes to model (default: CINE)")
+    fit.add_argument("--motion", type=Path, metavar="SERIES", help="the cine, volumes or slices (default: CINE)")
     drawn = fit.add_argument_group("proposed unless given")
     drawn.add_argument("--sliding-region", type=Path, metavar="FILE", help="the lungs and organs, without the wall")
     drawn.add_argument("--evaluation-mask", type=Path, metavar="FILE", help="where errors count")

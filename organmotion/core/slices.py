@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,12 +10,17 @@ import numpy as np
 from organmotion.core.arrays import Array
 from organmotion.core.cine import time_span
 from organmotion.core.errors import InputError
+from organmotion.core.grid import Grid
 from organmotion.core.image import Image
+
+_FINEST_MM = 1.5
+_MOST_VOXELS = 12_000_000
+_SPAN_MM = (32, 1000)
 
 
 @dataclass(frozen=True, eq=False)
 class Slices:
-    """Slices of any orientation, in any order. Each is an image [1, row, column] whose third spacing is its thickness."""
+    """Slices of any orientation and order. Each is an image [1, row, column], as thick as its third spacing."""
 
     images: Sequence[Image]
     times_s: Array
@@ -45,3 +51,23 @@ class Slices:
         keys = [(*np.round(one.grid.direction, 2), *np.round(one.grid.spacing_mm, 2)) for one in self.images]
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
         return np.array([numbers[key] for key in keys])
+
+    @cached_property
+    def grid(self) -> Grid:
+        """Cubic voxels as fine as the pixels, around all slices, along the first one's axes turned nearest to LPS."""
+        grids, axes = [image.grid for image in self.images], self.images[0].grid.axes
+        if len(set(order := abs(axes).argmax(axis=1))) == 3:
+            axes = axes[:, order] * np.sign(np.diag(axes[:, order]))
+        left, _, right = np.linalg.svd(axes)  # DICOM rounds the directions
+        axes = left @ right
+        corners_mm = np.concatenate([grid.corners_mm for grid in grids]) @ axes
+        extent_mm = np.ptp(corners_mm, axis=0)
+        if not _SPAN_MM[0] <= extent_mm.min() <= extent_mm.max() <= _SPAN_MM[1]:
+            raise InputError(
+                f"The slices span {' × '.join(f'{mm:.0f}' for mm in extent_mm)} mm. "
+                f"Give slices of one patient that span {_SPAN_MM[0]} to {_SPAN_MM[1]} mm each way."
+            )
+        pixel_mm = min(min(grid.spacing_mm[:2]) for grid in grids)
+        voxel_mm = max(pixel_mm, _FINEST_MM, float(extent_mm.prod() / _MOST_VOXELS) ** (1 / 3))
+        size = np.rint(extent_mm / voxel_mm) + 1
+        return Grid(size, [voxel_mm] * 3, axes @ corners_mm.min(axis=0), axes, grids[0].frame)

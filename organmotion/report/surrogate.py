@@ -1,10 +1,12 @@
 """The report of a fit: which signals model the motion best, and where the errors are."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from organmotion.report import surrogate_pictures as pictures
+from organmotion.report import surrogate_slices
 from organmotion.report.figures import report_style
 from organmotion.report.page import Block, Marked, Section, Table, report_page
 from organmotion.surrogate.result import SurrogateModel
@@ -21,6 +23,8 @@ def _scope(run: SurrogateModel) -> str:
 
 @report_style()
 def surrogate_report(run: SurrogateModel) -> str:
+    if run.is_from_slices:
+        return _slices_report(run)
     sections = [
         Section("The models", _summary(run), _ranking_table(run), pictures.heatmaps(run), pictures.errors_in_time(run)),
         Section("The signals", *pictures.edge_signals(run), pictures.components(run), _variance_table(run)),
@@ -33,6 +37,20 @@ def surrogate_report(run: SurrogateModel) -> str:
     motion = "Series of volumes" if run.is_3d else f"{str(run.plane).capitalize()} cine"
     subtitle = f"{motion}{source} · {run.settings.preset} preset"
     return report_page(run, "Surrogate models", subtitle, sections)
+
+
+def _slices_report(run: SurrogateModel) -> str:
+    ranking = replace(_ranking_table(run), caption=surrogate_slices.RANKING_CAPTION)
+    sections = [
+        Section("The model", surrogate_slices.conclusion(run), surrogate_slices.reconstruction(run)),
+        Section("The ranking", ranking, pictures.heatmaps(run)),
+        Section("The motion", surrogate_slices.held_out_slice(run), _range_table(run)),
+        Section("The signals", *pictures.edge_signals(run), pictures.components(run), _variance_table(run)),
+        *([Section("Contours from the planning scan", *_planning(run))] if run.planning_cut else []),
+    ]
+    return report_page(
+        run, "Surrogate models", f"Single slices · signals from a {run.surrogate_plane} navigator", sections
+    )
 
 
 def _summary(run: SurrogateModel) -> str:

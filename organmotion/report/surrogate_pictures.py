@@ -37,7 +37,8 @@ def heatmaps(run: SurrogateModel) -> Picture:
             heat = _draw(axes, plane, values, cmap=HEAT_COLOURS, vmin=0, vmax=top_mm, alpha=0.8 * (values > 0))
     _name_columns(panels, [run.title(name) for name in names])
     figure.colorbar(heat, bar, label="RMSE (mm)", extend="max")
-    caption = "The best model of each kind of signal: RMSE over the test frames, against our own registration."
+    where = "the held-out slices" if run.is_from_slices else "the test frames, against our own registration"
+    caption = f"The best model of each kind of signal: RMSE over {where}."
     return picture(figure, caption, photo=True)
 
 
@@ -70,7 +71,8 @@ def edge_signals(run: SurrogateModel) -> list[Picture]:
             corners = frame.grid.to_index(edges[name].corners_mm(frame.grid))
             scan.fill(*corners.T[:2], fill=False, edgecolor=colour, linewidth=1.5)
     axes.set_xlabel("Time (s)")
-    caption = f"Each window, and the signal in up to {_MOST_STATES} frames. Inhale is up. The test frames are shaded."
+    caption = f"Each window, and the signal in up to {_MOST_STATES} frames. Inhale is up."
+    caption += "" if run.is_from_slices else " The test frames are shaded."
     return [picture(figure, caption, photo=True)]
 
 
@@ -170,7 +172,8 @@ def sweep(run: SurrogateModel) -> Picture:
 
 
 def _plot_signal(axes: Any, run: SurrogateModel, name: str, colour: str) -> None:
-    axes.axvspan(*run.times_s[[run.test_frames[0], run.test_frames[-1]]], color="#eef2f5")
+    if not run.is_from_slices:
+        axes.axvspan(*run.times_s[[run.test_frames[0], run.test_frames[-1]]], color="#eef2f5")
     times_s, signals = run.cine_signals
     axes.plot(times_s[:_MOST_STATES], signals[name][:_MOST_STATES], color=colour, linewidth=1)
     axes.set_xlim(*times_s[:_MOST_STATES][[0, -1]])

@@ -9,20 +9,20 @@ from organmotion.report.page import Picture
 from organmotion.surrogate.result import SurrogateModel
 
 RANKING_CAPTION = (
-    "Ranked by the mean error in the held-out slices; a derivative must win by 5%. “Building” is the error in the slices "
-    "that were fitted. The deepest inhale is the deepest tenth of the held-out slices. Green is the least, and red is "
-    "worse than no model."
+    "Ranked by the mean error in the held-out slices; a derivative must win by 5%. “Building” is the error in the "
+    "slices that were fitted. The deepest inhale is the deepest tenth of the held-out slices. Green is the least, and "
+    "red is worse than no model."
 )
 
 
 def conclusion(run: SurrogateModel) -> str:
-    best, *_, none = run.ranking
+    (best, *_, none), counts = run.ranking, run.slice_counts
     return (
-        f"The chosen model is “{run.title()}”. It moves a whole volume, in 3D. In {run.slice_counts['test']} slices that "
-        f"were held out, its mean error is {best.mean_mm:.2f} mm, against {none.mean_mm:.2f} mm with no model. An error "
-        "is the shift that a block of a slice still needs to match the moved reference. It is not measured against a "
-        f"known truth, and a shift along an edge is not seen. The models were fitted to {run.slice_counts['building']} "
-        "other slices, and the chosen one then to all."
+        f"The chosen model is “{run.title()}”. It moves a whole volume, in 3D. In {counts['test']} slices that were "
+        f"held out, its mean error is {best.mean_mm:.2f} mm, against {none.mean_mm:.2f} mm with no model. An error is "
+        "the shift that a block of a slice still needs to match the moved reference. It is not measured against a "
+        f"known truth, and a shift along an edge is not seen. The models were fitted to {counts['building']} other "
+        "slices, and the chosen one then to all."
     )
 
 

@@ -158,7 +158,15 @@ def _hashes(
         "evaluation_mask": dataset.evaluation_mask,
         "planning scan": annotations.planning_scan,
     }
+    return input_hashes(cine, external, images, structures) | (
+        {} if series is cine else {"motion cine": cine_hash(series)}
+    )
+
+
+def input_hashes(
+    cine: Cine, external: dict[str, Array], images: dict[str, Image | None], structures: Structures
+) -> dict[str, str]:
     hashes = {role: content_hash(image.grid, image.array) for role, image in images.items() if image}
     hashes |= {"segmentation": content_hash(structures.grid, *structures.layers)} if structures.segments else {}
-    hashes |= {"cine": cine_hash(cine)} | ({} if series is cine else {"motion cine": cine_hash(series)})
+    hashes |= {"cine": cine_hash(cine)}
     return hashes | {f"signal {name}": content_hash(cine.grid, values) for name, values in external.items()}

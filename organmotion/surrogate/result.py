@@ -152,8 +152,8 @@ class SurrogateModel(SurrogateResult):
     error_table: Mapping[str, Array] = stored("errors.csv", COLUMNS)
     heatmaps: Mapping[int, Image] = stored("heatmaps/rmse_{:02}.nrrd", IMAGE)
     """Each model's RMSE map, by its rank."""
-    measured_mm: Array = stored("measured.npy", ARRAY)
-    """The control points of each frame's registration."""
+    measured_mm: Array | None = stored("measured.npy", ARRAY, default=None)
+    """The control points of each frame's registration. Single slices are not registered."""
     evaluation_mask: Image = stored("evaluation_mask.nrrd", IMAGE)
     reference_frame: int
     surrogate_reference_frame: int
@@ -175,14 +175,23 @@ class SurrogateModel(SurrogateResult):
     """The planning scan on the reference's grid, before and after its registration, if one was given."""
     planning_shifts_mm: dict[str, list[float]] = recorded("results.planning_shifts_mm", default_factory=dict)
     """How far each structure's centre moved from the planning scan to the reference frame, in LPS."""
+    slice_counts: dict[str, int] = recorded("results.slice_counts", default_factory=dict)
+    """For a fit to single slices: how many were for "building", and how many were held out to "test"."""
     report_frames: Mapping[str, Image] = unsaved()
+
+    @property
+    def is_from_slices(self) -> bool:
+        """If so, the states are the navigator's frames, and the errors are those in slices that were held out."""
+        return bool(self.slice_counts)
 
     def summary(self) -> str:
         width = max(len(score.model) for score in self.ranking)
         rows = (f"{s.model:{width}}{s.building_mm:10.2f}{s.mean_mm:11.2f}{s.p95_mm:11.2f}" for s in self.ranking)
+        counts = self.slice_counts or {"building": len(self.building_frames), "test": len(self.test_frames)}
+        unit, against = ("slices", "the slices") if self.is_from_slices else ("frames", "our own registration")
         return (
-            f"Reference frame {self.reference_frame}; {len(self.building_frames)} frames for building, "
-            f"{len(self.test_frames)} for testing. Error in mm against our own registration, best first:\n"
+            f"Reference frame {self.reference_frame}; {counts['building']} {unit} for building, "
+            f"{counts['test']} for testing. Error in mm against {against}, best first:\n"
             f"{'':{width}}  building  test mean  test 95th\n" + "\n".join(rows)
         )
 
@@ -227,7 +236,9 @@ class SurrogateModel(SurrogateResult):
 
     @cached_property
     def measured(self) -> SplineMotion:
-        """The motion as the registration finds it in each frame."""
+        """The motion as the registration finds it in each frame. For single slices, it is the chosen model's."""
+        if self.measured_mm is None:
+            return self.motion
         points_mm = self.measured_mm.__getitem__
         return SplineMotion(self.reference, self.structures, self.times_s, self.fitted.space, points_mm)
 

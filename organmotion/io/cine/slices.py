@@ -48,7 +48,7 @@ def list_slices(path: PathLike, warn: Warn = warn_user) -> list[Frame]:
 
 
 def read_slices(path: PathLike, *, warn: Warn = warn_user) -> Slices | None:
-    """The slices in a DICOM folder, archive or file, each with its place, thickness and time. None if there are none."""
+    """The slices in a DICOM folder, archive or file, with their places and times. None if it holds no such scan."""
     if not (frames := list_slices(path, warn)):
         return None
     images = {}

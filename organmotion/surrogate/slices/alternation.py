@@ -1,13 +1,12 @@
 """Fitting the motion and reconstructing the reference in turn, as McClelland et al. 2017 do."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from organmotion.anatomy.body import body_mask
 from organmotion.core.arrays import Array
 from organmotion.core.errors import InputError
-from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.slices import Slices
@@ -20,9 +19,6 @@ from organmotion.surrogate.slices.projection import LinearMotion, SliceViews
 from organmotion.surrogate.slices.reconstruction import reconstruct
 
 COARSE_MM, FINE_MM = 8.0, 4.0
-_FINEST_MM = 1.5
-_MOST_VOXELS = 12_000_000
-_LARGEST_MM = 1000
 _MARGIN_MM = 16
 _FEWEST_VISITS = 3
 _STATE_PERCENTILES = (10, 90)
@@ -57,7 +53,7 @@ class Alternation:
         self.motion = SlopeFit(patches, self.weights * used, level).fitted(design)
 
     def sliding_region(self, views: SliceViews, used: Array) -> Image | None:
-        """Sought between an exhale and an inhale volume. Each is made of the slices near it, so the motion hardly counts."""
+        """Sought between an exhale and an inhale volume. Each is made of the slices near it, and hardly moved."""
         motion, depths, states = self.motion, self.motion.design[:, 1], []
         ends = np.percentile(depths, _STATE_PERCENTILES)
         for depth in ends:
@@ -73,7 +69,7 @@ def views_of(slices: Slices) -> tuple[SliceViews, float]:
     scale = float(np.percentile(np.concatenate([image.array[0, ::4, ::4].ravel() for image in slices.images]), 99))
     if not scale > 0:
         raise InputError("The slices are blank. Give the magnitude images of an MR scan.")
-    whole = _covering([image.grid for image in slices.images])
+    whole = slices.grid
     images = [shrink(Image(one.array / np.float32(scale), one.grid), whole.spacing_mm[0]) for one in slices.images]
     coarse = SliceViews(images, whole).shrunk(COARSE_MM)
     still = LinearMotion.at_rest(SplineSpace(coarse.grid, (4 * COARSE_MM,) * 3), len(slices))
@@ -88,23 +84,3 @@ def views_of(slices: Slices) -> tuple[SliceViews, float]:
     grid = whole.crop(whole.box_around(mean.grid.points_mm(body), _MARGIN_MM))
     images = [image.crop(image.grid.box_around(grid.corners_mm)) for image in images]
     return SliceViews(images, grid), scale
-
-
-def _covering(grids: list[Grid]) -> Grid:
-    """Cubic voxels as fine as the pixels, around all slices, along the first one's axes turned nearest to LPS."""
-    axes = grids[0].axes
-    if len(set(order := abs(axes).argmax(axis=1))) == 3:
-        axes = axes[:, order] * np.sign(np.diag(axes[:, order]))
-    left, _, right = np.linalg.svd(axes)
-    axes = left @ right
-    corners_mm = np.concatenate([grid.corners_mm for grid in grids]) @ axes
-    extent_mm = np.ptp(corners_mm, axis=0)
-    if not 4 * COARSE_MM <= extent_mm.min() <= extent_mm.max() <= _LARGEST_MM:
-        raise InputError(
-            f"The slices span {' × '.join(f'{mm:.0f}' for mm in extent_mm)} mm. "
-            f"Give slices of one patient that span {4 * COARSE_MM:.0f} to {_LARGEST_MM} mm each way."
-        )
-    pixel_mm = min(min(grid.spacing_mm[:2]) for grid in grids)
-    voxel_mm = max(pixel_mm, _FINEST_MM, float(extent_mm.prod() / _MOST_VOXELS) ** (1 / 3))
-    whole = Grid(np.rint(extent_mm / voxel_mm) + 1, [voxel_mm] * 3, axes @ corners_mm.min(axis=0), axes)
-    return replace(whole, frame=grids[0].frame)

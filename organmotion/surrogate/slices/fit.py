@@ -12,14 +12,14 @@ from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.slices import Slices
 from organmotion.core.structures import Structures
-from organmotion.runs.record import content_hash
-from organmotion.surrogate.fit import input_hashes
 from organmotion.fields.shrink import shrunk_grid
 from organmotion.kernels.slabs import one_blas_thread
 from organmotion.registration.bspline.space import SplineSpace
+from organmotion.runs.record import content_hash
 from organmotion.signals.names import CONTROL_POINTS
 from organmotion.surrogate.annotations import Annotations
 from organmotion.surrogate.contours import choose_target, reference_contours
+from organmotion.surrogate.fit import input_hashes
 from organmotion.surrogate.masks import on_reference
 from organmotion.surrogate.models import signal_combinations
 from organmotion.surrogate.result import SurrogateModel
@@ -46,7 +46,7 @@ def fit_to_slices(
     progress: Progress,
 ) -> SurrogateModel:
     """Fit models of the motion to all slices at once, and rank them. The signals come from the navigator `cine`."""
-    check_slices(scan, settings)
+    check_slices(scan, cine, settings)
     with progress.stage("Measuring the signals", until=0.2):  # 1. The navigator's signals, at each slice's moment
         navigator = Navigator.measure(cine, annotations, external, settings, progress)
         slices = usable(scan, navigator, settings, progress)

@@ -34,8 +34,8 @@ class Navigator:
         progress: Progress,
     ) -> "Navigator":
         """The signals are learned from the whole cine. The reference is an early end-exhale, before organs drift."""
-        count = len(cine) - choose.n_before_steady_state(cine) - FEWEST_TEST
-        own = replace(settings, build_frames=int(np.clip(count, FEWEST_BUILDING, MOST_BUILDING)), exclude=())
+        count = len(np.setdiff1d(np.arange(choose.n_before_steady_state(cine), len(cine)), settings.exclude))
+        own = replace(settings, build_frames=int(np.clip(count - FEWEST_TEST, FEWEST_BUILDING, MOST_BUILDING)))
         dataset = preprocess(cine, None, own, Annotations(annotations.points_mm), progress)
         if (frame := settings.reference_frame) is None:
             kept, times_s = dataset.surrogate_kept, cine.times_s

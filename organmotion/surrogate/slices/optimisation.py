@@ -91,7 +91,7 @@ class SlopeFit:
         return np.stack([self._penalties[signal > 0].preconditioned(own) for signal, own in enumerate(gradient)])
 
     def _gaps(self, fields: Array, forces: Array) -> float:
-        """The cost of the two regions' moving apart, or into each other, across their border. Along it they are free."""
+        """The cost of gaps and overlaps between the two regions. Along their border they move freely."""
         border, normals = self._border
         gaps_mm = ((fields[:, :, 0, border] - fields[:, :, 1, border]) * normals).sum(axis=1, keepdims=True)
         force = 2 * _GAP_WEIGHT * gaps_mm * normals

@@ -59,7 +59,7 @@ class SliceOutcome:
             heatmaps=dict(enumerate(map(MODEL_FILE.as_read, heatmaps))),
             frames=self._frame_table(),
             signal_table=by_frame(cine.times_s, signals.in_cine),
-            error_table=by_frame(cine.times_s, errors_mm, test),
+            error_table=by_frame(cine.times_s, {name: own[test] for name, own in errors_mm.items()}, test),
             evaluation_mask=Image(ranking.scorer.mask.on(grid, nearest=True).array.astype(np.uint8), grid),
             reference_frame=self.navigator.reference_frame,
             surrogate_reference_frame=dataset.surrogate_reference_frame,
@@ -101,7 +101,9 @@ class SliceOutcome:
     def _frame_table(self) -> list[FittedFrame]:
         dataset, signals, best = self.navigator.dataset, self.navigator.signals, self._models[0]
         sets = dataset.dropped | dict.fromkeys(self._frames, "building")
-        sets |= dict.fromkeys(self._frames[self.ranking.is_test], "test") | {self.navigator.reference_frame: "reference"}
+        sets |= dict.fromkeys(self._frames[self.ranking.is_test], "test") | {
+            self.navigator.reference_frame: "reference"
+        }
         rows = []
         for frame, time_s in enumerate(dataset.surrogate.times_s):
             flags = best.flags({name: signals.in_cine[name][frame] for name in best.signals}, signals.readings, frame)

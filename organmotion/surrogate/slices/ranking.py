@@ -32,7 +32,13 @@ class SliceRanking:
 
     @classmethod
     def of(
-        cls, patches: Patches, weights: Array, designs: dict[Names, Array], mask: Image, is_test: Mask, progress: Progress
+        cls,
+        patches: Patches,
+        weights: Array,
+        designs: dict[Names, Array],
+        mask: Image,
+        is_test: Mask,
+        progress: Progress,
     ) -> "SliceRanking":
         slopes, scorer = SlopeFit(patches, weights * ~is_test), SliceScorer(patches, mask)
         motions = {names: slopes.fitted(designs[names]) for names in progress.steps(list(designs))}
@@ -40,7 +46,9 @@ class SliceRanking:
         errors = {names: scorer.errors(motion) for names, motion in motions.items()}
         means_mm = {names: float(own.within(is_test).mean()) for names, own in errors.items()}
         if np.isnan(none_mm := means_mm.pop(())):
-            raise InputError("The slices show no clear edges within the evaluation mask. Check the mask and the images.")
+            raise InputError(
+                "The slices show no clear edges within the evaluation mask. Check the mask and the images."
+            )
         order = [*ranked(means_mm), ()]
         if means_mm[order[0]] > _POOR_SHARE * none_mm:
             progress.warn(

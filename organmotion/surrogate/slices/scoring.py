@@ -51,7 +51,8 @@ class SliceScorer:
         self._counted = np.flatnonzero(mask.on(cells, nearest=True).array.ravel()[sources])
         self._sources = sources[self._counted]
         keys = np.ravel_multi_index(
-            (patches.slices, region, *np.floor_divide(where, _BLOCK_CELLS)), (len(patches.motion.design), 2, *cells.shape)
+            (patches.slices, region, *np.floor_divide(where, _BLOCK_CELLS)),
+            (len(patches.motion.design), 2, *cells.shape),
         )
         _, first, self._blocks = np.unique(keys[self._counted], return_index=True, return_inverse=True)
         matrices = self._sums(patches.terms[:, :6])[:, MATRIX]
