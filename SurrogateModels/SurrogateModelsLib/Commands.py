@@ -1,8 +1,10 @@
 """The worker's commands, with their inputs written into a job's folder."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from organmotion.api.slices import clock_delay_s
 from organmotion.cli.options import options_of
 from organmotion.core.cine import Cine, ImageSeries
 from organmotion.core.structures import Structures
@@ -24,10 +26,15 @@ def fitCommand(inputs: Inputs, proposals: Proposals, folder: Path) -> Command:
     if motion is not surrogate:
         command.append("--motion=" + _written(motion, folder / "motion.seq.nrrd"))
     settings = proposals.settings()
+    if slices := inputs.slices:  # the cine's file has no time of day, and what was proposed on it is for one slice
+        command.append("--motion=" + slices["path"])
+        delayS = inputs.state["motionDelayS"] or clock_delay_s(surrogate, slices["clockS"])
+        frame = None if inputs.state["referenceIsProposed"] else settings.reference_frame
+        settings = replace(settings, motion_delay_s=delayS, reference_frame=frame)
     command += options_of(settings.changed({"exclude": ()}))
     command += ["--exclude=" + ",".join(map(str, settings.exclude))] * bool(settings.exclude)
     command += [f"--{kind}=" + ",".join(map(str, pointMm)) for kind, pointMm in proposals.placedPoints()[0].items()]
-    for name, mask in proposals.masks().items():
+    for name, mask in {} if slices else proposals.masks().items():
         in_background(write_image, mask, path := folder / f"{_MASK_OPTIONS[name]}.nrrd")
         command.append(f"--{_MASK_OPTIONS[name]}={path}")
     if structures := inputs.structures():

@@ -22,7 +22,7 @@ from organmotion.scene.segmentations import segment_names, structures_of
 from organmotion.scene.space import Node
 from organmotion.scene.state import State
 from organmotion.scene.volumes import image_of
-from organmotion.scene.waiting import waiting
+from organmotion.scene.waiting import in_background, waiting
 from organmotion.surrogate.preprocessing import warn_of_other_space
 from organmotion.surrogate.settings import SurrogateSettings
 
@@ -51,6 +51,25 @@ class Inputs:
         return cines.holds_volumes(self.motionCine)
 
     @property
+    def slices(self) -> dict[str, Any] | None:
+        """The `path`, `count` and `clockS` of single slices to model. They stay in their files: no node holds them."""
+        return self.state["slices"]
+
+    def setSlices(self, path: str | Path) -> bool:
+        """Model the slices at `path`, with the cine as their navigator. False if it holds something else."""
+        from organmotion.io.cine.slices import list_slices  # pydicom is slow to import
+        from organmotion.io.dicom.times import acquired_s
+
+        with waiting(_("Reading the slices")):
+            frames = in_background(list_slices, path, lambda _note: None)  # the fit gives these notes
+        if frames:
+            with self.state.batch():
+                self.setCines(self.requireCine())
+                clockS = float(acquired_s(frames)[0])
+                self.state["slices"] = {"path": str(Path(path).absolute()), "count": len(frames), "clockS": clockS}
+        return bool(frames)
+
+    @property
     def segmentation(self) -> Node:
         return self.state.node("segmentation")
 
@@ -69,7 +88,7 @@ class Inputs:
     def contoursObstacle(self) -> str:
         """Contours are never put on the reference frame that was merely proposed."""
         isOpen = self.state["referenceFrame"] is None or self.state["referenceIsProposed"]
-        if self.segmentation and not self.planningScan and isOpen:
+        if self.segmentation and not self.planningScan and isOpen and not self.slices:
             return _("Which frame are the contours drawn on? Show it in step 2, and press Use this frame.")
         return ""
 
@@ -90,11 +109,11 @@ class Inputs:
                 if self.state["hadCine"]:
                     self.state.set_node("segmentation", None)
                     self.state.set_node("planningScan", None)
-                self._forget(_OF_THE_CINE)
+                self._forget((*_OF_THE_CINE, "slices"))
                 self.state.set_node("cine", cine)
                 self.state["hadCine"] = True
             if (motion or cine) is not self.motionCine:
-                self._forget(_OF_THE_MOTION)
+                self._forget((*_OF_THE_MOTION, "slices"))
             self.state.set_node("motionCine", None if motion is cine else motion)
         for sequence in filter(None, (cine, motion)):
             cines.make_playable(sequence)
@@ -162,6 +181,8 @@ class Inputs:
             return None
         if is_result(self.segmentation) or (self.planningScan and is_result(self.planningScan)):
             raise InputError(_("Those contours or that planning scan are this module's own. Choose the original."))
+        if self.slices and not self.planningScan:
+            raise InputError(_("With single slices, contours need their planning scan. Choose it under Advanced."))
         grid = image_of(self.planningScan).grid if self.planningScan else self.read()[1].grid
         return structures_of(self.segmentation, grid)
 

@@ -98,6 +98,16 @@ class SurrogateModelsLogic(MotionLogic):
         sequence = cines.sequence_of(motion)
         return sequence if cines.holds_volumes(sequence) else self.sequencesOf(motion)[-1]
 
+    def chooseMotion(self, motion: Node | PathLike) -> None:
+        """Choose what to model beside the cine: another slice, volumes, or the path of single slices."""
+        if isinstance(motion, str | Path) and motion:
+            require_packages()
+            if self.inputs.setSlices(motion):
+                self.show(PREVIEW)
+                return
+        self.chooseCines(self.inputs.cine, self.motionOf(motion) if motion else None)
+        self.state.reset("slices")
+
     def chooseCines(self, *sequences: Node) -> None:
         """Choose the sequence that gives the signals and then, if it is another, the one that gives the motion."""
         before = self.inputs.cine, self.inputs.motionCine
@@ -138,7 +148,7 @@ class SurrogateModelsLogic(MotionLogic):
     ) -> None:
         """Choose inputs and settings. Another cine starts afresh, but for the settings.
 
-        `motion` is another slice to model, or volumes that were recorded together with the cine.
+        `motion` is another slice to model, or volumes or single slices (a path) that were recorded with the cine.
         `points` gives "diaphragm" or "skin" a markups node or a position in LPS, on `pointsFrame` or the frame on show.
         The two masks are segmentations, all of whose segments count. `changes` are as in {"build_frames": 60}.
         """
@@ -162,9 +172,10 @@ class SurrogateModelsLogic(MotionLogic):
             "preset": preset,
             "changes": {name: getattr(settings, name) for name in merged},
         }
-        sequences[1:] = [self.motionOf(motion)] if motion else sequences[1:]
         with state.batch():
             self.chooseCines(*sequences)
+            if motion:
+                self.chooseMotion(motion)
             state.set_node("segmentation", segmentation or inputs.segmentation)
             state.set_node("planningScan", planningScan or inputs.planningScan)
             if referenceFrame is not None:
@@ -207,16 +218,16 @@ class SurrogateModelsLogic(MotionLogic):
             with views.one_render(), self.state.batch():
                 self._clearTracking()
                 self.results.group.clear()
-                self.state.set_node("fittedCine", cine if cine.GetScene() else None)
+                self.state.set_node("fittedCine", cine if cine.GetScene() and not run.is_from_slices else None)
                 self.state["model"], self.state["fitted"] = run.model, [fingerprint, run.warnings]
-                self.show_motion(folder, like=cine.GetScene() and cines.proxy_of(cine))
+                self.show_motion(folder, like=self.state.node("fittedCine") and cines.proxy_of(cine))
                 self.results.load(run)
                 self.player.go_to(run.deepest_inhale_frame)
                 self.show(ERROR)
                 if run.is_3d:
                     self.views.focus(run.focus_mm)
                 if self.inputs.cine and not self.proposals.isStale() and self.proposals.fingerprint == fingerprint:
-                    self.proposals.takeUp(run.sliding_region)
+                    self.proposals.takeUp(None if run.is_from_slices else run.sliding_region)
                     self.views.arrangeProposals(ERROR)
             heatmap = self.results.heatmaps.volumes[run.title()]
             return {**self.player.group.nodes(), "table": self.results.group["table"], "heatmap": heatmap}
@@ -314,7 +325,7 @@ class SurrogateModelsLogic(MotionLogic):
     def open_motion(self, run: Path) -> Motion:
         require_packages()
         opened = self._opened(run, SurrogateModel)
-        self.player.measured = opened.measured
+        self.player.measured = None if opened.is_from_slices else opened.measured
         return opened.motion_of(self.state["model"]).coarse()
 
     def export_options(self) -> list[str]:

@@ -187,7 +187,7 @@ class Proposals:
         ]
         points = [points_of(node).tolist() for kind in KINDS if (node := self.group[kind])]
         scan = inputs.planningScan and (inputs.planningScan, cines.frame_uid(inputs.planningScan))
-        return inputs.version(), scan, drawn, points, [self._state[name] for name in VALUES]
+        return inputs.version(), inputs.slices, scan, drawn, points, [self._state[name] for name in VALUES]
 
     def _begin(self) -> None:
         inputs, state, progress = self._inputs, self._state, Progress()
@@ -240,7 +240,7 @@ class Proposals:
         if structures := inputs.structures():
             masks += map(structures.mask, structures)
         frames = [zlib.crc32(cine.frames[:: 1 + len(cine) // 8].tobytes()) for cine in inputs.read()]
-        values = [self._state[name] for name in VALUES if name != "points"]
+        values = [self._state[name] for name in VALUES if name != "points"] + [inputs.slices] * bool(inputs.slices)
         return repr([*frames, *map(_checksum, masks), bool(inputs.planningScan), self.placedPoints(), *values])
 
     def _basis(self, referenceFrame: int | None) -> list[Any]:

@@ -69,6 +69,8 @@ class RankingControls:
 
     def _legend(self) -> str:
         player = self._logic.player
+        if player.motion and not player.measured:
+            return _("The reconstructed reference, as the model moves it.") * (self._state["view"] == MOTION)
         return {
             MOTION: _("Blue: the model. Orange: measured by registration.")
             + ("" if player.cine else " " + _("The cine has left the scene, so the image too is the model's.")),
@@ -80,9 +82,15 @@ class RankingControls:
         errorsMm = np.full(len(run.times_s), np.nan)
         errorsMm[run.test_frames] = run.errors_mm[model]
         curve = Curve(_("Mean error in each test frame"), run.times_s, errorsMm, GREY if model == NO_MODEL else BLUE)
+        if run.is_from_slices:  # those that are held out lie singly, and a line breaks at each NaN
+            curve = Curve(
+                _("Error in each held-out slice"), run.times_s[run.test_frames], run.errors_mm[model], curve.colour
+            )
         return [curve], _flagged(run) if model == run.model else []
 
     def _overlayObstacle(self) -> str:
+        if self._logic.player.motion and not self._logic.player.measured:
+            return _("Single slices are not registered. The report shows one against the model.")
         gone = "" if self._logic.player.cine else _("The cine that was fitted has left the scene.")
         return self._panel.run_obstacle() or gone
 

@@ -71,6 +71,7 @@ class Results:
         display.SetSliceIntersectionThickness(2)
         display.SetOpacity3D(0.4)
         legend = _("RMSE (mm), test frames,\nagainst our registration")
+        legend = _("RMSE (mm) in\nheld-out slices") if run.is_from_slices else legend
         self.heatmaps.add(maps, _("RMSE"), legend, error_scale(_topMm(maps[run.title()])))
         for title, volume in self.heatmaps.volumes.items():
             if not run.is_3d:

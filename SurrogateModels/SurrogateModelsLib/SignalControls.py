@@ -141,6 +141,8 @@ class SignalControls:
         return self._panel.packages_obstacle() or self._inputs.cineObstacle() or self.inWords(self._proposals.problem)
 
     def _masksObstacle(self) -> str:
+        if self._inputs.slices:
+            return _("With single slices, the fit makes the reference and finds the masks.")
         hasMasks = self._inputs.cine and self._proposals.group["masks"]
         return "" if hasMasks else self._datasetObstacle() or _("Proposing...")
 

@@ -56,7 +56,7 @@ class CineViews:
         """Show the points only on the surrogate cine, and the masks and contours only on the motion cine."""
         inputs = self._inputs
         shown = {PREVIEW: inputs.cine, REFERENCE: inputs.motionCine}.get(view)
-        isMotion = shown is not None and shown is inputs.motionCine
+        isMotion = shown is not None and shown is inputs.motionCine and not inputs.slices
         self._proposals.setVisible(points=shown is not None and shown is inputs.cine, masks=isMotion)
         if inputs.segmentation and (display := inputs.segmentation.GetDisplayNode()):
             display.SetVisibility(isMotion)  # it stands still, and would hide what moves

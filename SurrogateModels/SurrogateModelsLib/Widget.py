@@ -54,7 +54,7 @@ class SurrogateModelsWidget(MotionWidget):
         )
         connectOpenButtons(self, ui.motionFileButton, ui.motionFolderButton, self._chooseMotion, self._cineObstacle)
         bind.selector(ui.cineSelector, lambda: inputs.cine, errors_shown()(self._chooseCine), inputs.mayBeCine)
-        motion = partial(logic.state.node, "motionCine")
+        motion, self._noMotion = partial(logic.state.node, "motionCine"), ui.motionSelector.noneDisplay
         bind.selector(ui.motionSelector, motion, errors_shown()(self._chooseMotion), inputs.mayBeMotion)
         bind.custom(ui.intervalSBox, lambda: logic.state["intervalS"], inputs.setTiming)
         self.action(ui.timesButton, self._readTimes, self._cineObstacle)
@@ -96,9 +96,11 @@ class SurrogateModelsWidget(MotionWidget):
         set_choices(ui.targetBox, [("", _("The one named like a tumour")), *segment_names(inputs.segmentation).items()])
         timing = _("From the times file") if self.logic.state["timesS"] else _("As recorded")
         set_property(ui.intervalSBox, "specialValueText", timing)
-        ui.motionDelaySBox.enabled = inputs.motionCine is not inputs.cine
-        set_visible(inputs.is3d, ui.volumeIntervalSBox, ui.volumeIntervalSBoxLabel, ui.volume_grid_spacing_mm)
-        set_visible(not inputs.is3d, ui.grid_spacing_mm)
+        ui.motionDelaySBox.enabled = inputs.motionCine is not inputs.cine or bool(inputs.slices)
+        set_property(ui.motionSelector, "noneDisplay", _("Single slices") if inputs.slices else self._noMotion)
+        set_visible(inputs.is3d, ui.volumeIntervalSBox, ui.volumeIntervalSBoxLabel)
+        set_visible(inputs.is3d or inputs.slices, ui.volume_grid_spacing_mm)
+        set_visible(not (inputs.is3d or inputs.slices), ui.grid_spacing_mm)
         model = self.logic.results.models.get(self.logic.state["model"])
         self.outputNote.text = _("These follow the model chosen in step 3: {0}.").format(model)
         set_visible(model, self.outputNote)
@@ -125,7 +127,7 @@ class SurrogateModelsWidget(MotionWidget):
     def _chooseMotion(self, chosen: Node | str) -> None:
         if chosen and (obstacle := self._cineObstacle()):
             raise InputError(obstacle)
-        self.logic.chooseCines(self.logic.inputs.cine, self.logic.motionOf(chosen) if chosen else None)
+        self.logic.chooseMotion(chosen)
 
     def _loadPlanning(self, chosen: Any, warn: Warn) -> None:
         from organmotion.panels.dicom import load_chosen  # pydicom is slow to import
@@ -159,7 +161,9 @@ class SurrogateModelsWidget(MotionWidget):
             kind = _("{0} frames").format(dataset.motion.plane) if isinstance(dataset.motion, Cine) else _("volumes")
             text = _("The motion: {0} {1}, {2:.3g} s apart.")
             summary += " " + text.format(len(dataset.motion), kind, dataset.motion.interval_s)
-        if inputs.segmentation and not inputs.planningScan:
+        if inputs.slices:
+            summary += " " + _("The motion: {0} single slices, for a model in 3D.").format(inputs.slices["count"])
+        elif inputs.segmentation and not inputs.planningScan:
             stated = _("The contours belong to frame {0}.").format(dataset.reference_frame)
             summary += " " + (inputs.contoursObstacle() or stated)
         return summary

@@ -9,6 +9,7 @@ from pydicom import uid
 import organmotion as om
 from organmotion.phantom.abdomen import TUMOUR_CENTRE_MM
 from organmotion.phantom.breathing import natural_breaths
+from organmotion.phantom.cine import make_cine
 from organmotion.phantom.torso import make_torso
 from support import dicom_files
 from support.breathing_volumes import AXES
@@ -41,7 +42,7 @@ def record(sweeps=3):
         images.append(om.Image(np.rint(gain * abs(clean + rng.normal(0, 10, clean.shape))).astype(np.int16), grid))
     return SimpleNamespace(
         slices=om.Slices(images, times_s),
-        navigator=om.make_cine(n_frames=len(times_s) + 1, interval_s=INTERVAL_S, pixel_mm=5).cine,
+        navigator=make_cine(n_frames=len(times_s) + 1, interval_s=INTERVAL_S, pixel_mm=5).cine,
         rest=torso.mr,
         structures=torso.only(("tumour",)),
     )

@@ -35,6 +35,7 @@ _COARSE_LEVELS = (3, 2, 2, 1)
 _FINE_ROUNDS, _SLIDING_ROUNDS, _FINAL_ROUNDS = 2, 3, 2
 _SHARPENING_STEPS = 6
 _LEAST_MOTION_MM = 1.0
+_MOVING_SHARE = 1 / 3
 
 
 def fit_to_slices(
@@ -57,7 +58,7 @@ def fit_to_slices(
         with progress.stage("Ranking the models", until=0.55):  # 3. Every choice of signals, on the test slices
             patches, blurred = state.compare(fine, ~is_test, steps=2), state.reference(fine, ~is_test)
             blurred = blurred.on(state.motion.space.grid)
-            mask = annotations.evaluation_mask or Image(body_mask(blurred), blurred.grid)
+            mask = annotations.evaluation_mask or _moving_body(blurred, state.motion)
             mask = on_reference(mask, blurred, "evaluation mask")
             choices = signal_combinations(navigator.signals.in_cine, external)
             designs = {names: navigator.design(names, slices.times_s) for names in choices}
@@ -76,7 +77,7 @@ def fit_to_slices(
         target = choose_target(contours.structures, annotations.target, progress)
         hashes = _hashes(cine, scan, external, annotations, reference, contours.structures)
         outcome = SliceOutcome(navigator, slices, views, ranking, state.motion, reference)
-        return outcome.as_run(contours, target, hashes, settings)
+        return outcome.as_run(contours, target, navigator.following(progress), hashes, settings)
 
 
 def _alternate(
@@ -105,9 +106,20 @@ def _alternate(
     return state, fine
 
 
+def _breath_mm(motion: LinearMotion) -> Array:
+    """How far a usual breath moves each voxel of the motion's grid."""
+    first_only = motion.driven_by(motion.design[:, :2]).coefficients_mm[1]
+    return motion.space.field(first_only * np.ptp(np.percentile(motion.design[:, 1], (5, 95)))).magnitude().array
+
+
+def _moving_body(reference: Image, motion: LinearMotion) -> Image:
+    """The tissue that breathing moves. Every model is right about the back, which would hide their errors."""
+    body, breath_mm = body_mask(reference), _breath_mm(motion)
+    return Image(body & (breath_mm >= _MOVING_SHARE * np.percentile(breath_mm[body], 95)), reference.grid)
+
+
 def _check_moves(motion: LinearMotion) -> None:
-    breath_mm = np.linalg.norm(motion.fields[1], axis=0) * np.ptp(np.percentile(motion.design[:, 1], (5, 95)))
-    if not np.percentile(breath_mm, 95) >= _LEAST_MOTION_MM:
+    if not np.percentile(_breath_mm(motion), 95) >= _LEAST_MOTION_MM:
         raise InputError(
             "The slices do not move as the navigator breathes. "
             "Check that they were recorded together, and `motion_delay_s`."

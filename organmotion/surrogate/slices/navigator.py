@@ -7,9 +7,12 @@ import numpy as np
 from organmotion.core.arrays import Array, Mask
 from organmotion.core.cine import Cine
 from organmotion.core.progress import Progress
+from organmotion.core.structures import Structures
 from organmotion.signals.timing import is_covered, spline_values
 from organmotion.surrogate import frames as choose
 from organmotion.surrogate.annotations import Annotations
+from organmotion.surrogate.following import Following
+from organmotion.surrogate.learn_following import learn_following
 from organmotion.surrogate.measure_signals import MeasuredSignals, measure_signals
 from organmotion.surrogate.preprocessing import CineDataset, preprocess
 from organmotion.surrogate.settings import FEWEST_BUILDING, FEWEST_TEST, MOST_BUILDING, SurrogateSettings
@@ -46,6 +49,11 @@ class Navigator:
     @property
     def interval_s(self) -> float:
         return choose.usual_interval_s(self.dataset.surrogate)
+
+    def following(self, progress: Progress) -> Following | None:
+        """What follows a baseline shift in a later cine. The navigator is not modelled, so it corrects nothing."""
+        apart = replace(self.dataset, motion=replace(self.dataset.motion))
+        return learn_following(apart, Structures.from_masks((), apart.surrogate.grid), None, progress)
 
     def covers(self, times_s: Array) -> Mask:
         return is_covered(self._times_s, times_s, self.interval_s)

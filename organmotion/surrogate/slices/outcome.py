@@ -13,6 +13,7 @@ from organmotion.core.structures import Structures
 from organmotion.signals.batches import spread_over
 from organmotion.signals.timing import newest_sample
 from organmotion.surrogate.contours import ReferenceContours
+from organmotion.surrogate.following import Following
 from organmotion.surrogate.models import CorrespondenceModel, FittedModels, name_of
 from organmotion.surrogate.motion import Outlines
 from organmotion.surrogate.result import MODEL_FILE, FittedFrame, SurrogateModel, by_frame
@@ -36,7 +37,12 @@ class SliceOutcome:
     reference: Image
 
     def as_run(
-        self, contours: ReferenceContours, target: str | None, hashes: dict[str, str], settings: SurrogateSettings
+        self,
+        contours: ReferenceContours,
+        target: str | None,
+        following: Following | None,
+        hashes: dict[str, str],
+        settings: SurrogateSettings,
     ) -> SurrogateModel:
         ranking, dataset, signals = self.ranking, self.navigator.dataset, self.navigator.signals
         cine, grid, is_test = dataset.surrogate, replace(self.reference.grid, frame=""), ranking.is_test
@@ -44,7 +50,7 @@ class SliceOutcome:
         errors_mm = {name_of(names): ranking.errors[names].by_group(tested, len(cine)) for names in ranking.motions}
         test = np.flatnonzero(np.isfinite(errors_mm[name_of(())]))
         heatmaps = (ranking.scorer.heatmap(ranking.errors[names], is_test) for names in ranking.motions)
-        fitted = FittedModels(signals.extractor, self.navigator.interval_s, self.motion.space, self._models)
+        fitted = FittedModels(signals.extractor, self.navigator.interval_s, self.motion.space, self._models, following)
         return SurrogateModel(
             settings=settings,
             input_hashes=hashes,
