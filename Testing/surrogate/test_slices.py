@@ -9,6 +9,7 @@ from support import breathing_slices
 import organmotion as om
 from organmotion.core.errors import InputError, SettingError
 from organmotion.kernels import thick_slices
+from organmotion.surrogate.contours import _carried_finely
 from organmotion.surrogate.slices.projection import Sight, shown
 
 pytestmark = pytest.mark.filterwarnings("ignore::organmotion.core.errors.OrganMotionWarning")
@@ -85,6 +86,17 @@ def test_a_scan_that_cannot_give_a_model_is_refused(scan):
     ):
         with pytest.raises(error, match=words):
             om.fit_surrogate_model(navigator, motion=given, **options)
+
+
+def test_contours_follow_a_shift_of_less_than_half_a_voxel_and_thin_ones_stay():
+    grid, shift_mm = om.Grid((30, 28, 26), (2, 2, 2.5), direction=breathing_slices.AXES), np.array([0.7, -0.5, 0.9])
+    ball, sheet = np.linalg.norm(grid.points_mm() - grid.centre_mm, axis=-1) < 13, np.zeros(grid.shape, bool)
+    sheet[3, 4:-4, 4:-4] = True
+    backward = om.Field(np.tile(-shift_mm.astype(np.float32), (*grid.shape, 1)), grid)
+    carried = _carried_finely(om.Structures.from_masks([("both", ball | sheet), ("ball", ball)], grid), backward, grid)
+    moved_mm = grid.points_mm(carried.mask("ball").array).mean(axis=0) - grid.centre_mm
+    assert moved_mm == pytest.approx(shift_mm, abs=0.2) and carried.mask("ball").array.sum() == ball.sum()
+    assert carried.mask("both").array[2:5].any(axis=0).sum() > 0.85 * sheet.sum()
 
 
 def test_spreading_a_slice_is_the_transpose_of_projecting_it():

@@ -4,14 +4,18 @@ import re
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy import ndimage
 
 from organmotion.anatomy.belonging import check_belongs
+from organmotion.core.arrays import bounding_box
 from organmotion.core.cine import upright
 from organmotion.core.errors import InputError
+from organmotion.core.field import Field
+from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
-from organmotion.fields.shrink import shrink
+from organmotion.fields.shrink import blur, shrink
 from organmotion.fields.warp import warp_image, warp_structures
 from organmotion.registration.bspline.engine import register_bspline
 from organmotion.registration.bspline.settings import BSplineSettings
@@ -21,6 +25,7 @@ from organmotion.surrogate.preprocessing import warn_of_other_space
 
 _FARTHEST_LIKELY_MM = 30
 _VOXEL_MM = 3.0
+_LEAST_SHARE = 0.02
 _SETTINGS = BSplineSettings(metric="nmi", grid_spacing_mm=15, bending_weight=3, sliding="none")
 _TARGET_WORDS = ("gtv", "tumour", "tumor", "lesion", "ctv", "target")
 _ORGAN_LESS_TARGET = re.compile(r"(liver|lung|kidney|body|pancreas).*(-|minus|sub).*(gtv|ctv)", re.IGNORECASE)
@@ -60,7 +65,7 @@ def reference_contours(
     # The region is known on the reference, so the cut is treated as one more state of it.
     result = register_bspline(cut, frame, _SETTINGS, mask=in_scan, sliding_region=sliding_region)
     to_cut = SplineMotion(frame, drawn, np.zeros(1), result.space, lambda _: result.control_points_mm).forward(0)
-    carried = warp_structures(drawn, to_cut, grid)
+    carried = warp_structures(drawn, to_cut, grid) if is_slice else _carried_finely(structures, to_cut, grid)
     shifts_mm = {}
     for segment in drawn:
         before, after = (grid.points_mm(own.mask(segment).array) for own in (drawn, carried))
@@ -72,6 +77,31 @@ def reference_contours(
             "Check them on the reference frame."
         )
     return ReferenceContours(carried, cut.on(grid), warp_image(cut, to_cut, grid, outside=0), shifts_mm)
+
+
+def _carried_finely(structures: Structures, backward: Field, grid: Grid) -> Structures:
+    """The structures at x + u(x), with their volumes and centres kept to a part of a voxel.
+
+    Warped labels would not follow a shift of under half a voxel at all. Here the smoothed mask decides which of the
+    voxels on the border are inside.
+    """
+    layers, voxel_mm = [np.zeros(grid.shape, layer.dtype) for layer in structures.layers], min(grid.spacing_mm)
+    reach_mm, sigma_mm = float(backward.magnitude().array.max()), max(voxel_mm, min(structures.grid.spacing_mm))
+    for segment in structures:
+        if (box := bounding_box((mask := structures.mask(segment)).array)) is None:
+            continue
+        corners_mm = mask.grid.crop(box).corners_mm
+        mask = shrink(mask.crop(mask.grid.box_around(corners_mm, 3 * max(sigma_mm, *mask.grid.spacing_mm))), voxel_mm)
+        box, smooth = grid.box_around(mask.grid.corners_mm, reach_mm), blur(mask.array, mask.grid, sigma_mm)
+        shares, depths = (
+            warp_image(Image(own, mask.grid), backward, grid.crop(box), outside=0).array for own in (mask.array, smooth)
+        )
+        depths = depths / ndimage.maximum_filter(depths, 5).clip(min=1e-6)  # so that thin parts stay
+        touched = np.flatnonzero(shares > _LEAST_SHARE)
+        order = np.argsort(-np.where(shares > 1 - _LEAST_SHARE, 2, depths).ravel()[touched], kind="stable")
+        inside = np.unravel_index(touched[order[: round(float(shares.sum(dtype=float)))]], shares.shape)
+        layers[segment.layer][box][inside] = segment.label
+    return Structures(tuple(layers), structures.segments, grid)
 
 
 def choose_target(structures: Structures, wanted: str | int | None, progress: Progress) -> str | None:
