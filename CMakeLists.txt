@@ -56,6 +56,7 @@ set(LIBRARY_SCRIPTS
   organmotion/api/propagation.py
   organmotion/api/registration.py
   organmotion/api/segmentation.py
+  organmotion/api/slices.py
   organmotion/api/study.py
   organmotion/api/suite.py
   organmotion/api/surrogate.py
@@ -111,6 +112,7 @@ set(LIBRARY_SCRIPTS
   organmotion/core/planar_contours.py
   organmotion/core/progress.py
   organmotion/core/settings.py
+  organmotion/core/slices.py
   organmotion/core/structures.py
   organmotion/evaluation/__init__.py
   organmotion/evaluation/dose.py
@@ -143,6 +145,7 @@ set(LIBRARY_SCRIPTS
   organmotion/io/cine/dicom.py
   organmotion/io/cine/frames.py
   organmotion/io/cine/read.py
+  organmotion/io/cine/slices.py
   organmotion/io/cine/trackrad.py
   organmotion/io/columns.py
   organmotion/io/dicom/__init__.py
@@ -221,6 +224,7 @@ set(LIBRARY_SCRIPTS
   organmotion/kernels/spline_penalties.py
   organmotion/kernels/spline_warp.py
   organmotion/kernels/strain.py
+  organmotion/kernels/thick_slices.py
   organmotion/kernels/tracing.py
   organmotion/learning/__init__.py
   organmotion/learning/canonical.py
@@ -412,6 +416,7 @@ set(LIBRARY_SCRIPTS
   organmotion/report/slices.py
   organmotion/report/surrogate.py
   organmotion/report/surrogate_pictures.py
+  organmotion/report/surrogate_slices.py
   organmotion/report/surrogate_tracking.py
   organmotion/report/training.py
   organmotion/report/twin.py
@@ -497,6 +502,18 @@ set(LIBRARY_SCRIPTS
   organmotion/surrogate/ranking.py
   organmotion/surrogate/result.py
   organmotion/surrogate/settings.py
+  organmotion/surrogate/slices/__init__.py
+  organmotion/surrogate/slices/alternation.py
+  organmotion/surrogate/slices/choice.py
+  organmotion/surrogate/slices/fit.py
+  organmotion/surrogate/slices/navigator.py
+  organmotion/surrogate/slices/optimisation.py
+  organmotion/surrogate/slices/outcome.py
+  organmotion/surrogate/slices/patches.py
+  organmotion/surrogate/slices/projection.py
+  organmotion/surrogate/slices/ranking.py
+  organmotion/surrogate/slices/reconstruction.py
+  organmotion/surrogate/slices/scoring.py
   organmotion/surrogate/tracker.py
   organmotion/surrogate/tracking.py
   organmotion/surrogate/tracking_result.py
