@@ -39,7 +39,7 @@ _CHECKED = {"carried": _("Planning scan"), "model": _("Deepest breath"), "run": 
 _RATES_FPS = {BREATHING: 4, SLOW: 2}
 
 
-class Anatomy:
+class ScanNodes:
     def __init__(self, state: State) -> None:
         self.group = Group(state, "anatomy", _("Reconstruction"))
         self.series = {

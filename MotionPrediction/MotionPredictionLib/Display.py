@@ -7,7 +7,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from MotionPredictionLib import Cine, Contours, Phases, Radial, Route
-from MotionPredictionLib.Anatomy import BREATHING, CHECKS, PLANNING, REFERENCE, SLOW, Anatomy
+from MotionPredictionLib.Anatomy import BREATHING, CHECKS, PLANNING, REFERENCE, SLOW, ScanNodes
 from MotionPredictionLib.Drift import DriftRoute
 from MotionPredictionLib.Live import LIVE, LiveSession
 from MotionPredictionLib.Playback import BACKDROPS, ForecastMotion, ForecastPlayer
@@ -58,7 +58,7 @@ class Display(MotionLogic):
     def __init__(self) -> None:
         super().__init__()
         self.player = ForecastPlayer(self.player.group, self._show_if_hidden)
-        self.contours, self.anatomy = Contours.Contours(self.state), Anatomy(self.state)
+        self.contours, self.anatomy = Contours.Contours(self.state), ScanNodes(self.state)
         self.scores, self.live, self.layout = Scores(self.state), LiveSession(self.state), views.CineLayout(self.state)
         parts = self.state, self.contours, self.anatomy
         self.radial, self.phases = Radial.RadialRoute(*parts), Phases.PhaseRoute(*parts, "laterScan")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from slicer.i18n import tr as _
 
-from MotionPredictionLib.Anatomy import Anatomy
+from MotionPredictionLib.Anatomy import ScanNodes
 from MotionPredictionLib.Contours import Contours
 from MotionPredictionLib.TimedScans import TimedScans
 from organmotion.cli.options import options_of
@@ -49,7 +49,7 @@ class Route:
     The arguments of a command leave out the model and the contours. Getting them may write files into `inputs`.
     """
 
-    def __init__(self, state: State, contours: Contours, anatomy: Anatomy, scansKey: str = "noScan") -> None:
+    def __init__(self, state: State, contours: Contours, anatomy: ScanNodes, scansKey: str = "noScan") -> None:
         self.state, self.contours, self.anatomy = state, contours, anatomy
         self.scans = TimedScans(state, scansKey)
         """The 3D scans that give the drift."""
