@@ -263,6 +263,10 @@ def test_two_planes_find_all_of_the_offset_and_take_turns(retrain):
     forecasts = [stream.push(cine.frame(n), cine.times_s[n]) for n in range(160, 205) for cine in cines[::-1]][40:]
     times_s, centroids_mm = np.array([f.time_s for f in forecasts]), np.array([f.centroids_mm[0] for f in forecasts])
     assert errors_mm(times_s, centroids_mm, set_up_mm=set_up_mm).mean() < 1
+    assert not any("frozen" in each.flags for each in forecasts)
+    stream = model.stream()
+    without_sagittal = [stream.push(cines[0].frame(n), cines[0].times_s[n]) for n in range(160, 180)]
+    assert all("frozen" in each.flags and not each.gate_open for each in without_sagittal[3:])
 
 
 def test_a_target_that_has_moved_since_the_4d_scan_never_opens_the_gate(retrain, tmp_path):

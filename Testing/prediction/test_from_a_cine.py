@@ -72,6 +72,25 @@ def test_a_target_that_vanishes_shuts_the_gate(study):
     assert {"lost", "unfamiliar"} & set(forecast.flags) and not forecast.gate_open
 
 
+@pytest.mark.parametrize("noise", [0, 15])
+def test_a_frame_that_repeats_shuts_the_gate_and_a_breath_hold_does_not(study, noise):
+    stream, cine, rng = study.model.stream(), study.cine, np.random.default_rng(0)
+    assert [stream.push(cine.frame(n), cine.times_s[n]) for n in range(130, 151)][-1].gate_open
+    frame, forecasts = om.Image(cine.frames[150].copy(), cine.grid), []
+    for time_s in cine.times_s[151:175]:
+        frame.array[:] = cine.frames[150] + rng.normal(0, noise / 3, frame.array.shape)  # a sender may reuse its buffer
+        forecasts.append(stream.push(frame, time_s))
+    assert {("frozen" in each.flags, each.gate_open) for each in forecasts[1:]} == {(not noise, bool(noise))}
+
+
+def test_frames_that_show_nothing_do_not_lower_the_reported_error(study):
+    frames = study.cine.frames.copy()
+    frames[160:] = 0
+    blanked = om.run_cine_predictor(study.model, replace(study.cine, frames=frames))
+    before = om.run_cine_predictor(study.model, study.cine[:160])
+    assert blanked.headline[1]["tumour"] == pytest.approx(before.headline[1]["tumour"])
+
+
 @pytest.mark.parametrize(
     ("chosen", "message"),
     [

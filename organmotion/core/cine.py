@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -100,6 +101,11 @@ class Trace:
 
 def time_span(times_s: Array) -> str:
     return f"from {times_s[0]:.6g} to {times_s[-1]:.6g} s" if len(times_s) else "in all"
+
+
+def in_time_order(cines: Iterable[Cine]) -> list[tuple[float, int, int]]:
+    """Each frame of planes that take turns, as its time, its plane's number and its number in that plane."""
+    return sorted((time_s, plane, n) for plane, cine in enumerate(cines) for n, time_s in enumerate(cine.times_s))
 
 
 def past_midnight(times_s: Array) -> Array:

@@ -33,7 +33,7 @@ def cuts_of(scan: Image, plane: Grid, beside_mm: float = 0.0) -> Array:
 
 
 def in_contrast_of(image: Image, cuts: Array, field: Field, seen: Mask) -> Image:
-    """The mean of the cuts, with their greys mapped to fit `image`. Else a bright rim in one would shift the edge."""
+    """The mean of the cuts, with their greys mapped to those of `image`. A different contrast would bias a DIR."""
     darkest, brightest = np.percentile(cuts[:, seen[0]], (0.5, 99.5))
     greys = np.interp(cuts, (darkest, brightest), (0, _GREYS - 1))
     shares = (1 - abs(greys[..., None] - np.arange(_GREYS))).clip(min=0).mean(axis=0, keepdims=True)

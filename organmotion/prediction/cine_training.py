@@ -46,7 +46,7 @@ def train_on_phases(
     settings: CinePredictorSettings,
     progress: Progress,
 ) -> CinePredictorModel:
-    """The cines are upright, with the leading plane first. The model lies in their space."""
+    """Learn the motion model and how to read it live. It lies in the space of the upright cines, main one first."""
     number = settings.reference_phase or 0
     reference = phases[number]
     check_planes_meet(reference.grid, cines)

@@ -28,7 +28,7 @@ def train_on_contours(
     settings: ContourPredictorSettings,
     progress: Progress,
 ) -> ContourPredictorModel:
-    """The cine is upright, and the structures are drawn on its frame `reference`."""
+    """Learn the tracker and a 2D motion model. The cine is upright; the structures are drawn on `reference`."""
     grid, regions = cine.grid, shown_structures(structures, cine.grid, settings)
     if settings.target not in regions:
         raise InputError(f"The target {settings.target!r} is too small to track. Draw it on at least 4 pixels.")

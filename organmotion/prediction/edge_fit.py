@@ -25,11 +25,11 @@ class EdgeFit:
         self._ridge = np.diag(penalties * squares + 1e-6 * squares.max())
 
     def weights(self, fields_mm: Array, without: Mask | None = None) -> Array:
-        """[mode, field], by least squares from [field, down and across, row, column], `without` some pixels."""
+        """The weights [mode, field] that fit [field, down and across, row, column], `without` some pixels."""
         return self._solved(self._across(fields_mm), np.ones(1) if without is None else ~without[self._seen])
 
     def robust_weights(self, field_mm: Array) -> Array:
-        """[mode], where parts that moved by themselves count little."""
+        """The weights [mode] of one field, by a robust fit: parts that moved by themselves count little."""
         across_mm, counts = self._across(field_mm), np.ones(1)
         for _ in range(_ROBUST_STEPS):
             weights = self._solved(across_mm, counts)

@@ -1,7 +1,7 @@
-"""Following what a cine shows: the breathing modes are joined by shifts, and all their weights are read in each frame.
+"""The linear map from the motion that is tracked in a cine's plane to the weights of the motion model.
 
-The body shifts, the organs that move with the breath settle, and a structure that the plane shows moves by itself.
-The first two are carried to the structures outside the plane. How well that holds is measured within the plane.
+Three kinds of shift are added to the breathing modes: of the body, of the organs that move with the breath, and of each
+structure in the plane. The first two also move the structures outside it. halves.py estimates the error of that.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ import numpy as np
 from scipy import ndimage
 
 from organmotion.core.arrays import Array, Mask, bounding_box
-from organmotion.core.cine import Cine, Trace
+from organmotion.core.cine import Cine, Trace, in_time_order
 from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
@@ -29,7 +29,7 @@ from organmotion.prediction.sources.trace import fit_calibration
 from organmotion.signals.tracker_training import ContourTracking, mobility
 
 _MOST_SHOWN, _MOST_SHOWN_IN_A_FRAME = 3, 8
-"""Structures with a shift of their own. In 3D, each costs two DVFs."""
+"""How many structures get a shift of their own: in a 3D model, where each costs two DVFs, and in a 2D one."""
 _LEAST_PIXELS = 4
 _REACH_MM = 30.0
 """A shift in the plane says less about tissue further from it than this."""
@@ -48,11 +48,11 @@ class TrackedPlane:
     moved_mm: Array
     """The DVF [down and across, row, column] from the reference to the state `tracking.origin`."""
     regions: dict[str, Mask]
-    """The cuts of the `shown_structures`."""
+    """The cross-sections of the `shown_structures`."""
 
 
 def shown_structures(structures: Structures, plane: Grid, settings: PredictorSettings) -> dict[str, Mask]:
-    """The cuts of the target, and of the structures that lie mostly near the plane: the OARs, then the smallest."""
+    """The cross-sections of the target and of a few structures near the plane: first the OARs, then the smallest."""
     cuts, points = structures.on(plane), StructurePoints.of(structures)
     nearness = _nearness(points.points_mm, plane).reshape(len(points.names), -1).mean(axis=1)
     masks = {name: cuts.mask(name).array[0] for name in points.names}
@@ -113,8 +113,7 @@ def follow_planes(
 
 def _read(readers: Sequence[PlaneReader], cines: Sequence[Cine]) -> tuple[Array, Array]:
     """The times of all frames in order, and the weights that the live source gives for them."""
-    source = CineSource(readers)
-    frames = sorted((time_s, plane, n) for plane, cine in enumerate(cines) for n, time_s in enumerate(cine.times_s))
+    source, frames = CineSource(readers), in_time_order(cines)
     weights = [source.read(plane, cines[plane].frames[n, 0], time_s).weights for time_s, plane, n in frames]
     return np.array([frame[0] for frame in frames]), np.array(weights)
 
@@ -127,7 +126,7 @@ def _reader(
     errors_mm: Array,
     scan: Grid,
 ) -> PlaneReader:
-    """The first `counts` of the modes are the breathing, and that with the broad shifts. The rest are structures'."""
+    """One plane's matrices. `counts` are of the breathing modes, and of those with the body's and organs' shifts."""
     (n_breathing, n_broad), tracking, grid = counts, plane.tracking, plane.cine.grid
     modes_mm, n_modes, is_in_plane = in_plane_modes(model, grid), len(model.vectors_mm), 1 in scan.size
     broad_mm, penalties = modes_mm[:n_broad], np.r_[0, np.full(n_broad - 1, _SHIFT_PENALTY)]

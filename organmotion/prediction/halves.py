@@ -21,7 +21,7 @@ class HalfMisses(NamedTuple):
     by_weight: Array
     """Times the tracker's weights, these rows give misses whose squares sum to the mean square miss in 3D."""
     far_growth: float
-    """Of that mean square, for a structure far from the plane."""
+    """The factor on that mean square for a structure far from the plane."""
     changed_mm2: float
     """The same mean square, for the change of anatomy between the 4D scan and the cine."""
     set_up_mm2: float
@@ -30,7 +30,7 @@ class HalfMisses(NamedTuple):
 
 
 def misses_between_halves(tracking: ContourTracking, fit: EdgeFit, modes_mm: Array, left_mm: Array) -> HalfMisses:
-    """The organs' top, bottom, left and right halves are each left out of the `fit` of the `modes_mm` in turn.
+    """Cross-validate the `fit` of `modes_mm`: the organs' top, bottom, left and right halves are left out in turn.
 
     `left_mm` is what those modes leave of the set-up's DVF.
     """

@@ -33,7 +33,7 @@ class PhaseModel(NamedTuple):
     """[phase, mode]"""
     lag_s: float
     reference_lag_mm: float
-    """The `LaggedDepth` that gives the second weight."""
+    """With `lag_s`, the arguments of the `LaggedDepth` that gives the second weight."""
 
 
 def period_of(signal: Trace) -> float:

@@ -37,7 +37,7 @@ def better_phase(phases: Sequence[Image], structures: Structures, given: int, ta
 
 
 def better_depth_mm(reference: Image, mode: Field, structures: Structures) -> float:
-    """The depth of breath that the contours show, if they agree that it is not the reference's. Else 0.
+    """The depth of breath at which most contours fit the image's edges best. 0 if they do not clearly agree.
 
     `mode` is the DVF of 1 mm. Exhale wanders by millimetres within minutes, so two exhales need not match.
     """

@@ -47,7 +47,7 @@ class PredictorModel(ReferenceResult):
     training_arrays: Mapping[str, Array] = stored("training.npz", formats.ARRAYS)
     lag_s: float = 0.3
     reference_lag_mm: float = 0.0
-    """The `LaggedDepth` of a model whose source measures the depth alone."""
+    """With `lag_s`, the `LaggedDepth` of a model whose source measures the depth alone."""
     trained_until_s: float
     check: RegistrationCheck = stored("check_field.nrrd", CHECK)
     """The image farthest from the reference, and the model's DVF to it."""

@@ -16,10 +16,11 @@ FLAGS = {
     "held": "The breath is held",
     "baseline": "The trace shows no usual breath, or has left the level or size of training, as if a belt slipped",
     "drift": "Baseline drift is not yet measured, or its last update failed or is late",
+    "frozen": "The cine repeats one frame, or one of its planes has stopped",
     "lost": "The target, or one of the model's signals, could not be found in the frame",
 }
 SURROGATE_FLAGS = ("unfamiliar", "beyond", "lost")
-FORECAST_FLAGS = ("starting", "unfamiliar", "sudden", "range", "held", "baseline", "drift", "lost")
+FORECAST_FLAGS = ("starting", "unfamiliar", "sudden", "range", "held", "baseline", "drift", "frozen", "lost")
 _NOTES = ("range", "held")
 
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from organmotion.anatomy.body import body_mask
 from organmotion.core.arrays import Array
-from organmotion.core.cine import Cine, upright
+from organmotion.core.cine import Cine, in_time_order, upright
 from organmotion.core.errors import InputError, RegistrationError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.prediction.drift import DriftLine
+from organmotion.prediction.gating import STALE_IN_INTERVALS
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.motion import MotionTerms
 from organmotion.prediction.plane import PlaneReader
@@ -27,13 +28,13 @@ from organmotion.prediction.sources.base import (
     Retrospective,
 )
 from organmotion.signals.flags import raised_flags
-from organmotion.signals.tracking import BASELINE_S, ContourTracker
+from organmotion.signals.tracking import BASELINE_S, ContourTracker, FrameFit
 
 _LEAST_FRAME_SHARE = 0.02
 
 
 class CineSource(BreathingSource):
-    """Every weight of the model, and each centroid's error, from tracking in each frame. The first plane leads."""
+    """The model's weights and each centroid's error, from each frame. Further planes add the depth and a shift."""
 
     def __init__(
         self, readers: Sequence[PlaneReader], range_mm: Array | None = None, systematic_error_mm: float = 0.0
@@ -43,6 +44,9 @@ class CineSource(BreathingSource):
         self._weights = np.nansum([reader.readout @ np.r_[reader.matcher.usual, 1] for reader in readers], axis=0)
         self._last_s, self._miss_mm2, self._total_mm2, self._count = -np.inf, 0.0, 0.0, 0
         self._line, self._known = DriftLine(), dict[int, Array]()
+        self._newest: dict[int, tuple[bytes, FrameFit]] = {}
+        self._ages = np.zeros(len(readers), int)
+        """For each plane, how many frames have come since it last showed a new image."""
 
     def plane_of(self, upright_grid: Grid) -> int | None:
         return next(
@@ -58,7 +62,12 @@ class CineSource(BreathingSource):
         return self.read(plane, frame.array[0], time_s)
 
     def read(self, plane: int, frame: Array, time_s: float) -> Measurement:
-        reader, fit = self.readers[plane], self._trackers[plane].track(frame, time_s)
+        """`measure`, for the pixels [row, column] of an upright frame."""
+        self._ages += 1
+        pixels = frame.tobytes()
+        if plane not in self._newest or pixels != self._newest[plane][0]:  # even in a breath-hold, the noise changes
+            self._newest[plane], self._ages[plane] = (pixels, self._trackers[plane].track(frame, time_s)), 0
+        reader, fit = self.readers[plane], self._newest[plane][1]
         tracked = np.r_[fit.weights, 1]
         given = reader.readout @ tracked
         self._weights = np.where(np.isnan(given), self._weights, given)
@@ -67,12 +76,15 @@ class CineSource(BreathingSource):
             self._miss_mm2 += share * (np.square(reader.misses @ tracked).sum() - self._miss_mm2)
             self._total_mm2, self._count = self._total_mm2 + self._miss_mm2, self._count + 1
         known = np.reshape([self._known[number] for number in self._line.numbers], (-1, len(given)))
-        unknown = raised_flags(unfamiliar=fit.is_unfamiliar, lost=fit.is_lost and not fit.is_unfamiliar)
+        is_frozen = self._ages.max() >= STALE_IN_INTERVALS * len(self.readers)
+        unknown = raised_flags(
+            unfamiliar=fit.is_unfamiliar, frozen=is_frozen, lost=fit.is_lost and not fit.is_unfamiliar
+        )
         weights = self._weights - self._line.weights(time_s) @ known
         return Measurement(time_s, weights, unknown, self._errors_mm(self._miss_mm2))
 
     def take_drift(self, update: DriftUpdate) -> None:
-        """What a 3D scan has measured is taken out of the shifts, but for the cuts, which stay where they are seen."""
+        """Subtract the drift that a 3D scan has measured from the cine's shifts, so that it does not count twice."""
         reader, self._line = self.readers[0], update.line
         drift_mm = update.motion.drift_mm[-1].reshape(len(reader.unseen_shares), -1, 3).mean(axis=1).ravel()
         own = reader.slow_shifts @ np.r_[self._trackers[0].baseline, 1]
@@ -99,8 +111,7 @@ class CineRecording(Recording):
         self._source, self._planes = source, [(planes[n], own) for n, own in enumerate(source.readers) if n in planes]
         if len(self._planes) < len(source.readers):
             raise InputError("The model was trained on a cine with other planes or pixels. Train one on this cine.")
-        frames = ((t, plane, n) for plane, (cine, _) in enumerate(self._planes) for n, t in enumerate(cine.times_s))
-        self._frames = sorted(frames)
+        self._frames = in_time_order(cine for cine, _ in self._planes)
         self.times_s = np.array([frame[0] for frame in self._frames])
         self.check_interval(float(np.median(np.diff(self.times_s))), model)
 
@@ -145,7 +156,10 @@ class CineRecording(Recording):
 
     def _independent(self, log: ReplayLog, motions: Mapping[str, MotionTerms]) -> IndependentError | None:
         """Each method's misses against the tracking, in quadrature with the error that the frames cannot reveal."""
-        points, states = log.model.points, np.flatnonzero(log.forecast_times_s <= log.measured_s[-1] + 1e-6)
+        # A blank or repeated frame leaves its plane's last depth, and any forecast would seem to hit that.
+        points, depths_mm, times_s = log.model.points, log.weights[:, 0], log.forecast_times_s - 1e-6
+        is_held = depths_mm == np.roll(depths_mm, len(self._planes))
+        states = np.flatnonzero(np.interp(times_s, log.measured_s, is_held, right=1) < 0.01)
         if (hidden_mm := self._source.usual_errors_mm) is None or not len(states):
             return None
         hidden_mm = np.hypot(hidden_mm, self._source.systematic_error_mm)
