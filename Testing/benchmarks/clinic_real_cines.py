@@ -10,11 +10,14 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 import organmotion as om
 
 SHARED = Path(os.environ.get("ORGANMOTION_SHARED", "../shared"))
 RADIUS_MM, UNTIL_S, MOST_VESSELS = 8, 30, 4
+FAINT_VESSELS = {"ON65:10": (73, 70)}
+"""By row and column. The other tracker rejects them, and follows them only with a wider patch and a lower threshold."""
 
 
 def scores(cine, reference, point, track):
@@ -38,15 +41,19 @@ def scores(cine, reference, point, track):
 
 def main(cases):
     sys.path.append(str(SHARED / "tools"))
-    from vessel_tracker import track_vessels
+    from vessel_tracker import _follow, track_vessels
 
     warnings.simplefilter("ignore", om.OrganMotionWarning)
     for name, reference in (case.split(":") for case in cases):
         folder = SHARED / f"data/cine/liver_{name}"
         cine = om.read_cine(folder / "cine.nrrd", times=np.loadtxt(folder / "times_s.txt")).upright()
         points, tracks = track_vessels(cine.frames[:, 0], int(reference))
-        for number, point in enumerate(points[:MOST_VESSELS]):
-            found = scores(cine, int(reference), point, tracks[:, number])
+        vessels = list(zip(points, tracks.swapaxes(0, 1), strict=True))[:MOST_VESSELS]
+        if faint := FAINT_VESSELS.get(f"{name}:{reference}"):
+            frames, still = ndimage.gaussian_filter(cine.frames[:, 0], (0, 0.6, 0.6), output=float), (len(cine), 2)
+            vessels.append((faint, _follow(frames, int(reference), np.array(faint), 8, np.zeros(still), (10, 4), 0.4)))
+        for point, track in vessels:
+            found = scores(cine, int(reference), point, track)
             line = "{:.2f} mm, hold-last {:.2f}, reported {:.2f}; {:.0f}% within {:.1f} mm; {:.0f}% flagged"
             print(f"{name}:{reference} at {point}: ratio {found[0] / found[1]:.2f};", line.format(*found), flush=True)
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 from support import clinic_scans as patient
 
 import organmotion as om
@@ -47,6 +48,19 @@ def test_the_contour_is_forecast_within_its_interval_and_far_better_than_by_hold
     assert errors_mm.mean() < 0.25 * held_mm.mean()
     assert np.mean(errors_mm <= run.intervals_mm("tumour")) >= 0.9
     assert np.median(run.intervals_mm("tumour")) < 1.5
+
+
+def test_an_oblique_coronal_cine_along_the_breath_gives_the_motion_on_the_patients_axes(monkeypatch):
+    turn = Rotation.from_euler("yzx", (0.35, 0.25, -np.arctan(0.2)))  # in the plane, about the breath, and onto it
+    axes = turn.as_matrix() @ [[0, -1, 0], [0, 0, 1], [1, 0, 0]]
+    monkeypatch.setitem(patient.PLANES, "oblique", grid := patient.centred((44, 54, 1), (2.6, 2.8, 5), axes))
+    cine, mask = patient.cine("oblique", duration_s=26), np.linalg.norm(grid.points_mm(), axis=-1) < 12
+    contour = om.Structures.from_masks([("tumour", mask)], grid)
+    model = om.train_contour_predictor(cine, contour, reference_frame=FRAME, until_s=22)
+    stream, times_s = model.stream(horizon_s=0), cine.times_s[110:]
+    found_mm = [stream.push(cine.frame(110 + n), time_s).centroids_mm[0] for n, time_s in enumerate(times_s)]
+    np.testing.assert_allclose(found_mm, moved_mm(times_s), atol=0.5)
+    assert model.unseen_direction == "anterior-posterior"
 
 
 def test_the_gate_follows_the_target_and_restores_its_dose(study):
