@@ -15,6 +15,7 @@ _LUNG_MM, _LEAST_LUNG_MM, _LIVER_MM, _DOME_WIDTH_MM, _DOME_HEIGHT_MM = 90, 15, 4
 _LEAST_LIVER_OVER_LUNG, _LEAST_SKIN_OVER_AIR = 1.15, 2.5
 _LUNG_SHARE = 0.5
 """Lung is nearer to the brightness of air than to that of the tissue below it."""
+_LUNG_PERCENTILE, _PLAIN_STEP = 60, 0.5
 _LEAST_STRENGTH_MM = 12
 """Of an edge's length times its contrast, as a logarithm."""
 _LEAST_SWING = 0.15
@@ -120,7 +121,9 @@ def _dome(frame: Image, frames: Array, breathing: Array) -> list[tuple[int, int]
         above, below = (np.exp(np.median(side[*line.T])) - air for side in (lung, liver))
         strength_mm = np.sqrt(contrast[*line.T] * swing[*line.T]).sum() / per_mm[1]
         is_wide = np.ptp(line[:, 1]) + 1 >= _DOME_WIDTH_MM * per_mm[1] and strength_mm > _LEAST_STRENGTH_MM
-        if is_wide and above < _LUNG_SHARE * below:
+        # Bowel under the liver makes a faint edge too, but the liver is brighter than most of the frame.
+        is_dark = np.median(lung[*line.T]) < np.percentile(values, _LUNG_PERCENTILE)
+        if is_wide and above < _LUNG_SHARE * below and (is_dark or np.median(step[*line.T]) > _PLAIN_STEP):
             domes.append((line, strength_mm))
     if not domes:
         return []

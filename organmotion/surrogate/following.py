@@ -117,8 +117,8 @@ def shifted(space: SplineSpace, control_points_mm: Array, shift_mm: Array) -> Ar
     if 1 in space.grid.size:
         shift_mm = shift_mm - normal_of(space.grid) * (normal_of(space.grid) @ shift_mm)
     steps = space.lattice.inverse_affine[:3, :3] @ shift_mm
-    matrices = [
-        np.array([np.interp(np.arange(count) - step, np.arange(count), unit) for unit in np.eye(count)], np.float32).T
-        for count, step in zip(space.lattice.size, steps, strict=True)
-    ]
+    matrices = []
+    for count, step in zip(space.lattice.size, steps, strict=True):  # linear interpolation, held at the ends
+        sources = (np.arange(count) - step).clip(0, count - 1)
+        matrices.append((1 - abs(sources[:, None] - np.arange(count))).clip(min=0).astype(np.float32))
     return np.array([along_each(matrices, own, x_axis=-2) for own in control_points_mm]) - shift_mm.astype(np.float32)
