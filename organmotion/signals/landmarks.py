@@ -7,7 +7,8 @@ from organmotion.anatomy.body import body_mask
 from organmotion.core.arrays import Array
 from organmotion.core.cine import plane_of
 from organmotion.core.image import Image
-from organmotion.signals.edges import Edge, why_unusable
+from organmotion.signals.edges import LEAST_MATCH, Edge, why_unusable
+from organmotion.signals.names import WINDOWS_MM
 
 _MOST_AVERAGED, _SAME_STATE = 16, 0.12
 _CELL_MM, _VESSEL_MM, _STRIDE_MM = 3, 11, 8
@@ -21,6 +22,7 @@ _LEAST_STRENGTH_MM = 12
 _LEAST_SWING = 0.15
 """The share of its step by which the dome's brightness must change in a breath."""
 _LEAST_CORRELATION, _CLEARLY_STEADIER = 0.75, 1.2
+_STEADY, _CLEAR_GAIN = 0.92, 0.03
 _SKIN_ROWS = 16
 
 
@@ -62,7 +64,7 @@ def find_edge(kind: str, frame: Image, frames: Array, breathing: Array) -> Edge 
     """
     frame, is_dome, trials = averaged(frame, frames, breathing), kind == "diaphragm", []
     for row, column in _dome(frame, frames, breathing) if is_dome else _skin(frame):
-        edge = Edge.at(kind, frame, frame.grid.to_mm([column, row, 0]))
+        edge = steady_edge(kind, frame, frame.grid.to_mm([column, row, 0]), WINDOWS_MM[kind], frames, breathing)
         if not why_unusable(edge, frames, breathing):
             values_mm = edge.measure(frames)[0]
             correlation = np.corrcoef(values_mm, breathing)[0, 1]
@@ -77,6 +79,22 @@ def find_edge(kind: str, frame: Image, frames: Array, breathing: Array) -> Edge 
     trials = [trial for trial in trials if trial[2] >= least_merit]
     most = _CLEARLY_STEADIER * min(jitter for _, jitter, _ in trials) + 0.02
     return next(edge for edge, jitter, _ in trials if jitter <= most)
+
+
+def steady_edge(
+    kind: str, frame: Image, point_mm: Array, window_mm: tuple[float, float], frames: Array, breathing: Array
+) -> Edge:
+    """The edge at a point. A faint dome jumps about in the default window, and then gets one twice as wide."""
+
+    def steadiness(edge: Edge) -> float:
+        values_mm, matches = edge.measure(frames)
+        return abs(np.corrcoef(values_mm, breathing)[0, 1]) - np.mean(matches < LEAST_MATCH) if values_mm.std() else 0
+
+    edge = Edge.at(kind, frame, point_mm, window_mm)
+    if kind != "diaphragm" or window_mm[1] != WINDOWS_MM[kind][1] or (narrow := steadiness(edge)) > _STEADY:
+        return edge
+    wide = Edge.at(kind, frame, point_mm, (window_mm[0], 2 * window_mm[1]))
+    return wide if steadiness(wide) > narrow + _CLEAR_GAIN else edge
 
 
 def _dome(frame: Image, frames: Array, breathing: Array) -> list[tuple[int, int]]:

@@ -18,7 +18,7 @@ from organmotion.fields.shrink import shrink
 from organmotion.signals.batches import in_batches, spread_over
 from organmotion.signals.depth import DepthEstimator
 from organmotion.signals.edges import Edge, why_unusable
-from organmotion.signals.landmarks import averaged, find_edge
+from organmotion.signals.landmarks import averaged, find_edge, steady_edge
 from organmotion.signals.names import WINDOWS_MM
 from organmotion.signals.timing import is_covered, spline_values
 from organmotion.surrogate import frames as choose
@@ -250,7 +250,9 @@ def _edges(
         if point_mm is None:
             left_out[kind] = _NOT_FOUND[kind]
             continue
-        edge = Edge.at(kind, averaged(image, frames, breathing), point_mm, settings.window_mm(kind))
+        edge = steady_edge(
+            kind, averaged(image, frames, breathing), point_mm, settings.window_mm(kind), frames, breathing
+        )
         if reason := why_unusable(edge, frames, breathing):
             left_out[kind] = reason
         else:
