@@ -61,3 +61,10 @@ def test_the_lungs_are_found_and_an_abdomen_has_none(name, modality):
     assert found[lungs].mean() > 0.85
     assert lungs[found].mean() > 0.98
     assert not lung_mask(torso(GRIDS[name], modality, has_lungs=False)[0]).any()
+
+
+def test_organs_that_are_as_dark_as_air_in_an_mr_of_fat_are_not_lungs():
+    scan = torso(GRIDS["oblique"], "MR", has_lungs=False)[0]
+    x, y, _ = np.moveaxis(scan.grid.points_mm(), -1, 0)
+    organs = (np.hypot(x % 70 - 35, abs(y) - 30) < 20) & (abs(x) < 70) | (np.hypot(abs(x) - 100, y) < 20)
+    assert not lung_mask(Image(np.where(organs, 15, scan.array), scan.grid)).any()

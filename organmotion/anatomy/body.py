@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from organmotion.anatomy.masks import between, dilated, eroded, largest_pieces
+from organmotion.anatomy.masks import between, dilated, eroded, largest_pieces, pieces
 from organmotion.core.arrays import Array, Mask
 from organmotion.core.image import Image
 from organmotion.fields.shrink import blur
@@ -30,13 +30,18 @@ def body_mask(image: Image) -> Mask:
 
 
 def lung_mask(image: Image) -> Mask:
-    """The large parts of the body, well under the skin, that are almost as dark as air. Gas may be among them."""
+    """The large parts of the body, well under the skin, that are almost as dark as air. Gas may be among them.
+
+    If most of them lie outside the two largest, there are no lungs to tell: in some MR, organs and muscle are as dark.
+    """
     inner, values = eroded(body_mask(image), _reach(image, 20)), blur(image.array, image.grid, 2)
     if not inner.any():
         return inner
     air, tissue = np.percentile(values, 5), np.percentile(values[inner], 70)
     is_dark = inner & (values < air + _LUNG_SHARE * (tissue - air))
-    return largest_pieces(dilated(eroded(is_dark, _reach(image, 10)), _reach(image, 10)), 0.2)
+    parts = largest_pieces(dilated(eroded(is_dark, _reach(image, 10)), _reach(image, 10)), 0.2)
+    sizes = np.sort(pieces(parts)[1])
+    return parts & (image.is_ct or 2 * sizes[-2:].sum() > sizes.sum())
 
 
 def is_chest_ct(scan: Image, point_mm: Array | None = None) -> bool:

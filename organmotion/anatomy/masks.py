@@ -37,9 +37,15 @@ def eroded(mask: Mask, voxels: int | Array) -> Mask:
     return ~dilated(~mask, voxels)
 
 
-def largest_pieces(mask: Mask, least_share: float) -> Mask:
-    """The connected pieces that are at least this share of the largest."""
+def pieces(mask: Mask) -> tuple[Array, Array]:
+    """A label for each connected piece, and the number of voxels of each label. The background's is 0."""
     labels = sitk.GetArrayFromImage(sitk.ConnectedComponent(sitk.GetImageFromArray(mask.astype(np.uint8))))
     sizes = np.bincount(labels.ravel())
     sizes[0] = 0
+    return labels, sizes
+
+
+def largest_pieces(mask: Mask, least_share: float) -> Mask:
+    """The connected pieces that are at least this share of the largest."""
+    labels, sizes = pieces(mask)
     return mask & (sizes >= least_share * sizes.max())[labels]
