@@ -97,6 +97,11 @@ def _build_daily(case):
     return inputs, options | {"preset": "daily", "phases": 5}
 
 
+def _propagate(case):
+    twin = case.of("twin")
+    return [twin / "scan.nrrd", case / "fixed.nrrd"], {"segmentation": twin / "labels.nrrd", "dose": twin / "dose.nrrd"}
+
+
 def _evaluate(case):
     return [case.run("twin-build")], {"dose": case / "dose.nrrd"}
 
@@ -142,6 +147,9 @@ FEATURES = {
     "register": Feature("Register", ("pair", "twin"), "register", "register", _register, "", ".nrrd", False, SIZES[:2]),
     "voxelmorph": _network("voxelmorph"),
     "prorseg": _network("prorseg"),
+    "propagate": Feature(
+        "Own scans: one fraction", ("pair", "twin"), "propagate", "propagate", _propagate, "", "", False, SIZES[:2]
+    ),
     "twin-build": Feature("Twin: build", ("twin",), "twin build", "build_twin", _build),
     "twin-daily": Feature("Twin: five fractions", ("twin",), "twin build", "build_twin", _build_daily),
     "twin-evaluate": Feature("Twin: evaluate", ("twin",), "twin evaluate", "evaluate_twin", _evaluate, "twin-build"),
