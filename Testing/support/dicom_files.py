@@ -88,6 +88,21 @@ def save_series(folder, stored, grid, **attributes):
     ]
 
 
+def save_enhanced(path, stored, grid, slices, groups=lambda frame: {}, **attributes):
+    """Frame n holds stored[n], and lies at slices[n]."""
+    attributes = pixels(stored, grid) | attributes
+    shared = item(
+        PixelMeasuresSequence=[item(PixelSpacing=attributes.pop("PixelSpacing"))],
+        PlaneOrientationSequence=[item(ImageOrientationPatient=plane(grid)["ImageOrientationPatient"])],
+    )
+    own = [
+        item(PlanePositionSequence=[item(ImagePositionPatient=numbers(grid.to_mm([0, 0, z])))], **groups(frame))
+        for frame, z in enumerate(slices)
+    ]
+    attributes |= {"SharedFunctionalGroupsSequence": [shared], "PerFrameFunctionalGroupsSequence": own}
+    return save(path, uid.EnhancedMRImageStorage, "MR", NumberOfFrames=len(own), **attributes)
+
+
 def save_dose(path, stored, grid, plan="1.2.3", beam=None, **attributes):
     cited = item(ReferencedSOPInstanceUID=plan)
     if beam:

@@ -1,6 +1,7 @@
 """What was carried across a patient's own scans, as DICOM objects that cite those scans."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -43,9 +44,9 @@ def export_to_patient(
         progress.warn("The scans carry different patient IDs. Each object takes the ID of the scan that it lies on.")
 
     structure_set_uid, has_dose = None, "dose" in what and run.accumulated
-    parts = [part for part in (run.structures, run.itv) if part and part.segments]
-    if parts and ("segmentation" in what or has_dose):
-        structure_set_uid = _write_contours(_joined(parts), series, reference, folder / "RTSTRUCT_reference.dcm")
+    if run.structures.segments and ("segmentation" in what or has_dose):
+        structures = _with_itv(run.structures, run.itv)
+        structure_set_uid = _write_contours(structures, series, reference, folder / "RTSTRUCT_reference.dcm")
     if has_dose:
         _write_doses(run, reference, write_plan(reference, structure_set_uid, folder / "RTPLAN.dcm"), folder, progress)
     for state in progress.steps([state for state in states if state != run.settings.reference_phase]):
@@ -61,17 +62,30 @@ def export_to_patient(
 
 
 def _find(own: OwnSeries, grid: Grid, wanted: str, name: str) -> Series:
-    if series := own.find(grid, wanted, partial(fingerprint, grid=grid)):
-        return series
-    raise InputError(
-        f"No series in `identity_from` has the voxels of {name}. Give the DICOM folders of all the scans that were "
-        "registered, or choose `states`."
+    found = own.find(grid, wanted, partial(fingerprint, grid=grid))
+    if not found:
+        raise InputError(
+            f"No series in `identity_from` has the voxels of {name}. Give the DICOM folders of all the scans that were "
+            "registered, or choose `states`. A 4D scan in a single file cannot be cited."
+        )
+    if len(found) > 1:
+        raise InputError(
+            f"{len(found)} series have the voxels of {name}, so the one to cite is unknown. In `identity_from`, give "
+            f"a file of the right one: {'; '.join(f'{series.label}: {series.path}' for series in found)}"
+        )
+    return found[0]
+
+
+def _with_itv(drawn: Structures, itv: Structures | None) -> Structures:
+    """An ITV that the planner drew keeps its name, and ours gets another."""
+    if itv is None:
+        return drawn
+    taken, n_layers = {name.casefold() for name in drawn.names}, len(drawn.layers)
+    added = (
+        replace(own, name=own.name + " OrganMotion" * (own.name.casefold() in taken), layer=own.layer + n_layers)
+        for own in itv
     )
-
-
-def _joined(parts: Sequence[Structures]) -> Structures:
-    masks = ((segment.name, part.mask(segment).array) for part in parts for segment in part)
-    return parts[0] if len(parts) == 1 else Structures.from_masks(masks, parts[0].grid)
+    return Structures((*drawn.layers, *itv.layers), (*drawn.segments, *added), drawn.grid)
 
 
 def _write_contours(structures: Structures, series: Series, scan: Scan, path: Path) -> str:

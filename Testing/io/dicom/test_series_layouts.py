@@ -9,7 +9,16 @@ import pytest
 import SimpleITK as sitk
 from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
-from support.dicom_files import item, numbers, pixels, plane, save, save_dose, save_series, save_structures
+from support.dicom_files import (
+    item,
+    pixels,
+    plane,
+    save,
+    save_dose,
+    save_enhanced,
+    save_series,
+    save_structures,
+)
 from support.storage import random_grid
 
 from organmotion import Grid, read_dose, read_image, read_segmentation
@@ -27,21 +36,6 @@ def stored(grid):
 def right_handed(rng):
     grid = random_grid(rng)
     return replace(grid, direction=grid.axes * np.linalg.det(grid.axes))
-
-
-def save_enhanced(path, stored, grid, slices, groups=lambda frame: {}, **attributes):
-    """Frame n holds stored[n], and lies at slices[n]."""
-    attributes = pixels(stored, grid) | attributes
-    shared = item(
-        PixelMeasuresSequence=[item(PixelSpacing=attributes.pop("PixelSpacing"))],
-        PlaneOrientationSequence=[item(ImageOrientationPatient=plane(grid)["ImageOrientationPatient"])],
-    )
-    own = [
-        item(PlanePositionSequence=[item(ImagePositionPatient=numbers(grid.to_mm([0, 0, z])))], **groups(frame))
-        for frame, z in enumerate(slices)
-    ]
-    attributes |= {"SharedFunctionalGroupsSequence": [shared], "PerFrameFunctionalGroupsSequence": own}
-    return save(path, uid.EnhancedMRImageStorage, "MR", NumberOfFrames=len(own), **attributes)
 
 
 def save_slices(folder, heights_mm, grid, attributes=lambda number: {}):

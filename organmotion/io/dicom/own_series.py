@@ -1,6 +1,7 @@
 """The patient's own image series, for exported objects to cite."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from organmotion.core.errors import InputError
 from organmotion.core.grid import Grid
 from organmotion.core.image import Image
 from organmotion.core.structures import Structures
+from organmotion.io.dicom.frames import Frame
 from organmotion.io.dicom.phases import list_dicom_phases
 from organmotion.io.dicom.scan import is_folder, reading, scan_folder
 from organmotion.io.dicom.series import Series, group_series, places_of
@@ -28,19 +30,22 @@ class OwnSeries:
         if missing := [path for path in paths if not path.exists() and not archive_of(path)]:
             raise InputError(f"{missing[0]} is missing. Give the folder of the patient's DICOM.")
         folders = dict.fromkeys(path if is_folder(path) else archive_of(path) or path.parent for path in paths)
-        self._volumes = [volume for folder in folders for volume in _volumes(folder)]
-        self._found: dict[str, Series] = {}
+        self._volumes = list({_images(one): one for folder in folders for one in _volumes(folder)}.values())
+        self._paths, self._fingerprints = set(paths), dict[tuple[Series, bytes], str]()
 
-    def find(self, grid: Grid, fingerprint: str, fingerprint_of: Callable[[Image], str]) -> Series | None:
-        """The volume that lies on `grid`, in any order of its axes, and has this fingerprint."""
-        for volume in list(self._volumes):
-            if fingerprint in self._found:
-                break
-            own = volume.grid
+    def find(self, grid: Grid, fingerprint: str, fingerprint_of: Callable[[Image], str]) -> list[Series]:
+        """The volumes that lie on `grid`, in any order of its axes, and have this fingerprint.
+
+        Among copies of a scan, those of which a file was given are preferred.
+        """
+        found = []
+        for volume in self._volumes:
+            own, key = volume.grid, (volume, grid.affine.tobytes())
             if own.n_voxels == grid.n_voxels and np.allclose(own.centre_mm, grid.centre_mm, rtol=0, atol=0.05):
-                self._volumes.remove(volume)  # its pixels are read only once
-                self._found.setdefault(fingerprint_of(volume.read(lambda note: None)), volume)
-        return self._found.get(fingerprint)
+                if key not in self._fingerprints:
+                    self._fingerprints[key] = fingerprint_of(volume.read(lambda note: None))
+                found += [volume] * (self._fingerprints[key] == fingerprint)
+        return [volume for volume in found if any(frame.path in self._paths for frame in volume.frames)] or found
 
 
 def cited(series: Series, name: str, number: int) -> Scan:
@@ -49,7 +54,7 @@ def cited(series: Series, name: str, number: int) -> Scan:
     with reading(series.path):
         if not (grid.frame and first.get("StudyInstanceUID") and first.get("SeriesInstanceUID")):
             raise InputError("It lacks the UID of its study, series or frame of reference, so nothing can cite it.")
-        uids = [str(series.frames[index].dataset.SOPInstanceUID) for index in _order(series)[0]]
+        frames = [series.frames[index] for index in _order(series)[0]]
         return Scan(
             existing_study(first),
             name,
@@ -59,8 +64,9 @@ def cited(series: Series, name: str, number: int) -> Scan:
             grid,
             str(first.SOPClassUID),
             str(first.SeriesInstanceUID),
-            uids,
+            [str(frame.dataset.SOPInstanceUID) for frame in frames],
             RESEARCH,
+            [frame.index + 1 for frame in frames] if "NumberOfFrames" in first else (),
         )
 
 
@@ -79,14 +85,24 @@ def _order(series: Series) -> tuple[Array, Array]:
     return order, origins_mm[order]
 
 
+def _images(series: Series) -> frozenset[tuple[str, int]]:
+    """What is the same when a series lies in two of the folders."""
+    return frozenset((str(frame.dataset.get("SOPInstanceUID")), frame.index) for frame in series.frames)
+
+
 def _volumes(folder: Path) -> Iterator[Series]:
     for series in group_series(scan_folder(folder)):
         parts, n_places = [series], len(places_of(series.frames))
-        if 1 < n_places < len(series.frames):  # the phases of a 4D scan in one series
-            phases = list_dicom_phases(series.path, lambda note: None)
-            frames = ([one for one in series.frames if one.dataset.SOPInstanceUID in own.uids] for own in phases)
-            parts = [Series(tuple(own)) for own in frames if len(own) == n_places]
+        if 1 < n_places < len(series.frames):
+            with suppress(InputError):  # it may be no 4D scan, and must not stop the search
+                parts = [Series(phase) for phase in _phases(series) if len(phase) == n_places]
         yield from (part for part in parts if n_places > 1 and _is_whole(part))
+
+
+def _phases(series: Series) -> Iterator[tuple[Frame, ...]]:
+    """The frames of each phase of a 4D scan in one series. Phases that share a file are not told apart."""
+    for phase in list_dicom_phases(series.path, lambda note: None):
+        yield tuple(frame for frame in series.frames if frame.dataset.SOPInstanceUID in phase.uids)
 
 
 def _is_whole(series: Series) -> bool:

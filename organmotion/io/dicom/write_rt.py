@@ -98,15 +98,17 @@ def _roi_contours(number: int, segment: Segment, mask: Image, scan: Scan, origin
     contours = []
     for z, points_mm in outlines(mask):
         shift_mm = 0 if origins_mm is None else origins_mm[z] - mask.grid.to_mm((0, 0, z))
-        contours.append(_contour(points_mm + shift_mm, scan.sop_class, scan.slice_uids[z]))
+        contours.append(_contour(points_mm + shift_mm, scan, z))
     if contours:
         roi.add_new("ContourSequence", "OB", b"".join(contours))
     return roi
 
 
-def _contour(points_mm: Array, image_class: str, image_uid: str) -> bytes:
-    image = _element("ReferencedSOPClassUID", image_class.encode(), b"\0")
-    image += _element("ReferencedSOPInstanceUID", image_uid.encode(), b"\0")
+def _contour(points_mm: Array, scan: Scan, z: int) -> bytes:
+    image = _element("ReferencedSOPClassUID", scan.sop_class.encode(), b"\0")
+    image += _element("ReferencedSOPInstanceUID", scan.slice_uids[z].encode(), b"\0")
+    if scan.frame_numbers:
+        image += _element("ReferencedFrameNumber", b"%d" % scan.frame_numbers[z])
     values, places = np.unique(points_mm.ravel().round(4), return_inverse=True)  # most recur
     texts = np.array([*map(str, values.tolist())], object)[places].tolist()
     attributes = {

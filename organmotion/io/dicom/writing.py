@@ -65,6 +65,8 @@ class Scan:
     series_uid: str
     slice_uids: Sequence[str]
     marking: Marking = SYNTHETIC
+    frame_numbers: Sequence[int] = ()
+    """Of each slice within its file, if the files are multi-frame."""
 
     def slices(self) -> list[Dataset]:
         return [reference_to(self.sop_class, each) for each in dict.fromkeys(self.slice_uids)]
