@@ -335,6 +335,7 @@ set(LIBRARY_SCRIPTS
   organmotion/propagation/breathing.py
   organmotion/propagation/dose.py
   organmotion/propagation/error_bar.py
+  organmotion/propagation/gas.py
   organmotion/propagation/given_fields.py
   organmotion/propagation/motion.py
   organmotion/propagation/propagate.py

@@ -9,6 +9,7 @@ from support.dicom_files import save_dose
 
 import organmotion as om
 from organmotion.propagation.breathing import hysteresis_mm
+from organmotion.propagation.gas import error_beside_gas_mm, nearness_to_gas
 
 FINE = centred((44, 40, 50), (1.2, 1.1, 1.0), GRID.axes)
 IMAGE = om.Image(1400 * scan(FINE, 0) - 1000, FINE)
@@ -115,3 +116,46 @@ def test_a_fractions_rtdose_of_one_session_is_not_scaled_to_the_course(tmp_path)
     stored = np.full(DOSE_GRID.shape, 8000)
     save_dose(tmp_path / "day.dcm", stored, DOSE_GRID, DoseSummationType="FRACTION_SESSION", DoseGridScaling=0.001)
     assert carry(scan_doses=[tmp_path / "day.dcm"] * 2).accumulated.at([0, 0, 0]) == pytest.approx(16)
+
+
+@pytest.mark.parametrize(
+    ("level_gy", "weights", "counts"),
+    [(10, (2, 1), (2, 1)), (10, (0, 1), (0, 1)), (50, (0.2, 0.2), (1, 1)), (50, (0.4, 0.6), (2, 3))],
+)
+def test_a_weighted_dose_stands_for_as_many_fractions_as_it_holds(level_gy, weights, counts):
+    run = carry(dose=ramp(50), scan_doses=[ramp(level_gy)] * 2, dose_weights=weights, fractions=5)
+    each_gy = np.repeat([*(10 + SHIFTS_MM @ SLOPE / 5), 10], [*counts, 5 - sum(counts)])
+    assert run.accumulated.at([0, 0, 0]) == pytest.approx(each_gy.sum(), abs=0.01)
+    assert run.eqd2.at([0, 0, 0]) == pytest.approx((each_gy * (each_gy + 3) / 5).sum(), abs=0.05)
+
+
+def test_a_courses_dose_is_not_taken_for_a_fractions():
+    assert carry(scan_doses=[ramp(50)] * 2, dose_weights=(0.5, 0.5)).eqd2 is None
+    with pytest.raises(om.InputError, match="whole course"):
+        carry(SHIFTS_MM[:1], dose=ramp(50), scan_doses=[ramp(50)], fractions=2)
+
+
+def test_no_limit_is_dropped(monkeypatch):
+    """One structure has two spaces in its name, and the other lies between the voxels at which dose is summed."""
+    monkeypatch.setattr("organmotion.propagation.dose._MOST_VOXELS", 20_000)
+    dot = np.zeros(FINE.shape, bool)
+    dot[25, 21, 21] = True
+    drawn = om.Structures.from_masks([("bowel  bag", BALL.layers[0] > 0), ("dot", dot)], FINE)
+    run = carry(segmentation=drawn, dose=ramp(50), limits=["bowel bag Dmax < 9Gy", "dot Dmax < 9Gy"])
+    assert [row.outcome for row in run.doses if row.limit] == ["not met", "unknown"]
+
+
+@pytest.mark.parametrize(("pocket_hu", "error_mm"), [(-1000, 6), (-800, 0)])
+def test_motion_that_only_gas_shows_is_an_error_and_that_of_a_lung_is_not(pocket_hu, error_mm):
+    grid = centred((50, 46, 30), (4, 4, 5), np.eye(3))
+    distances_mm = np.linalg.norm(grid.points_mm() - (0, 0, 65), axis=-1)  # the top of the scan cuts the pocket
+    body = np.linalg.norm(grid.points_mm()[..., :2], axis=-1) < 85
+    image = om.Image(np.select([distances_mm < 25, body], [pocket_hu, 30], -1000).astype(np.int16), grid)
+    forward = om.Field((0, 9, 0) + (distances_mm < 25)[..., None] * np.array([6, 0, 0]), grid)
+    errors_mm = error_beside_gas_mm(forward, nearness_to_gas(image, body, grid), body)
+    assert errors_mm[distances_mm < 20] == pytest.approx(error_mm, abs=0.1) and errors_mm[distances_mm > 70].max() < 0.1
+
+
+def test_a_sliding_region_that_would_not_be_used_is_refused():
+    with pytest.raises(om.SettingError, match="sliding_region"):
+        om.propagate([IMAGE] * 4, fields=[shift((0, 0, 1))] * 4, sliding_region=BALL)

@@ -92,7 +92,8 @@ def test_dicom_cites_the_patients_own_series_and_the_run_does_not(case):
     assert np.allclose(
         om.read_field(back / "forward_000.dcm").at(BOWEL_MM), run.motion.forward(0).at(BOWEL_MM), atol=0.01
     )
-    secrets = [str(own.get(key)).encode() for own in first.values() for key in ("PatientID", "SeriesInstanceUID")]
+    keys = "PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID"
+    secrets = [str(own.get(key)).encode() for own in first.values() for key in keys] + [bytes(case.folder)]
     files = [path.read_bytes() for path in run.folder.rglob("*") if path.is_file()]
     assert not any(secret in content for secret in secrets for content in files)
 

@@ -7,9 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from organmotion.core.arrays import Array, Box
+from organmotion.core.errors import InputError
 from organmotion.core.field import Field
 from organmotion.core.grid import Grid
 from organmotion.core.image import Dose, Image
+from organmotion.core.progress import Progress
 from organmotion.core.structures import Segment, Structures
 from organmotion.evaluation.dose import dose_volume_histogram, mapped_dose
 from organmotion.evaluation.dose_limits import GY, UNKNOWN, DoseLimit, DoseMeasure
@@ -19,6 +21,7 @@ from organmotion.propagation.rows import UNCERTAIN, DoseRow, DvhBandPoint
 from organmotion.propagation.settings import PropagationSettings
 
 _MOST_VOXELS, _MARGIN_MM = 4_000_000, 20
+_MOST_OVER_THE_PLAN = 1.6
 _REACH_PER_RADIUS = 0.7
 """Only the error along the dose's gradient matters. Of a 3D Gaussian, that part has 0.7 of the 95% radius."""
 _DIRECTIONS = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if np.abs(step).sum() in (1, 3)])
@@ -50,9 +53,9 @@ class Accumulation:
         seen: Image | None,
         radius_mm: Image | None,
         weight: float,
-        fractions: float | None,
+        fractions: float,
     ) -> None:
-        """Add weight × dose, which was given in so many equal `fractions`. Where `seen` is false, it is unknown."""
+        """Add weight × dose, given in so many equal `fractions`, or 0 for no EQD2. Outside `seen` it is unknown."""
         if not weight:
             return
         field = forward.on(self.grid)
@@ -99,21 +102,20 @@ class Accumulation:
         for segment in self._structures:
             inside = self._structures.mask(segment).array
             values = maps[:, inside[self._box]]
-            values = np.pad(values, [(0, 0), (0, np.count_nonzero(inside) - values.shape[1])], constant_values=np.nan)
-            if values.size:
-                rows += self._rows(segment, values)
-                points += _histograms(segment.name, values[:4], top_gy, self._settings.uncertainty)
+            # A structure that lies between the sampled voxels is unknown too, so that its limit is still reported.
+            n_outside = max(np.count_nonzero(inside), 1) - values.shape[1]
+            values = np.pad(values, [(0, 0), (0, n_outside)], constant_values=np.nan)
+            rows += self._rows(segment, values)
+            points += _histograms(segment.name, values[:4], top_gy, self._settings.uncertainty)
         return rows, points
 
     def _rows(self, segment: Segment, values: Array) -> Iterator[DoseRow]:
-        settings, voxel_mm3, (planned, delivered, low, high, squares) = (
-            self._settings,
-            self.grid.voxel_volume_mm3,
-            values,
-        )
+        settings, voxel_mm3 = self._settings, self.grid.voxel_volume_mm3
+        planned, delivered, low, high, squares = values
         is_target, known = segment.name == settings.target, np.isfinite(delivered)
         eqd2 = _eqd2(delivered, squares, settings.target_alpha_beta_gy if is_target else settings.alpha_beta_gy)
-        limits = [limit for limit in map(DoseLimit.parse, settings.limits) if limit.structure == segment.name]
+        parsed = map(DoseLimit.parse, settings.limits)
+        limits = [limit for limit in parsed if self._structures.find(limit.structure) == segment]
         usual = map(DoseMeasure.parse, ("Dmean", "D95%" if is_target else "D0.5cc"))
         for measure, limit in [*((limit.measure, limit) for limit in limits), *((each, None) for each in usual)]:
             if limit is None and any(measure == other.measure for other in limits):
@@ -133,6 +135,34 @@ class Accumulation:
                 limit.outcome(planned, voxel_mm3) if limit else "",
                 _outcome(limit, low, high, voxel_mm3) if limit else "",
             )
+
+
+def fractions_of_own_doses(weights: Array, n_planned: int | None) -> Array:
+    """For how many fractions each scan's own dose stands, or 0 if that is unknown.
+
+    Weights that are shares of 1 belong to doses of a whole course. Otherwise a weight above 1 repeats a fraction.
+    """
+    if weights.max() < 1 and weights.sum() < 1.02:
+        return weights * (n_planned or 0)
+    return np.maximum(weights, weights > 0)
+
+
+def check_own_doses(total: Dose, planned: Dose, share: float, progress: Progress) -> None:
+    """Compare the sum of the scans' own doses with the `share` of the plan for which they stand."""
+    planned_gy = share * planned.on(total.grid, outside=np.nan).array
+    if not (both := np.isfinite(total.array) & (planned_gy > 0)).any():
+        raise InputError("The scans' doses and the plan's have no place in common. Check them.")
+    ratio = total.array[both].max() / planned_gy[both].max()
+    if ratio > _MOST_OVER_THE_PLAN:
+        raise InputError(
+            f"The scans' doses add up to {ratio:.1f} times what was planned for them, so each seems to be for a whole "
+            "course. Give the share of each with `dose_weights`, such as 0.2 for one fraction of five."
+        )
+    if ratio < 1 / _MOST_OVER_THE_PLAN:
+        progress.warn(
+            f"The scans' doses reach only {ratio:.0%} of what was planned for them. Check `dose_weights`, and "
+            "`fractions`, by which the rest of the course is added."
+        )
 
 
 def _outcome(limit: DoseLimit, low_gy: Array, high_gy: Array, voxel_mm3: float) -> str:

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from organmotion.core.arrays import Array
-from organmotion.core.errors import InputError
+from organmotion.core.errors import InputError, SettingError
 from organmotion.core.field import Field
 from organmotion.core.image import Dose, Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
 from organmotion.fields.shrink import blur, shrink
 from organmotion.propagation import breathing, quality, registering
-from organmotion.propagation.dose import Accumulation
+from organmotion.propagation.dose import Accumulation, check_own_doses, fractions_of_own_doses
 from organmotion.propagation.motion import MeasuredState, ScanMotion, fingerprint, followed_by, inverse_of
 from organmotion.propagation.registering import Reference, Registration
 from organmotion.propagation.result import RADII, RATIOS, Propagation
@@ -25,7 +25,6 @@ from organmotion.propagation.twins import grey_levels
 from organmotion.runs.formats import IMAGE, PREVIEW_FIELD
 from organmotion.runs.scratch import OnDisk
 
-_MOST_OVER_THE_PLAN = 1.6
 _SHADING_MM = 15
 _EVERY_SECOND = (slice(None, None, 2),) * 3
 
@@ -82,6 +81,8 @@ def propagate_phases(
     reference, structures = course.reference, plan.structures
     if settings.method == "bspline" and not settings.guides and not any(phase.fields for phase in phases):
         registrations = registering.register_phases(reference, images, settings, sliding_region, progress)
+    elif sliding_region is not None:
+        raise SettingError("`sliding_region` is for the method bspline, without `guides` or `fields`. Leave it out.")
     else:
         with progress.stage("Registering the phases", until=0.55):
             registrations = [
@@ -125,6 +126,8 @@ class _Course:
         self._landmarks: list[LandmarkRow] = []
         self._dose: Accumulation | None = None
         self._has_own_doses = self._is_imported = False
+        self._n_fractions = 0.0
+        """For which the scans' own doses stand."""
 
     def register(self, scan: ScanInputs, weights: object, progress: Progress) -> Registration:
         names = (name for name in self._settings.guides if name in scan.drawn)
@@ -213,37 +216,31 @@ class _Course:
             weights *= np.isin(range(self._count), settings.gating_phases)
         seen, radius_mm = Image(found.seen, grid), None if found.radius_mm is None else Image(found.radius_mm, grid)
         if self._has_own_doses and settings.reference_phase is None:
-            self._dose.add(dose, forward, seen, radius_mm, weights[state], 1)
+            fractions = fractions_of_own_doses(weights, settings.fractions)[state]
+            self._n_fractions += fractions
+            self._dose.add(dose, forward, seen, radius_mm, weights[state], fractions)
         else:
             share = weights[state] / weights.sum()
-            fractions = share * settings.fractions if settings.fractions else None
-            self._dose.add(
-                dose, forward if self._has_own_doses else found.deformation, seen, radius_mm, share, fractions
-            )
+            field = forward if self._has_own_doses else found.deformation
+            self._dose.add(dose, field, seen, radius_mm, share, share * (settings.fractions or 0))
 
     def _finish_dose(self, total: Accumulation, progress: Progress) -> dict[str, Any]:
-        settings, planned, count = self._settings, self._plan.dose, self._count
+        settings, planned = self._settings, self._plan.dose
         noun = "scan" if settings.reference_phase is None else "phase"
+        if not np.isfinite(total.dose.array).any():
+            raise InputError(f"No place lies in the field of view of every {noun} and in the dose's grid. Check them.")
         source = f"The plan's dose in each {noun}, as a static dose cloud. It is not recalculated."
         if self._has_own_doses:
             source = f"Each {noun}'s own dose, {'added up' if noun == 'scan' else 'averaged over the breath'}."
         if noun == "phase" and settings.fractions:
             total.spread_over(settings.fractions)
-        elif self._has_own_doses and planned and (left := (settings.fractions or 0) - count) > 0:
-            total.add(planned, Field.zero(total.grid), None, None, left / (left + count), left)
-            source += f" The other {left} of the {left + count} fractions are taken as planned."
-        if not np.isfinite(total.dose.array).any():
-            raise InputError(f"No place lies in the field of view of every {noun} and in the dose's grid. Check them.")
-        ratio = 1.0
-        if planned and self._has_own_doses:
-            ratio = np.nanmax(total.dose.array) / np.nanmax(planned.on(total.grid).array, initial=1e-6)
-        if ratio > _MOST_OVER_THE_PLAN and settings.dose_weights is None:
-            raise InputError(
-                f"The scans' doses add up to {ratio:.1f} times the plan's, so each seems to be for a whole course. "
-                "Give the share of each with `dose_weights`, such as 0.2 for one fraction of five."
-            )
-        if ratio < 1 / _MOST_OVER_THE_PLAN:
-            progress.warn(f"The scans' doses reach only {ratio:.0%} of the plan's. To add the rest, give `fractions`.")
+        if self._has_own_doses and planned:
+            count = settings.fractions if noun == "scan" else None
+            share = min(self._n_fractions / count, 1) if count else 1
+            check_own_doses(total.dose, planned, share, progress)
+            if count and share < 0.999:
+                total.add(planned, Field.zero(total.grid), None, None, 1 - share, left := count - self._n_fractions)
+                source += f" The other {left:g} of the {count} fractions are taken as planned."
         rows, points = total.tables(planned)
         tables = {"doses": rows or None, "dvhs": points or None}
         return {"accumulated": total.dose, "eqd2": total.eqd2, "dose_source": source, **tables}

@@ -17,7 +17,7 @@ from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.fields.shrink import shrink
 from organmotion.fields.unfold import unfold
-from organmotion.propagation import error_bar
+from organmotion.propagation import error_bar, gas
 from organmotion.propagation.given_fields import as_forward, check_reading, held_on
 from organmotion.propagation.motion import followed_by, inverse_of, rigid_fit
 from organmotion.propagation.settings import PropagationSettings
@@ -57,6 +57,10 @@ class Reference:
     @cached_property
     def daily(self) -> DailyTwins:
         return DailyTwins(self.image)
+
+    @cached_property
+    def near_gas(self) -> Array:
+        return gas.nearness_to_gas(self.image, self.body, self.grid)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,9 +123,10 @@ def register_scan(
             method,
             reference.daily,
         )
+        rms_mm = np.hypot(evidence.rms_mm, gas.error_beside_gas_mm(aligned, reference.near_gas, inside))
         # Another system's error is at most ours plus its distance from our DVF.
         apart_mm = Field(forward.vectors_mm - own.vectors_mm, own.grid).magnitude().array
-        radius_mm = error_bar.radius_mm(evidence.rms_mm, aligned, seen, reference.body) + apart_mm
+        radius_mm = error_bar.radius_mm(rms_mm, aligned, seen, reference.body) + apart_mm
         found = replace(found, radius_mm=radius_mm, inconsistency_mm=None if given else evidence.inconsistency_mm)
     if given and (inverse := given[1]):
         pair = (
