@@ -95,7 +95,7 @@ class Scores:
 def _table(run: "Prediction", first: list[str]) -> tuple[list[str], list[list[Any]]]:
     found = run.independent.errors_mm if run.independent else {}
     independent = {(method, "all", name, "independent"): mm for name in found for method, mm in found[name].items()}
-    metrics = {**run.metrics, **independent}
+    metrics: dict[Any, float] = {**run.metrics, **independent}
     scored = {(motion, metric) for (_m, motion, _s, metric), value in metrics.items() if not math.isnan(value)}
     measures = [measure for measure in _MEASURES if measure in scored]
     rows = [
