@@ -29,7 +29,7 @@ def fit(folder, cine, name, *options):
 
 def track(run, cine):
     for score in run.ranking[:-1]:
-        tracker, times_ms = run.tracker(score.model), []
+        tracker, times_ms = run.tracker(score.model, follow=False), []
         for frame in range(len(cine)):
             began = time.perf_counter()
             _ = tracker.step(cine.frame(frame), cine.times_s[frame]).backward

@@ -33,11 +33,12 @@ class ContourScore(NamedTuple):
 
 def score_contours(
     motion: Motion, drawn: Iterable[tuple[int, Mapping[str, Image]]]
-) -> tuple[list[ContourScore], dict[str, dict[str, float]]]:
+) -> tuple[list[ContourScore], dict[str, dict[str, float | None]]]:
     """Each frame's scores, and each structure's relative D98 by method. The `drawn` masks are upright slices."""
     from organmotion.evaluation.surfaces import dice  # it needs numba
 
-    scores, firsts = [], {}
+    scores = []
+    firsts: dict[str, Image] = {}
     misses_mm: dict[tuple[str, str], list[Array]] = {}
     for frame, masks in drawn:
         for name, true in masks.items():

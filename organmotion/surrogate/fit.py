@@ -16,7 +16,7 @@ from organmotion.surrogate.annotations import Annotations
 from organmotion.surrogate.contours import choose_target, reference_contours
 from organmotion.surrogate.field_error import FieldErrorScorer
 from organmotion.surrogate.frames import usual_interval_s
-from organmotion.surrogate.learn_following import learn_following
+from organmotion.surrogate.learn_following import learn_following, with_control_signals
 from organmotion.surrogate.measure_motion import MeasuredMotion, measure_motion, with_sliding_region
 from organmotion.surrogate.measure_signals import MeasuredSignals, measure_signals
 from organmotion.surrogate.models import FittedModels, signal_combinations
@@ -57,6 +57,8 @@ def fit_and_rank(
         sweep = [] if dataset.is_3d else comparison.sweep()
     with progress.stage("Learning to follow the patient", until=0.9):
         following = learn_following(dataset, contours.structures, target, progress)
+        if following and following.correction:
+            following = with_control_signals(following, dataset, signals.in_cine)
 
     grid, times_s = replace(reference.grid, frame=""), series.times_s  # a DICOM UID could identify the patient
     heatmaps = (scorer.heatmap(one).on(mask.grid if dataset.is_3d else grid, nearest=True) for one in errors)

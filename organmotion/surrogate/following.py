@@ -14,6 +14,7 @@ from organmotion.core.cine import normal_of
 from organmotion.fields.separable import along_each
 from organmotion.registration.bspline.space import SplineSpace
 from organmotion.signals.landmarks import in_pixels
+from organmotion.signals.names import CONTROL_POINTS
 from organmotion.signals.tracking import ContourTracker, FrameFit, FrameMatcher, sampled
 
 LEAST_SHIFT_MM = 1.0
@@ -65,6 +66,13 @@ class Following:
 
     matcher: FrameMatcher
     correction: Correction | None
+    to_control_signals: Array | None = None
+    """[1 + weight, signal]: gives the control points' signals from the matcher's weights, which spares a DIR."""
+
+    def control_signals(self, weights: Array) -> dict[str, float]:
+        if self.to_control_signals is None:
+            return {}
+        return dict(zip(CONTROL_POINTS, (np.r_[1, weights] @ self.to_control_signals).tolist(), strict=True))
 
     def is_shifted(self, fit: FrameFit) -> bool:
         return bool(np.linalg.norm((fit.weights - self.matcher.usual)[_SHIFT]) > 2 * LEAST_SHIFT_MM)

@@ -1,5 +1,6 @@
 """Learning, from the building frames, what it takes to follow the patient in a later cine."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +11,10 @@ from organmotion.core.errors import InputError
 from organmotion.core.image import Image
 from organmotion.core.progress import Progress
 from organmotion.core.structures import Structures
+from organmotion.registration.bspline.space import signed_distance
 from organmotion.signals.batches import spread_over
 from organmotion.signals.landmarks import averaged, blurred, in_pixels, odd_size
+from organmotion.signals.names import CONTROL_POINTS
 from organmotion.signals.tracker_training import track_contours
 from organmotion.surrogate.following import Correction, Following
 from organmotion.surrogate.preprocessing import CineDataset
@@ -20,8 +23,10 @@ _MOST_REGIONS, _LARGEST_MM2 = 20, 3000
 _FEATURE_MM, _APART_MM, _FROM_BORDER_MM = 5, 14, 12
 _LEAST_FEATURE = 0.1
 _NEAR_MM, _FAR_MM = 10, 25
+_ALONG_BORDER_MM = (8, 18)
 _PIXELS_ELSEWHERE = 4000
 _STORED_MM = 4
+_REGRESSED_FRAMES, _RIDGES = 200, (0.3, 1, 3, 10, 30)
 
 
 def learn_following(
@@ -32,6 +37,7 @@ def learn_following(
     reference = dataset.surrogate.frame(dataset.reference_frame if is_modelled else dataset.surrogate_reference_frame)
     regions = _contoured(structures.on(reference.grid), target) if is_modelled else []
     has_target = target is not None and bool(regions) and structures.mask(target).on(reference.grid).array.any()
+    n_contoured = len(regions)
     if is_modelled:
         regions += _features(dataset, reference, regions)
     distances_mm = np.array([_distance_mm(reference, region) for region in regions]).reshape(-1, *cine.grid.shape[1:])
@@ -52,6 +58,10 @@ def learn_following(
     nearest_mm = [distances_mm[sides == side].min(axis=0, initial=_FAR_MM) for side in range(2 if sliding else 1)]
     step = max(round(in_pixels(reference, _STORED_MM).min()), 1)
     shares = np.interp(nearest_mm, (_NEAR_MM, _FAR_MM), (1, 0)).astype(np.float32)
+    if sliding:  # the template does not slide, so along the border the model is better, except at a contour
+        from_border = np.interp(abs(signed_distance(sliding).array[0]), _ALONG_BORDER_MM, (0, 1))
+        at_contours = np.interp(distances_mm[:n_contoured].min(axis=0, initial=_FAR_MM), (_NEAR_MM, _FAR_MM), (1, 0))
+        shares *= np.maximum(from_border, at_contours)
     modes_mm, shares = (np.ascontiguousarray(part[..., ::step, ::step]) for part in (learnt.modes_mm, shares))
     return Following(matcher, Correction(modes_mm, shares, step, learnt.origin))
 
@@ -85,3 +95,16 @@ def _features(dataset: CineDataset, reference: Image, taken: list[Mask]) -> list
 
 def _distance_mm(reference: Image, region: Mask) -> Array:
     return ndimage.distance_transform_edt(~region, reference.grid.spacing_mm[1::-1])
+
+
+def with_control_signals(following: Following, dataset: CineDataset, signals: Mapping[str, Array]) -> Following:
+    """Regress the control points' `signals` on the matcher's weights. A shift of the whole frame counts for nothing."""
+    from sklearn.linear_model import RidgeCV
+
+    frames = spread_over(dataset.surrogate_building, _REGRESSED_FRAMES)
+    weights = np.array([following.matcher.fit(frame).weights for frame in dataset.surrogate.frames[frames, 0]])
+    weights[:, 1:3] = 0
+    ridge = RidgeCV(_RIDGES, alpha_per_target=True).fit(
+        weights, np.transpose([signals[n][frames] for n in CONTROL_POINTS])
+    )
+    return replace(following, to_control_signals=np.vstack([ridge.intercept_, ridge.coef_.T]))

@@ -100,8 +100,11 @@ class Tracker:
             if follower := self._follower:
                 match = follower.match(pixels[0], time_s)
                 pixels, shift_mm = follower.moved_back(pixels[0])[None], follower.shift_mm
-            readings = self._fitted.extractor.read(pixels, self._names)
-            now = {**(external or {}), **{name: values[0] for name, values in readings.values.items()}}
+            weights, known = self._correcting_weights(match), {}
+            if self._following and weights is not None and np.isfinite(weights).all():
+                known = self._following.control_signals(weights)
+            readings = self._fitted.extractor.read(pixels, [name for name in self._names if name not in known])
+            now = {**(external or {}), **known, **{name: values[0] for name, values in readings.values.items()}}
             self._recent.append((time_s, [float(now[name]) for name in self._names]))
             times_s, values = (np.array(part) for part in zip(*self._recent, strict=True))
             rates = causal_rate(times_s, values, self._fitted.interval_s)[-1]
@@ -109,7 +112,6 @@ class Tracker:
             signals |= {name + RATE: float(rate) for name, rate in zip(self._names, rates, strict=True)}
             ahead = {name: each.update(time_s, signals[name]).values[0] for name, each in self.forecasters.items()}
             points_mm = shifted(space, self.model.control_points_mm(signals), shift_mm)
-            weights = self._correcting_weights(match)
             correction_mm = self._fitted.correction_mm(points_mm, weights)
             if ahead:  # the present correction is held
                 points_mm = shifted(space, self.model.control_points_mm(signals | ahead), shift_mm)

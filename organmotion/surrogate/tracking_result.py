@@ -54,7 +54,7 @@ class Tracking(SurrogateResult):
     """Each frame's `FrameEstimate.template_weights`."""
     contour_scores: list[ContourScore] | None = stored("contour_scores.csv", table(ContourScore), default=None)
     relative_d98: dict[str, dict[str, float | None]] = recorded("results.relative_d98", default_factory=dict)
-    report_frames: Mapping[int, Image] = unsaved()
+    report_frames: Mapping[int, Image] = unsaved(default=None)
 
     def summary(self) -> str:
         flagged = sum(bool(row.flags) for row in self.frames)
