@@ -14,6 +14,8 @@ from organmotion.cli.main import main
 from organmotion.commissioning.returned import check_reading
 from organmotion.commissioning.scoring import Truth
 from organmotion.core.errors import InputError, SettingError
+from organmotion.core.image import Dose
+from organmotion.evaluation.dose import mapped_dose
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +76,8 @@ def test_doing_nothing_never_earns_a_pass(twin, evaluate, tolerances):
         tolerances=tolerances,
     )
     assert {row.method for row in run.verdicts} == {"none", "field", "contours", "dose"}
-    assert {row.verdict for row in run.verdicts} == {"not discriminating", *([] if tolerances else ["fail"])}
+    verdicts = {row.verdict for row in run.verdicts} - {"not judged"}
+    assert verdicts == {"not discriminating", *([] if tolerances else ["fail"])}
     assert sum("no better than no registration" in warning for warning in run.warnings) == 3
 
 
@@ -107,6 +110,30 @@ def test_every_segment_is_judged_and_a_fold_outside_them_fails_too(with_cord, tr
     assert (run.verdict("short"), run.reasons("short")) == ("incomplete", "Its DVF does not cover all of Spinal cord.")
     run = organmotion.evaluate_twin(with_cord, fields=fields, as_given=True, structures=["stomach"])
     assert run.segments == ["stomach"] and run.verdict("short") == "pass"
+    assert re.search(r"covers only \d\d% of the body", run.reasons("short"))
+
+
+def test_a_smooth_error_outside_the_segments_fails_if_it_is_wide_and_is_noted_if_not(with_cord, truth):
+    grid = truth.forward.grid
+    fields = {name: Field(truth.forward.vectors_mm.copy(), grid) for name in ("wide", "narrow")}
+    columns = body_mask(with_cord.reference).any(axis=0) & ~ndimage.binary_dilation(
+        with_cord.structures.layers[0].any(axis=0) | truth.forward.vectors_mm.any(axis=(0, 3)), None, 2
+    )
+    fields["wide"].vectors_mm[:, columns] += 15 * grid.axes[:, 2]  # whole columns slide, so nothing folds
+    fields["narrow"].vectors_mm[:, *np.argwhere(columns)[0]] += 15 * grid.axes[:, 2]
+    run = organmotion.evaluate_twin(with_cord, fields=fields, as_given=True)
+    assert run.reasons("wide") == "The 95th percentile of TRE is above 3 mm in whole body (15 mm)."
+    assert run.verdict("narrow") == "pass" and "Outside the segments, its error reaches 15.0" in run.reasons("narrow")
+
+
+def test_a_dose_that_is_wrong_only_in_an_organ_at_risk_fails(with_cord, truth):
+    grid, cord = truth.forward.grid, with_cord.structures.mask("Spinal cord").array
+    planned_gy = np.where(ndimage.binary_dilation(cord, None, 2), 20, 50).astype(np.float32)
+    planned = Dose(planned_gy, grid)
+    wrong = Dose(mapped_dose(planned, truth.forward).array - np.float32(6) * cord, grid)
+    given = {"fields": {"x": truth.forward}, "warped_doses": {"x": wrong}}
+    run = organmotion.evaluate_twin(with_cord, dose=planned, as_given=True, **given)
+    assert run.reasons("x") == "The global dose error is above 3% in Spinal cord (12%)."
 
 
 def test_dose_limits_are_judged_as_the_user_states_them(twin, truth, linear_dose):

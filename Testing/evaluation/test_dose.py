@@ -29,9 +29,10 @@ def test_mapping_agrees_with_simpleitk_and_is_unknown_beyond_the_dose_grid(grid)
 
 def test_errors_of_opposite_sign_do_not_cancel_and_low_or_unknown_dose_is_left_out():
     truth, estimate = np.array([10, 20, 0.01, np.nan, 5]), np.array([11, 16, 0.51, 3, np.nan])
-    assert warping_errors(estimate, truth, threshold_gy=1) == pytest.approx(
+    assert warping_errors(estimate, truth, threshold_gy=1, top_gy=50) == pytest.approx(
         {
             "dwe_mean_percent": 15,
+            "dwe_global_percent": 5,
             "dwe_bias_percent": -5,
             "dose_error_mean_gy": 5.5 / 3,
             "dose_error_max_gy": 4,

@@ -45,7 +45,18 @@ def test_a_limit_is_decided_only_if_the_unknown_dose_cannot_change_it(text, outc
 
 @pytest.mark.parametrize(
     "text",
-    ["V33Gy < 1cc", "A V33 < 1cc", "A V95% > 95%", "A D1cc < 3cc", "A D101% < 3Gy", "A Dmax < 3,300cGy", "A" * 999],
+    [
+        "V33Gy < 1cc",
+        "A V33 < 1cc",
+        "A V95% > 95%",
+        "A D1cc < 3cc",
+        "A D101% < 3Gy",
+        "A Dmax < 3,300cGy",
+        "A" * 999,
+        "A Dmax < 3.300 cGy",
+        "A V3.300cGy < 1cc",
+        "A Dmax < 3300 Gy",
+    ],
 )
 def test_an_unclear_limit_is_refused(text):
     with pytest.raises(SettingError):

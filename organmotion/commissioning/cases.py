@@ -22,8 +22,8 @@ clinic. The cases:
 {cases}
 
 Put the results in one folder: for each case, its DVF or DICOM registration. You may add the inverse DVF, the
-reference's contours propagated to the case, and the dose mapped to the reference. Name each file or subfolder after its
-case, unless it is DICOM that cites the case's images. Then score the folder with `organmotion twin commission`.
+reference's contours propagated to the case, and an RTDOSE mapped to the reference. Name each file or subfolder after
+its case, unless it is DICOM that cites the case's images. Then score the folder with `organmotion twin commission`.
 """
 
 

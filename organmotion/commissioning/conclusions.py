@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from organmotion.evaluation.tolerances import FAIL, HIGHER_IS_BETTER, INCOMPLETE, NOT_DISCRIMINATING, PASS
+from organmotion.evaluation.tolerances import FAIL, HIGHER_IS_BETTER, INCOMPLETE, NOT_DISCRIMINATING, NOT_JUDGED, PASS
 
 BODY = "whole body"
 FOLDS, COVERED, DOSE_LIMIT = "jacobian_min", "covered_percent", "dose_limit_error_percent"
@@ -15,6 +15,7 @@ _WORDS = {  # most telling first
     "dice": ("Dice", ""),
     "mean_distance_mm": ("the mean surface distance", " mm"),
     "dwe_mean_percent": ("the mean dose error", "%"),
+    "dwe_global_percent": ("the global dose error", "%"),
     "inverse_consistency_mm": ("the inverse consistency error", " mm"),
 }
 
@@ -46,7 +47,7 @@ def reasons(rows: Sequence[Verdict]) -> str:
     """Why one method has its verdict, in a sentence or two."""
     verdict = overall(rows)
     if verdict == PASS:
-        return "It meets every tolerance, and does not fold."
+        return " ".join(["It meets every tolerance, and does not fold.", *caveats(rows)])
     if verdict == NOT_DISCRIMINATING:
         return "It meets every tolerance, but so does doing nothing."
     found = _failures(rows) if verdict == FAIL else _gaps(rows)
@@ -56,15 +57,25 @@ def reasons(rows: Sequence[Verdict]) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
+def caveats(rows: Sequence[Verdict]) -> list[str]:
+    """What a pass does not vouch for, in sentences."""
+    noted, found = [row for row in rows if row.verdict == NOT_JUDGED], []
+    if errors_mm := [row.value for row in noted if row.metric == "tre_max_mm"]:
+        found.append(f"Outside the segments, its error reaches {max(errors_mm):.1f} mm.")
+    if percents := [row.value for row in noted if row.metric == COVERED]:
+        found.append(f"Its DVF covers only {int(min(percents))}% of the body.")
+    limits = dict.fromkeys(f"{spoken(row.structure)} {row.metric}" for row in noted if row.structure != BODY)
+    return found + [f"{limit} was not checked where the true dose is unknown." for limit in limits]
+
+
 def hardness(unregistered: Sequence[Verdict]) -> str:
     """Whether the test can tell methods apart, from the judged measures of no registration."""
     failed = {row.structure for row in unregistered if row.verdict == FAIL}
     if not failed:
         return "The test is too easy: doing nothing meets every tolerance. Build a twin that moves more."
-    count = len({row.structure for row in unregistered} - {BODY})
-    return (
-        f"The test is hard enough: with no registration, a tolerance is missed in {len(failed)} of {count} structures."
-    )
+    count, missed = (len(names - {BODY}) for names in ({row.structure for row in unregistered}, failed))
+    where = f"{missed} of {count} structures" if missed else "the body, outside the segments"
+    return f"The test is hard enough: with no registration, a tolerance is missed in {where}."
 
 
 def spoken(structure: str) -> str:
@@ -86,6 +97,8 @@ def _failures(rows: Sequence[Verdict]) -> list[str]:
         own = [row for row in failed if row.metric == metric]
         if metric.startswith("tre") and any("TRE" in text for text in found):
             continue  # the mean, the percentile and the largest tell one story
+        if metric.startswith("dwe") and any("dose error" in text for text in found):
+            continue
         if own := sorted(own, key=lambda row: row.value, reverse=metric not in HIGHER_IS_BETTER):
             value = f"{own[0].value:.2f}" if own[0].value < 10 else f"{own[0].value:.0f}"
             side = "below" if metric in HIGHER_IS_BETTER else "above"

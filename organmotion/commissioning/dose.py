@@ -102,7 +102,7 @@ class DoseScoring:
 
     def _scores(self, estimate_gy: Array, true_gy: Array, region: Region) -> Scores:
         doses_gy = region.values(estimate_gy), region.values(true_gy)
-        return warping_errors(*doses_gy, self._threshold_gy) | index_changes(*doses_gy, self._voxel_mm3)
+        return warping_errors(*doses_gy, self._threshold_gy, self._top_gy) | index_changes(*doses_gy, self._voxel_mm3)
 
     def limit_rows(self) -> Iterator[LimitRow]:
         for limit in self._limits:

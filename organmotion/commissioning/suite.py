@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from organmotion.commissioning.conclusions import Verdict, listed, overall, reasons, spoken, worst_of
+from organmotion.commissioning.conclusions import Verdict, caveats, listed, overall, reasons, spoken, worst_of
 from organmotion.commissioning.result import HIGH_DOSE, NO_REGISTRATION, REGIONS, Evaluation, aligned
 from organmotion.commissioning.settings import CommissioningSettings, SuiteSettings
 from organmotion.core.arrays import Array
@@ -174,6 +174,8 @@ class Commissioning(Result):
         if judged := [value for key, value in levels.items() if key[2] not in REGIONS or key[2] == HIGH_DOSE]:
             level = max(judged)
             sentences.append(f"Its worst TG-132 level is {level}, {LEVELS[level]}.")
+        if self.verdict(method) == PASS:
+            sentences += caveats([row for each in self.cases for row in self.verdicts_on(method, each)])
         return " ".join(sentences)
 
     def _is_useless(self, method: str, case: str) -> bool:

@@ -26,8 +26,11 @@ def whole_cycle_weights(times_s: Array, cycle_s: float) -> Array:
     return shares / shares.sum()
 
 
-def warping_errors(estimate_gy: Array, truth_gy: Array, threshold_gy: float) -> dict[str, float]:
-    """Dose-warping error (DWE) where both are known: in Gy, and in % of the local true dose above the threshold."""
+def warping_errors(estimate_gy: Array, truth_gy: Array, threshold_gy: float, top_gy: float) -> dict[str, float]:
+    """Dose-warping error (DWE) where both are known.
+
+    It is in Gy, and from the threshold up also in % of the local true dose and, as "global", of `top_gy`.
+    """
     n_voxels, scores = truth_gy.size, dict[str, float]()
     estimate_gy, truth_gy = _both_known(estimate_gy, truth_gy)
     errors_gy = estimate_gy - truth_gy
@@ -35,6 +38,7 @@ def warping_errors(estimate_gy: Array, truth_gy: Array, threshold_gy: float) -> 
         shares = errors_gy[counted] / truth_gy[counted]
         scores |= {
             "dwe_mean_percent": 100 * float(np.abs(shares).mean()),
+            "dwe_global_percent": 100 * float(np.abs(errors_gy[counted]).mean()) / top_gy,
             "dwe_bias_percent": 100 * float(shares.mean()),
         }
     if errors_gy.size:

@@ -18,7 +18,7 @@ from organmotion.core.errors import SettingError
 MET, NOT_MET, UNKNOWN = "met", "not met", "unknown"
 GY, CM3, PERCENT = "Gy", "cm³", "%"
 
-_LONGEST_TEXT = 200
+_LONGEST_TEXT, _MOST_GY = 200, 500
 _UNITS = {"gy": (GY, 1), "cgy": (GY, 0.01), "%": (PERCENT, 1)} | dict.fromkeys(("cc", "cm3", "ml"), (CM3, 1))
 _AMOUNT = rf"([0-9]+(?:[.,][0-9]+)?|\.[0-9]+) ?({'|'.join(_UNITS)})"
 _MEASURE = rf"d ?(?:max|min|mean)|[dv] ?{_AMOUNT}"
@@ -117,9 +117,11 @@ def _plain(text: str) -> str:
 
 def _amount(text: str) -> tuple[float, str]:
     found = re.fullmatch(_AMOUNT, text.lower())
-    if not found or re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", found[1]):  # 3,300 cGy could mean either
-        raise SettingError(f"Write {text!r} with a decimal point, and without a thousands separator.")
+    if not found or re.match(r"[1-9][0-9]{0,2}(,[0-9]{3}(?![0-9])|\.[0-9]{3} ?cgy)", found[0]):  # as in 3.300 cGy
+        raise SettingError(f"{text!r} could be read in two ways. Leave out any thousands separator or third decimal.")
     unit, factor = _UNITS[found[2]]
     if (amount := float(found[1].replace(",", ".")) * factor) > 100 and unit == PERCENT:
         raise SettingError(f"{text!r} is more than the whole structure. Give a dose in Gy, and a volume in cc or %.")
+    if unit == GY and amount > _MOST_GY:
+        raise SettingError(f"{text!r} is over {_MOST_GY} Gy. If you mean cGy, write that.")
     return amount, unit

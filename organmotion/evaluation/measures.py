@@ -22,6 +22,7 @@ TITLES = {
     "inverse_consistency_max_mm": "Inverse consistency max (mm)",
     "image_rmse": "Image RMSE",
     "dwe_mean_percent": "DWE mean (%)",
+    "dwe_global_percent": "DWE global (%)",
     "dwe_worst_phase_percent": "DWE worst phase (%)",
     "dwe_bias_percent": "DWE bias (%)",
     "dose_error_mean_gy": "Dose error mean (Gy)",

@@ -8,6 +8,8 @@ import numpy as np
 from organmotion.core.settings import Settings, setting
 
 PASS, FAIL, INCOMPLETE, NOT_DISCRIMINATING = "pass", "fail", "incomplete", "not discriminating"
+NOT_JUDGED = "not judged"
+"""Of what decides no verdict, but must be said beside a pass."""
 HIGHER_IS_BETTER = ("dice", "jacobian_min", "covered_percent")
 
 
@@ -24,6 +26,7 @@ class Tolerances(Settings):
     dwe_mean_percent: float = setting(3.0, "OrganMotion's default; TG-132 gives none", (0, 100))
     tre_p95_mm: float = setting(3.0, "AAPM TG-132: about a voxel, 2 to 3 mm", (0, 100))
     dose_limit_error_percent: float = setting(3.0, "OrganMotion's default; TG-132 gives none", (0, 100))
+    dwe_global_percent: float = setting(3.0, "OrganMotion's default; TG-132 gives none", (0, 100))
 
     def verdict(self, metric: str, value: float, no_registration: float) -> str:
         if not self._met(metric, value):

@@ -22,12 +22,12 @@ from organmotion.report.figures import new_figure, picture, report_style
 from organmotion.report.page import Marked, Picture, Section, Table, report_page
 
 JUDGED = ("tre_worse_mean_mm", "tre_p95_mm", "tre_max_mm", "dice", "mean_distance_mm", "jacobian_min")
-JUDGED_IF_GIVEN = ("inverse_consistency_mm", "dwe_mean_percent", "covered_percent")
+JUDGED_IF_GIVEN = ("inverse_consistency_mm", "dwe_mean_percent", "dwe_global_percent", "covered_percent")
 ABOUT_JUDGED = (
     "✗ misses its tolerance. TRE is the distance between where the method and the truth take a point: the worse of "
     "the structure's wall and its volume stands here. Dice and the mean distance compare the propagated contour with "
-    "the true one. A Jacobian of 0 or less is a fold. DWE is the error of the mapped dose, which is judged in "
-    "the gut and the high dose."
+    "the true one. A Jacobian of 0 or less is a fold. DWE is the error of the mapped dose: its mean is a share of the "
+    "local dose, and is judged in the gut and the high dose; the global one is a share of the greatest planned dose."
 )
 _OF_ORGANS = ("tre_surface_mean_mm", "tre_volume_mean_mm", "tre_mean_mm", "tre_sd_mm", "hd95_mm", "image_rmse")
 _OF_REGIONS = ("tre_volume_mean_mm", "tre_max_mm", "rmse_mm", "jacobian_max", "folded_percent", "image_rmse", "time_s")

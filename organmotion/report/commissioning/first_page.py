@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from organmotion.commissioning.conclusions import spoken
+from organmotion.commissioning.conclusions import BODY, spoken
 from organmotion.commissioning.result import HIGH_DOSE, JUDGED_BY, CloseUp, Evaluation
 from organmotion.commissioning.settings import CommissioningSettings
 from organmotion.core.image import Image
@@ -21,7 +21,7 @@ from organmotion.report.page import Finding, Marked, Picture, Section, Table
 Scored: TypeAlias = tuple[Evaluation, str] | None
 """One method in one evaluation, or None if nothing came back."""
 MARKS = {PASS: "good", FAIL: "bad", INCOMPLETE: "bad"}
-_MOST_ROWS = 10
+_MOST_ROWS = 11
 _TARGET = re.compile(r"[gcip]tv|tumou?r|target", re.IGNORECASE)
 
 
@@ -31,7 +31,7 @@ def finding(name: str, verdict: str, text: str) -> Finding:
 
 def tested_table(settings: CommissioningSettings, scan: Image, rows: Mapping[str, str]) -> Table:
     """The scan and the system, and more `rows`."""
-    size, spacing = (" × ".join(f"{each:.3g}" for each in own) for own in (scan.grid.size, scan.grid.spacing_mm))
+    size, spacing = (" × ".join(f"{each:.4g}" for each in own) for own in (scan.grid.size, scan.grid.spacing_mm))
     known = {"Scan": f"{'CT' if scan.is_ct else 'MR'}, {size} voxels of {spacing} mm"}
     if system := " ".join(filter(None, (settings.system, settings.system_version))) or settings.system_settings:
         known = {"System": system, "Its settings": settings.system_settings or "not stated", **known}
@@ -42,7 +42,7 @@ def error_table(columns: Mapping[str, Scored], whose: str = "", last_rows: Seque
     """Each structure's error and level in each column. Those that matter least share a row."""
     present = [one for one in columns.values() if one]
     run = present[0][0]
-    names = [*run.segments, *([HIGH_DOSE] * (HIGH_DOSE in run.structures))]
+    names = [*run.segments, *(name for name in (HIGH_DOSE, BODY) if name in run.structures)]
     shown = names if len(names) <= _MOST_ROWS + 1 else _most_important(names, present)
     rows = [[spoken(name), *(error_cell(one, [name]) for one in columns.values())] for name in shown]
     if others := [name for name in names if name not in shown]:
@@ -69,9 +69,10 @@ def error_cell(scored: Scored, structures: Sequence[str]) -> Marked:
 
 
 def _most_important(names: Sequence[str], columns: Sequence[tuple[Evaluation, str]]) -> list[str]:
-    """The organs, what has a dose limit, targets and the high dose, and then those with the largest errors."""
+    """The organs, what has a dose limit, targets, the high dose and the body; then those with the largest errors."""
     run = columns[0][0]
-    first = {*run.organs, HIGH_DOSE, *(row.structure for row in run.dose_limits or ()), *filter(_TARGET.search, names)}
+    limited = (row.structure for row in run.dose_limits or ())
+    first = {*run.organs, HIGH_DOSE, BODY, *limited, *filter(_TARGET.search, names)}
     tested = [(own, method) for own, method in columns if method != own.methods[0]] or columns
 
     def rank(name: str) -> tuple[bool, float]:
@@ -121,9 +122,9 @@ def signing_section(settings: CommissioningSettings, versions: Mapping[str, str]
         if (limit := asdict(settings.tolerances).get(metric)) is not None
     ]
     caption = (
-        "Each segment and the high-dose region must meet them, but DWE is judged only in the gut and the high dose. "
-        "A fold anywhere in the body fails. TG-132's values are as commonly quoted, and none are agreed: check them "
-        "against your own protocol."
+        "Each segment and the high-dose region must meet them, but DWE mean is judged only in the gut and the high "
+        "dose. The whole body must meet TRE 95%, and must not fold. TG-132's values are as commonly quoted, and none "
+        "are agreed: check them against your own protocol."
     )
     return Section(
         "Tolerances and sign-off",

@@ -58,7 +58,8 @@ def commissioning_report(result: Commissioning) -> str:
     last_rows = [["Verdict", *(Marked(own, first_page.MARKS.get(own, "muted")) for own in verdicts)]]
     for method in (*others, NO_REGISTRATION):
         cells = (
-            first_page.error_cell(one, [*one[0].segments, HIGH_DOSE]) if one else "–" for one in _of(result, method)
+            first_page.error_cell(one, [*one[0].segments, HIGH_DOSE, BODY]) if one else "–"
+            for one in _of(result, method)
         )
         last_rows.append([Marked(f"{method_title(method)}, the worst", "muted"), *cells])
     columns = dict(zip(map(case_title, result.cases), _of(result, tested), strict=True))
