@@ -70,6 +70,16 @@ def test_the_gate_follows_the_target_and_restores_its_dose(study):
     assert run.doses_gy["tumour", "gated"][0] > run.doses_gy["tumour", "ungated"][0] + 2
 
 
+def test_the_measured_motion_is_shown_from_modes_that_are_stored_once(study):
+    run = study.run
+    state = int(abs(moved_mm(run.times_s[:-3])[:, 2]).argmax())
+    there_mm = moved_mm(run.times_s[state])
+    np.testing.assert_allclose(run.measured_preview.forward(state).at(study.centre_mm[None])[0], there_mm, atol=0.5)
+    back_mm = run.measured_preview.backward(state).at((study.centre_mm + there_mm)[None])[0]
+    np.testing.assert_allclose(back_mm, -there_mm, atol=0.5)
+    assert not list(run.folder.glob("measured/*/*.npy"))
+
+
 def test_the_axis_across_the_plane_is_said_to_be_unknown(study):
     run = study.run
     assert {row["not_measured"] for row in read_table(run.folder / "intervals.csv")} == {"left-right"}

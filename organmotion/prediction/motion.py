@@ -131,8 +131,12 @@ def backward_modes(modes: Modes) -> Modes:
         Field(field.vectors_mm + field.invert(0.02, check=False).vectors_mm, field.grid)
         for field in map(modes.field, states)
     ]
-    powers = weights[:, :1] ** np.arange(3)
-    constant, linear, square = regress_fields(missed, powers[states, 1:])
+    constant, linear, square = regress_fields(missed, weights[states, :1] ** [1, 2])
     vectors_mm = np.concatenate([constant[None], -modes.vectors_mm[0], square[None]])
     vectors_mm[1] += linear
-    return replace(modes, vectors_mm=(vectors_mm,), weights=np.column_stack([powers[:, 0], weights, powers[:, 2]]))
+    return replace(modes, vectors_mm=(vectors_mm,), weights=backward_weights(weights))
+
+
+def backward_weights(weights: Array) -> Array:
+    """The weights of `backward_modes`: a 1, the forward weights, and the squared depth."""
+    return np.column_stack([np.ones(len(weights)), weights, weights[:, 0] ** 2])

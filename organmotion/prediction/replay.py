@@ -18,7 +18,7 @@ from organmotion.prediction import scoring
 from organmotion.prediction.beam import Beam, score_gating
 from organmotion.prediction.dose import accumulated_dvhs
 from organmotion.prediction.drift import MOST_STATES, DriftState, interpolation_weights
-from organmotion.prediction.motion import MotionTerms, backward_modes
+from organmotion.prediction.motion import MotionTerms
 from organmotion.prediction.predictor import Forecast, Predictor
 from organmotion.prediction.result import METHODS, IndependentError, Prediction, StoredMotion
 from organmotion.prediction.settings import ForecastSettings
@@ -83,10 +83,8 @@ def replay(
         against = details.pop("legend", retrospective.legend)
         for number, field in drift_forward.items():
             drift_backward[number] = field.invert(check=False)
-        forecast, measured = (
-            StoredMotion(terms.breathing, backward_modes(terms.breathing), terms.drift_weights)
-            for terms in (motions["forecast"], motions["measured"])
-        )
+        forecast = StoredMotion.of(motions["forecast"])
+        measured = StoredMotion.of(motions["measured"], weights_only=retrospective.breathing is model.breathing)
     if dose:
         with progress.stage("Accumulating dose", until=0.9):
             replayed = np.flatnonzero(recording.times_s[wanted] <= retrospective.times_s[-1])

@@ -1,10 +1,10 @@
 """The result of a replay, from any source. Opening it needs no numba; its exact `motion` does."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from organmotion.core.modes import Modes
 from organmotion.core.motion import Motion
 from organmotion.prediction.beam import MarginPoint
 from organmotion.prediction.drift import MOST_STATES
-from organmotion.prediction.motion import CombinedMotion, MotionTerms, PreviewMotion
+from organmotion.prediction.motion import CombinedMotion, MotionTerms, PreviewMotion, backward_modes, backward_weights
 from organmotion.prediction.registration_check import CHECK, RegistrationCheck
 from organmotion.prediction.settings import PredictorSettings, ReplaySettings, settings_of_record
 from organmotion.runs import formats
@@ -73,6 +73,14 @@ class StoredMotion(NamedTuple):
     forward: Modes
     backward: Modes
     drift_weights: Array
+
+    @classmethod
+    def of(cls, terms: MotionTerms, *, weights_only: bool = False) -> Self:
+        """The modes are most of a run's size. With `weights_only`, they are the forecast's, and are not kept twice."""
+        if not weights_only:
+            return cls(terms.breathing, backward_modes(terms.breathing), terms.drift_weights)
+        forward = replace(terms.breathing, boxes=(), vectors_mm=())
+        return cls(forward, replace(forward, weights=backward_weights(forward.weights)), terms.drift_weights)
 
 
 def _write_motion(motion: StoredMotion, folder: Path) -> None:
@@ -303,5 +311,7 @@ class Prediction(MotionResult):
 
     def _terms(self, motion: StoredMotion) -> Iterator[MotionTerms]:
         """Forward, then backward."""
-        for modes, drift in ((motion.forward, self.drift_forward), (motion.backward, self.drift_backward)):
+        drifts = self.drift_forward, self.drift_backward
+        for own, shared, drift in zip(motion[:2], self.forecast_motion[:2], drifts, strict=True):
+            modes = own if own.boxes else replace(shared, weights=own.weights)
             yield MotionTerms(modes, lru_cache(MOST_STATES + 1)(drift.__getitem__), motion.drift_weights)
