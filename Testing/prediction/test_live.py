@@ -252,3 +252,4 @@ def test_a_model_of_one_contour_passes_over_the_frames_of_another_plane(cine, tm
     states = sent_forecasts(tmp_path / "kept")
     assert len(states) == len(run.times_s) == 20 and not any("refused" in state["flags"] for state in states)
     assert np.abs(track_mm(states) - patient.centroid_mm("tumour", 36 + run.times_s))[10:].max() < 1.5
+    assert {state["not_measured"] for state in states} == {"left-right"}

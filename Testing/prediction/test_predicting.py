@@ -256,6 +256,12 @@ def test_a_stream_is_flagged_while_its_drift_is_unknown(model, scan, start_s):
     assert forecasts and all("drift" in each.flags and not each.gate_open for each in forecasts)
 
 
+def test_a_spoke_that_keeps_coming_is_flagged(model, scan):
+    with organmotion.open_raw(scan.raw) as raw, model.stream() as predictor:
+        flags = [predictor.push(raw.spoke(min(n, 5)), raw.times_s[n]).flags for n in range(9)]
+    assert ["frozen" in each for each in flags] == [False] * 7 + [True] * 2
+
+
 def test_after_a_long_pause_the_old_drift_is_flagged_and_the_gate_stays_closed(model, scan):
     with organmotion.open_raw(scan.raw) as raw, model.stream() as predictor:
         forecasts = pushed(predictor, (*raw.spokes(17, 74), *raw.spokes(121, 125)))

@@ -35,14 +35,6 @@ class BreathingModel:
         return Modes(self.grid, (tuple(slice(0, count) for count in self.grid.shape),), (self.vectors_mm,), weights)
 
 
-def shift_modes(grid: Grid, shares: Array | float = 1.0) -> Array:
-    """Three modes, whose weights are a shift in mm along x, y and z. Each voxel takes its `shares` [z, y, x] of it.
-
-    With them a source corrects positions by what it sees directly: of the whole body, or around one structure.
-    """
-    return (np.broadcast_to(shares, grid.shape)[..., None] * np.eye(3)[:, None, None, None]).astype(np.float32)
-
-
 def with_lag(times_s: Array, depths_mm: Array, lag_s: float) -> Array:
     """Two columns: the depth, and the depth `lag_s` earlier minus the depth now."""
     return np.column_stack([depths_mm, np.interp(times_s - lag_s, times_s, depths_mm) - depths_mm])

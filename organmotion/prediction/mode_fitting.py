@@ -30,7 +30,7 @@ class ModeFit:
     vectors_mm: Array
     """[signal, z, y, x, 3]"""
     doubts_mm: Array
-    """[2, signal, z, y, x, 3]: half of the difference between the halves, and what was left out of their mean."""
+    """[2, signal, z, y, x, 3]: the modes' errors. Half the difference between the fits, and what was smoothed off."""
     shares: Array
     """For each signal, the share of its mode that the halves have in common."""
 
@@ -48,7 +48,7 @@ def missed_between(
     sides: Sequence[Array],
     settings: BSplineSettings,
 ) -> Array:
-    """The DVF from one set of spokes to another that is left when `model` has corrected both, on its grid."""
+    """The residual DVF between the images of two sets of spokes, after `model` has corrected both for breathing."""
     low, high = (softened(slow.corrected_image(store, maps, own, weights[own], model.field)) for own in sides)
     result = BSplineSeries(high, settings).register(low)
     return field_on(checked_field(result, "the corrected breath"), model.grid).vectors_mm
@@ -110,7 +110,7 @@ def refined(model: BreathingModel, store: SpokeStore, maps: Array, weights: Arra
 
 
 def _cross_validated(halves: BreathingModel, tissue: Mask) -> tuple[Array, Array, float]:
-    """From two estimates of one mode: the mode, its doubts, and the share that they have in common."""
+    """From two estimates of one mode: the mode, its errors, and the share that the two have in common."""
     per_mm, tried = 1 / np.array(halves.grid.spacing_mm[::-1]), []
     first, second = halves.vectors_mm[:, tissue]
     for sigma_mm in _SIGMAS_TRIED_MM:

@@ -2,7 +2,8 @@
 
 The paper is "Volumetric prediction of breathing and slow drifting motion in the abdomen using radial MRI and
 multi-temporal resolution modeling". docs/prediction-method.md lists each departure from it, with the reason.
-Its evaluation (section 2.5) is that of every source: replay.py and scoring.py.
+Section 2.2's images are shared with the default: radial/sorting.py makes the breathing states, and radial/slow.py
+corrects the spokes to exhale for the slow series. So is the evaluation of section 2.5: replay.py and scoring.py.
 """
 
 from collections import deque
@@ -132,7 +133,7 @@ class NavigatorSource(SpokeSource):
         return Measurement(times_s[1], np.array([score, 1]), unknown)
 
     def forecaster(self, model: MotionModel, horizon_s: float) -> KernelForecaster:
-        """A score is one spoke old when it is known, so 340 ms ahead is three spokes ahead."""
+        """Kernel regression on the last three scores (equation 3). A score is a spoke old, so 340 ms is 3 spokes."""
         return KernelForecaster(model.times_s, model.depths_mm, horizon_s + model.interval_s)
 
 

@@ -69,10 +69,10 @@ class Predictor:
         self.model, self.settings, self.breathing, self.drift = model, settings, breathing, drift or DriftSource()
         self.on_drift: Callable[[DriftState], None] = lambda state: None
         """Called with each drift state as it takes effect."""
-        self._last_s, self._n_forecast = -np.inf, model.weights.shape[1] - breathing.n_held
+        self._last_s = -np.inf
         self._forecaster = breathing.forecaster(model, settings.horizon_s)
         self._gatekeeper = Gatekeeper(model, settings, breathing.flags, breathing.range_mm)
-        self._usual_squares = np.square(model.weights[:, : self._n_forecast]).mean(axis=0)
+        self._usual_squares = np.square(model.weights).mean(axis=0)
         self._drift_misses_mm: deque[Array] = deque(maxlen=_DRIFT_MISSES_KEPT)
         self._used: deque[tuple[float, DriftLine, Array]] = deque(maxlen=2)
         """The last lines, newest first: when each took effect, and its states' drift of each centroid."""
@@ -122,12 +122,12 @@ class Predictor:
 
     def _forecast(self, measurement: Measurement, now_s: float) -> Forecast:
         time_s, line = now_s + self.settings.horizon_s, self._line
-        ahead = self._forecaster.update(measurement.time_s, measurement.weights[: self._n_forecast])
-        weights, drift_weights = np.r_[ahead.values, measurement.weights[self._n_forecast :]], line.weights(time_s)
+        ahead = self._forecaster.update(measurement.time_s, measurement.weights)
+        weights, drift_weights = ahead.values, line.weights(time_s)
         shifts_mm = self._centroids.displacements_mm(weights, drift_weights)
-        intervals_mm = ahead.radii(self._centroids.breathing_mm[: self._n_forecast])
+        intervals_mm = ahead.radii(self._centroids.breathing_mm)
         if not np.isnan(ahead.spread):  # a forecaster may state no interval
-            intervals_mm = np.hypot(intervals_mm, self._steady_intervals_mm(measurement, ahead.values))
+            intervals_mm = np.hypot(intervals_mm, self._steady_intervals_mm(measurement, weights))
             intervals_mm[np.isnan(intervals_mm)] = np.inf  # the gate would take NaN for no interval, and open
         if not self.drift.is_current(now_s):
             measurement = measurement._replace(unknown=(*measurement.unknown, "drift"))

@@ -56,7 +56,7 @@ class ScanBreathing:
     """Its first signals are the model's weights. The halves of the scan did not agree on a mode for the others."""
     model: BreathingModel
     doubts: list[tuple[Array, Array]]
-    """Pairs of modes and their weights, each of which is motion that the model may have wrong."""
+    """Estimates of the model's error, each as modes and their weights."""
 
     @property
     def depths_mm(self) -> Array:

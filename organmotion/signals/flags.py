@@ -16,7 +16,7 @@ FLAGS = {
     "held": "The breath is held",
     "baseline": "The trace shows no usual breath, or has left the level or size of training, as if a belt slipped",
     "drift": "Baseline drift is not yet measured, or its last update failed or is late",
-    "frozen": "The cine repeats one frame, or one of its planes has stopped",
+    "frozen": "The same frame or spoke keeps coming, or one of the cine's planes has stopped",
     "lost": "The target, or one of the model's signals, could not be found in the frame",
 }
 SURROGATE_FLAGS = ("unfamiliar", "beyond", "lost")

@@ -17,7 +17,7 @@ from organmotion.api.job import as_result, job
 from organmotion.api.prediction import recordings
 from organmotion.api.prediction.forecasting import run_cine_predictor, run_predictor
 from organmotion.api.prediction.raw import opened_scan, raw_hash, take_raw_options
-from organmotion.core.cine import Trace, plane_of, upright
+from organmotion.core.cine import Trace, in_time_order, plane_of, upright
 from organmotion.core.errors import CancelledError, InputError, NoTimingError, OrganMotionError
 from organmotion.core.progress import Progress
 from organmotion.io.images import PathLike
@@ -151,7 +151,7 @@ def opened_playlist(
         yield Playlist(TraceFeed(), trace.times_s, trace.values.item, recordings.recording_hash(trace))
     else:
         cines = recordings.upright_planes(recording, frame_interval_s, times, progress)
-        frames = sorted((t, plane, n) for plane, cine in enumerate(cines) for n, t in enumerate(cine.times_s))
+        frames = in_time_order(cines)
         times_s, its_hash = np.array([frame[0] for frame in frames]), recordings.recording_hash(cines)
         yield Playlist(FrameFeed(), times_s, lambda index: cines[frames[index][1]].frame(frames[index][2]), its_hash)
 

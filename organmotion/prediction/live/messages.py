@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from organmotion.core.cine import across_in_words
 from organmotion.io import openigtlink
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.predictor import Forecast
@@ -20,7 +21,7 @@ class SentState(NamedTuple):
 
 
 def shut_state(flag: str, problem: str = "") -> SentState:
-    """Without a forecast."""
+    """The messages that shut the gate when there is no forecast."""
     return _state({"gate_open": False, "flags": [flag]} | ({"problem": problem} if problem else {}))
 
 
@@ -42,6 +43,8 @@ def forecast_state(forecast: Forecast, model: MotionModel, stamp_s: float, strea
             for name, mm in zip(names, intervals_mm.tolist(), strict=True)
         },
     }
+    if 1 in model.reference.grid.size:
+        content["not_measured"] = across_in_words(model.reference.grid)
     points = openigtlink.pack_points("Centroids", names, centroids_mm, 2 * np.nan_to_num(intervals_mm, posinf=0))
     return _state(
         content, points + openigtlink.pack_shift("TargetShift", centroids_mm[0] - model.points.centroids_mm[main])

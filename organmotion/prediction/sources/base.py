@@ -53,20 +53,17 @@ class BreathingSource(ABC):
     """The depths that are not flagged. By default, those seen in training."""
     systematic_error_mm = 0.0
     """The RMS error of position that no later sample can reveal. It is added to each measurement's."""
-    n_held = 0
-    """The last so many weights are corrections, as of `shift_modes`. They are held, and the others are forecast."""
 
     @abstractmethod
     def measure(self, sample: Any, time_s: float) -> Measurement: ...
 
     def take_drift(self, update: "DriftUpdate") -> None:  # noqa: B027
-        """Learn of each drift line as it takes effect, so that a correction does not count that drift again."""
+        """Called with each new drift line, so that a source that sees drift too does not count it twice."""
 
     def forecaster(self, model: MotionModel, horizon_s: float) -> WeightForecaster:
         """By default a `Forecaster`, trained on the breathing that the model has seen."""
-        weights = model.weights[:, : model.weights.shape[1] - self.n_held]
-        forecaster = Forecaster(horizon_s, model.interval_s, n_signals=weights.shape[1])
-        forecaster.train(model.times_s, weights)
+        forecaster = Forecaster(horizon_s, model.interval_s, n_signals=model.weights.shape[1])
+        forecaster.train(model.times_s, model.weights)
         return forecaster
 
 

@@ -16,6 +16,7 @@ from organmotion.io.kspace.scan import Encoding, RawScan, Spoke
 from organmotion.prediction import reconstruction
 from organmotion.prediction.breathing import BreathingModel
 from organmotion.prediction.drift import interpolation_weights
+from organmotion.prediction.gating import STALE_IN_INTERVALS
 from organmotion.prediction.mode_fitting import missed_modes
 from organmotion.prediction.model import MotionModel
 from organmotion.prediction.registering import DriftRegistration, fine_settings
@@ -33,6 +34,7 @@ from organmotion.radial.signals import SignalMixer, within_blocks
 from organmotion.radial.sorting import subsampled
 from organmotion.radial.store import SpokeStore
 from organmotion.runs.scratch import Scratch
+from organmotion.signals.flags import raised_flags
 
 _MOST_HELD_OUT_BLOCKS, _OFFSET_SPOKES = 7, 300
 
@@ -106,7 +108,8 @@ class SpokeSource(BreathingSource):
         # The slow series measures the model's error at the weights' recent means. Away from them, it grows.
         self._means = weights if self._means is None else self._means + self._rate * (weights - self._means)
         growth = np.sqrt((1 + np.mean(np.square(weights - self._means) / self._usual)) / 2)
-        unknown = ("unfamiliar",) if self._residuals.update(residual) > 1 else ()
+        is_frozen = sum(np.array_equal(scores, earlier) for _, earlier in self._recent) > STALE_IN_INTERVALS
+        unknown = raised_flags(unfamiliar=self._residuals.update(residual) > 1, frozen=is_frozen)
         return Measurement(time_s, weights, unknown, growth * self._errors_mm)
 
 
@@ -129,7 +132,7 @@ class SpokeRecording(Recording):
         return spoke
 
     def retrospective(self, log: ReplayLog, progress: Progress) -> Retrospective:
-        """The model with what images of the replayed spokes show that it lacks, if they are enough and register."""
+        """The model, corrected by images of the replayed spokes. With too few, or a failed DIR, the model alone."""
         if reconstruction.why_no_breathing(self._scan, log.wanted):
             return super().retrospective(log, progress)
         times_s, blocks = self.times_s[log.read], slow.blocks_of(self.times_s[log.wanted])
