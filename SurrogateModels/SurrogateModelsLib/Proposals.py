@@ -222,7 +222,7 @@ class Proposals:
         self._showEdges(dataset)
         self.curves = curves + externalCurves(self._inputs.traces(work.progress), curves[0])
         self._inputs.checkSpaces(work.progress)
-        self.spans, self.fingerprint = frameSpans(dataset), self._fingerprint()
+        self.spans, self.fingerprint = frameSpans(dataset, isNavigator=bool(self._inputs.slices)), self._fingerprint()
         self.dataset, self.warnings = dataset, work.progress.warnings
 
     def _showProposed(self, masks: Mapping[str, Image | None]) -> None:

@@ -35,9 +35,10 @@ def externalCurves(traces: Mapping[str, Trace], like: Curve) -> list[Curve]:
     return curves
 
 
-def frameSpans(dataset: CineDataset) -> list[Span]:
+def frameSpans(dataset: CineDataset, *, isNavigator: bool) -> list[Span]:
+    """A navigator has no test frames: single slices are held out throughout."""
     timesS, frames = dataset.motion.times_s, np.arange(len(dataset.motion))
     return [
-        *spans_where(_("Test"), timesS, frames > dataset.building[-1]),
+        *spans_where(_("Test"), timesS, (frames > dataset.building[-1]) & (not isNavigator)),
         *spans_where(_("Dropped"), timesS, np.isin(frames, list(dataset.dropped)), RED),
     ]

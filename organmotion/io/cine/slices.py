@@ -51,7 +51,7 @@ def read_slices(path: PathLike, *, warn: Warn = warn_user) -> Slices | None:
     """The slices in a DICOM folder, archive or file, with their places and times. None if it holds no such scan."""
     if not (frames := list_slices(path, warn)):
         return None
-    images = {}
+    images: dict[Frame, Image] = {}
     with naming(Path(path)):
         check_voxels(sum(frame.grid.n_voxels for frame in frames))
         for size in {frame.grid.size for frame in frames}:
