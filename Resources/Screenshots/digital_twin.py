@@ -25,7 +25,7 @@ CT = Path(os.environ.get("ORGANMOTION_SHARED", HERE.parents[2] / "shared")) / "d
 
 def main():
     host = Host()
-    host.window.resize(1640, 1260)
+    host.window.resize(1640, 1340)
     panel = host.open_module("DigitalTwinGI")
     logic = panel.logic
 

@@ -99,7 +99,8 @@ def worst_place(close_up: CloseUp, scan: Image, whose: str, is_explained: bool =
         axes.set_title(name.capitalize())
     figure.colorbar(heat, bar, label="Error (mm)")
     place = ", ".join(f"{mm:.0f}" for mm in close_up.place_mm)
-    caption = f"{whose}: {close_up.error_mm:.1f} mm in {spoken(close_up.structure)} (outlined), at LPS ({place}) mm."
+    segment = f"{spoken(close_up.structure)}, the worst segment (outlined)"
+    caption = f"{whose}: {close_up.error_mm:.1f} mm in {segment}, at LPS ({place}) mm."
     caption += is_explained * (
         " Grey in the error map has no error, or is not scored: gas that has come or gone, and what leaves the image. "
         "In the overlay, the reference (magenta) and the registered image (green) are grey where they agree."
