@@ -88,6 +88,11 @@ def test_a_scan_that_cannot_give_a_model_is_refused(scan):
             om.fit_surrogate_model(navigator, motion=given, **options)
 
 
+def test_slices_that_are_timed_wrongly_are_warned_of(scan, run):
+    late = om.fit_surrogate_model(scan.navigator, motion=scan.slices, motion_delay_s=1.2, sliding=False, **COARSE)
+    assert "unexplained" in " ".join(late.warnings) and not run.warnings
+
+
 def test_contours_follow_a_shift_of_less_than_half_a_voxel_and_thin_ones_stay():
     grid, shift_mm = om.Grid((30, 28, 26), (2, 2, 2.5), direction=breathing_slices.AXES), np.array([0.7, -0.5, 0.9])
     ball, sheet = np.linalg.norm(grid.points_mm() - grid.centre_mm, axis=-1) < 13, np.zeros(grid.shape, bool)

@@ -16,7 +16,8 @@ from organmotion.surrogate.slices.projection import LinearMotion
 from organmotion.surrogate.slices.scoring import SliceErrors, SliceScorer
 
 Names = tuple[str, ...]
-_POOR_SHARE = 0.7
+_POOR_SHARE = 0.4
+"""A good model leaves about a quarter of the error, and one of slices that are timed wrongly leaves half."""
 _DEEPEST_PERCENTILE = 90
 
 
@@ -52,8 +53,8 @@ class SliceRanking:
         order = [*ranked(means_mm), ()]
         if means_mm[order[0]] > _POOR_SHARE * none_mm:
             progress.warn(
-                "The models explain little of the slices' motion, so do not use them. "
-                "Check the slices' times, and `motion_delay_s`."
+                f"The best model leaves {means_mm[order[0]] / none_mm:.0%} of the slices' motion unexplained. Unless "
+                "the breathing was shallow, the times may be wrong: check them and `motion_delay_s` before you use it."
             )
         return cls({names: motions[names] for names in order}, errors, patches, scorer, is_test)
 
