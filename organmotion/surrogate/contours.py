@@ -33,7 +33,10 @@ _ORGAN_LESS_TARGET = re.compile(r"(liver|lung|kidney|body|pancreas).*(-|minus|su
 
 @dataclass(frozen=True, eq=False)
 class ReferenceContours:
-    """The contours on the reference frame; and a planning scan's cut, before and after registration, and shifts."""
+    """The contours on the reference frame.
+
+    With a planning scan, also its cut before and after registration, and how far that moved each structure.
+    """
 
     structures: Structures
     cut: Image | None = None

@@ -71,7 +71,10 @@ class FieldErrorScorer:
     """Only every so many voxels count along each axis: the spline basis of a whole volume would take gigabytes."""
 
     def score(self, frames: Array, models: Sequence[tuple[Array, Array]], step: int = 1) -> list[FieldErrors]:
-        """Each model's errors in `frames`, at every `step`th pixel. A model is its coefficients and design matrix."""
+        """Each model's distance from the registered DVFs of `frames`, at every `step`th pixel.
+
+        A model is given as its coefficients and its design matrix.
+        """
         grid, masks = self.space.grid, np.column_stack([self.evaluation.ravel(), self.target.ravel()])
         step *= self.stride
         box = (slice(None, None, step),) * 3

@@ -87,7 +87,7 @@ def mid_position_frame(frames: Array, depths_mm: Array) -> int:
 
 
 def training_folds(n_building: int, size: int) -> list[Array]:
-    """The paper's four training sets, as places in the building set: the last `size` of every fourth of its 80 frames.
+    """The paper's four training sets, as indices of building frames. Each has every fourth frame, at most `size`.
 
     A longer building set takes longer strides, and a few volumes take shorter ones.
     """

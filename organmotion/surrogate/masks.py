@@ -20,7 +20,7 @@ def proposed_mask(reference: Image, frames: Array, building: Array, descents_mm:
 
 
 def _steady_body(reference: Image, frames: Array, breathing: Array) -> Mask:
-    """The body, less what changes though the breathing does not: the heart, large vessels and bowel.
+    """A mask of the body without the heart, large vessels and bowel, which change at a fixed depth of breath.
 
     `frames` are some near the reference's state, and `breathing` their signal.
     """

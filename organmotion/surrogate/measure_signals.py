@@ -53,7 +53,7 @@ def measure_signals(
 def _signals_at(
     at_s: Array, values: dict[str, Array], dataset: CineDataset, is_paper: bool
 ) -> tuple[dict[str, Array], dict[str, Array]]:
-    """The signals and their derivatives for training, and for estimating.
+    """The signals and their derivatives at the times `at_s`: one set to train on, and one to drive the model.
 
     The paper interpolates both. By default only training does, and only within the building set.
     Volumes are interpolated too: a 3D model is used at the cine's frames, and a forecast's error is not the model's.

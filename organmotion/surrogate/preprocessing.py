@@ -211,7 +211,7 @@ def _dropped(surrogate: Cine, motion: ImageSeries, settings: SurrogateSettings, 
 
 
 def _misses_breaths(volumes_mm: Array, cine_mm: Array, progress: Progress) -> bool:
-    """Whether the cine's breathing depths go well beyond the volumes', as when those keep step with the breathing."""
+    """Whether the volumes miss much of the cine's range of breathing, as when each is taken at the same phase."""
     exhale_mm, inhale_mm = np.percentile(cine_mm, _USUAL_BREATH_PERCENTILES)
     if max(volumes_mm.min() - exhale_mm, inhale_mm - volumes_mm.max()) <= DEEPER_BY * np.ptp(volumes_mm):
         return False

@@ -42,7 +42,7 @@ class ModelComparison:
     settings: SurrogateSettings
 
     def fit(self, signals: tuple[str, ...], places: Array) -> CorrespondenceModel:
-        """Fit a model to these places in the building set. Each sliding region's control points are regressed."""
+        """Regress each sliding region's control points on the signals. `places` are indices of building frames."""
         building, values = self.motion.building, self.signals.for_training
         measured_mm = self.motion.control_points_mm[building[places]]
         if not signals:
@@ -63,7 +63,10 @@ class ModelComparison:
         return np.mean([[errors.mean_mm[0] for errors in fold] for fold in folds], axis=0)
 
     def rank_and_test(self, *, must_extrapolate: bool) -> list[Tested]:
-        """Best first, then no model. The paper preset's scores are the means of four folds, and it keeps the last."""
+        """Every model with its scores, the best first. The last entry scores doing nothing.
+
+        The paper preset averages the scores over four folds, and keeps the model of the last fold.
+        """
         *means_mm, none_mm = self.cross_validate([*self.combinations, ()]).tolist()
         building_mm = dict(zip(self.combinations, means_mm, strict=True))
         order = [*ranked(building_mm, must_extrapolate=must_extrapolate), ()]

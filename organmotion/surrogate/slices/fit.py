@@ -93,7 +93,8 @@ def _alternate(
     space = SplineSpace(shrunk_grid(views.grid, settings.volume_voxel_mm), (settings.volume_grid_spacing_mm,) * 3)
     state = Alternation(LinearMotion.at_rest(space, len(slices)), slices.stacks)
     coarse, fine = views.shrunk(COARSE_MM), views.shrunk(FINE_MM)
-    rounds = [(coarse, CONTROL_POINTS[:1], level, 0) for level in _COARSE_LEVELS]
+    depth: tuple[str, ...] = CONTROL_POINTS[:1]
+    rounds = [(coarse, depth, level, 0) for level in _COARSE_LEVELS]
     rounds += [(fine, CONTROL_POINTS, 0, 1)] * (_FINE_ROUNDS + _SLIDING_ROUNDS)
     for number, (own, names, level, steps) in enumerate(progress.steps(rounds)):
         if number == len(rounds) - _SLIDING_ROUNDS:
