@@ -7,7 +7,7 @@ from typing import Any
 from slicer.i18n import tr as _
 
 from DigitalTwinGILib.Logic import DigitalTwinGILogic
-from organmotion.panels.bindings import describe, set_choices, set_property, set_visible
+from organmotion.panels.bindings import describe, set_choices, set_property, set_visible, silenced
 from organmotion.panels.widget import MotionWidget
 from organmotion.twin.fractions import EXACT_SETUP, Daily
 from organmotion.twin.settings import MAX_FRACTIONS, MAX_PHASES
@@ -32,8 +32,9 @@ class DailyControls:
         isExact = any(design.value(f"daily.{name}") for name in EXACT_SETUP)
         ui.daily_setup_mm.enabled = ui.daily_setup_deg.enabled = not isExact
         ui.phasesBoxLabel.text = _("Fractions") if isDaily else _("Phases")
-        set_property(ui.phasesBox, "minimum", 1 if isDaily else 2)
-        set_property(ui.phasesBox, "maximum", MAX_FRACTIONS if isDaily else MAX_PHASES)
+        with silenced(ui.phasesBox):  # a new range may clip the old number, which is not the user's choice
+            set_property(ui.phasesBox, "minimum", 1 if isDaily else 2)
+            set_property(ui.phasesBox, "maximum", MAX_FRACTIONS if isDaily else MAX_PHASES)
         kind, title = next(iter(design.organs), ""), _("Fraction {0}: {1} at {2:.0%}")
         fractions = enumerate(design.fractions() if kind else ())
         set_choices(ui.fractionBox, ((n, title.format(n, kind, each.filling[kind])) for n, each in fractions))
