@@ -167,6 +167,7 @@ def test_frames_at_another_rate_keep_the_gate_shut(cine_model, cine):
 def test_nothing_is_lost_on_ctrl_c_or_a_kill(cine_model, cine, tmp_path, ending):
     command = [sys.executable, "-m", "organmotion", "predict", "live", cine_model.folder, "--port=0", "--out=run"]
     (tmp_path / "run-received").mkdir()  # of an earlier session
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its child
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True) as child:
         with Client(ports_in(child.stderr.readline())[0]) as client:
             states = [client.send(frame(cine, n)) or client.next_with("issued_s") for n in range(20)]
