@@ -19,7 +19,7 @@ from organmotion.prediction.settings import PredictorSettings
 
 _POINTS_A_STRUCTURE = 2000
 REGISTRATION_BIAS = 0.1
-"""The systematic error of a DIR at one point, as a share of a voxel and of the distance moved."""
+"""The systematic error of a DIR at one point, as a share of a voxel."""
 _BIAS_REACH_MM = 60
 
 
@@ -46,12 +46,12 @@ class StructurePoints:
         """The mean over each structure's points: [..., structure, 3] from [..., point, 3]."""
         return vectors_mm.reshape(*vectors_mm.shape[:-2], len(self.names), _POINTS_A_STRUCTURE, 3).mean(-2, dtype=float)
 
-    def registration_bias_mm(self, grid: Grid, moved_mm: Array | float = 0.0) -> Array:
+    def registration_bias_mm(self, grid: Grid) -> Array:
         """The systematic error of a DIR in each centroid, which the scatter between registrations does not show.
 
         A large organ averages more of it out.
         """
-        return REGISTRATION_BIAS * np.hypot(np.cbrt(grid.voxel_volume_mm3), moved_mm) * self._shares_of_bias
+        return REGISTRATION_BIAS * np.cbrt(grid.voxel_volume_mm3) * self._shares_of_bias
 
     @cached_property
     def _shares_of_bias(self) -> Array:

@@ -97,8 +97,7 @@ def train_on_spokes(
             Image(store.image(deepest, reader.maps), reference.grid),
             store.shares(deepest) @ found.weights[deepest],
         )
-    points = StructurePoints.of(structures)
-    squares_mm2 = np.square(points.registration_bias_mm(reference.grid))
+    points, squares_mm2 = StructurePoints.of(structures), 0
     for vectors_mm, own in found.doubts:
         centroids_mm = points.means(replace(found.model, vectors_mm=vectors_mm).at(points.points_mm))
         squares_mm2 += np.square(np.tensordot(own, centroids_mm, 1)).sum(axis=-1).mean(axis=0)

@@ -170,11 +170,7 @@ class SlowSeriesDrift(DriftSource):
         time_s, image = slow.slow_state(self._blocks, newest - half_window, half_window, model.reference.grid)
         number = self._states[-1].number + 1 if self._states else 0
         self._states.append(DriftState(number, time_s, self._registration.measure(image)))
-        # Both checks are registrations of the same coarse images, so neither can see the bias that they share.
-        points = model.points
-        moved_mm = np.sqrt(points.means(np.square(self._states[-1].field.at(points.points_mm, outside=0))).sum(axis=1))
-        bias_mm = points.registration_bias_mm(model.reference.grid, moved_mm)
-        errors_mm = np.linalg.norm([self._registration.misses_mm, self._check.misses_mm, bias_mm], axis=0)
+        errors_mm = np.hypot(self._registration.misses_mm, self._check.misses_mm)
         update = DriftUpdate.of(model, self.extrapolation(list(self._states)), errors_mm)
         self.update_times_s.append(time.perf_counter() - began)
         return update
